@@ -1,0 +1,5 @@
+description: The analyser repeats its last result for 5 min.
+duration_min: 40
+variation: true
+faults:
+  - {at_min: 5, latest_min: 10, kind: freeze, target: AI101, for_min: 5}

@@ -1,0 +1,1 @@
+"""What users touch: commands, offline runs and campaigns."""

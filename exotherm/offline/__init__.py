@@ -1,0 +1,1 @@
+"""Runs with no server and no clock, as fast as possible."""

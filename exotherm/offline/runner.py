@@ -1,0 +1,54 @@
+"""One scenario under one policy, from start to end."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from exotherm.offline.protected import advance
+from supervisor.policy import Decision, Policy
+from twin.compiled import Array
+from twin.plc.state import STATE
+from twin.simulation import Columns, Landed, Simulation
+
+
+@dataclass
+class Run:
+    """`table` has a row per plant second, from 0, and a column per name in `tags`; NaN is Bad quality."""
+
+    simulation: Simulation
+    tags: list[str]
+    table: Array
+    decisions: list[tuple[float, Decision]] = field(default_factory=list)
+    writes: list[Landed] = field(default_factory=list)
+
+    def column(self, tag: str) -> Array:
+        return self.table[:, self.tags.index(tag)]
+
+    def summary(self) -> dict[str, float | bool | str | None]:
+        state = self.simulation.state
+        return {
+            "tripped": bool(state.tripped),
+            "trip_time_s": state.trip_time_s if state.tripped else None,
+            "first_out": self.simulation.read("SIS.FirstOut") or None,
+            "peak_temperature_k": state.reactor.vessel.peak,
+            "production_mol": state.reactor.vessel.produced,
+        }
+
+
+def run(simulation: Simulation, policy: Policy | None) -> Run:
+    """The policy is handed each second's measurements and nothing else."""
+    seconds = max(round(simulation.scenario.duration_min * 60), 1)
+    columns = Columns(simulation.table.tags.values())
+    result = Run(simulation, [tag.name for tag in columns.tags], np.empty((seconds + 1, len(columns.tags))))
+    simulation.on_landed = result.writes.append
+    advance(simulation, 0)
+    states = np.empty((seconds + 1, len(STATE.names)))
+    states[0] = simulation.values
+    for second in range(1, seconds + 1):
+        advance(simulation, 1)
+        states[second] = simulation.values
+        if policy is not None and (decision := policy.decide(simulation.measurements())):
+            result.decisions.append((simulation.time_s, decision))
+            simulation.submit(decision.setpoints, simulation.time_s)
+    result.table = columns(states)
+    return result

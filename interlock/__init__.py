@@ -1,0 +1,1 @@
+"""The safety layer: it watches the true state and demands a trip."""

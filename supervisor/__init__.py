@@ -1,0 +1,1 @@
+"""The supervisor: it perceives from measurements, plans, gates and writes setpoints."""

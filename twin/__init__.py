@@ -1,0 +1,1 @@
+"""The plant, its PLC and its OPC UA server."""

@@ -1,0 +1,1 @@
+"""What users write: settings, plant parameters and scenarios."""

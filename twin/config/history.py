@@ -1,0 +1,7 @@
+"""Settings of the journal."""
+
+from twin.config.documents import Section
+
+
+class HistorySettings(Section):
+    pass

@@ -1,0 +1,189 @@
+"""Scenarios: how long a run lasts, what fails when, and what the operator does."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from twin.config import documents
+from twin.config.documents import BUNDLED, Document, Section, invalid
+from twin.config.settings import MAX_SEED
+from twin.errors import UserError, choose, suggest
+from twin.tags.declarations import FaultTarget, Kind, User
+from twin.tags.table import TagTable, number_for
+
+MAX_MINUTES = 7 * 24 * 60
+MAX_ENTRIES = 1000
+BUNDLED_SCENARIOS = BUNDLED / "scenarios"
+
+_SIZELESS = ("freeze", "fail", "stuck")
+
+Minutes = Annotated[float, Field(ge=0, le=1e7)]
+
+
+def draw(seed: int, purpose: str, low: float, high: float) -> float:
+    """A uniform draw that depends on nothing else, so adding a fault leaves every other draw as it was."""
+    return low + (high - low) * random.Random(f"{seed}:{purpose}").random()
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise invalid(key, str(error)) from None
+
+
+class Fault(Section):
+    """Times are plant minutes. With `latest_min`, the seed draws the onset between `at_min` and it."""
+
+    kind: str
+    target: str
+    size: float | None = None
+    at_min: Minutes = 0.0
+    latest_min: Minutes | None = None
+    over_min: Minutes = 0.0
+    until_min: Minutes | None = None
+    for_min: Minutes | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_names(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.context is None or not isinstance(given, dict) or not isinstance(given.get("target"), str):
+            return given
+        targets = info.context.fault_targets
+        with _blaming("target"):
+            name = given["target"].strip().lower().removesuffix(".pv").replace("-", "_").replace(" ", "_")
+            target = targets[choose(name, targets, "target")]
+        if not isinstance(given.get("kind"), str):
+            return given
+        with _blaming("kind"):
+            return given | {"target": target.name, "kind": choose(given["kind"], target.kinds, f"{target.name} fault")}
+
+    @model_validator(mode="after")
+    def _makes_sense(self, info: ValidationInfo) -> Self:
+        if info.context is not None:
+            self._check_size(info.context.fault_targets[self.target])
+        if self.over_min and self.kind != "change":
+            raise invalid("over_min", f"only a 'change' can be ramped, not a '{self.kind}'.")
+        if self.latest_min is not None and self.latest_min < self.at_min:
+            raise invalid("latest_min", f"must not be before at_min, which is {self.at_min:g}.")
+        if self.until_min is not None and self.for_min is not None:
+            raise invalid("for_min", "give either this or until_min.")
+        if self.until_min is not None and self.until_min <= (onset := self.latest_min or self.at_min):
+            raise invalid("until_min", f"must be after the fault begins, at minute {onset:g}.")
+        if self.for_min == 0:
+            raise invalid("for_min", "must be above 0.")
+        return self
+
+    def _check_size(self, target: FaultTarget) -> None:
+        if self.kind in _SIZELESS:
+            if self.size is not None:
+                raise invalid("size", f"a '{self.kind}' takes no size.")
+            return
+        low, high, unit = {
+            "drift": (*target.size_range, f"{target.unit} per min"),
+            "noise": (0, target.size_range[1], target.unit),
+            "stiction": (0, 100, "% of travel"),
+            "capacity": (0, 1, "(the fraction still delivered)"),
+        }.get(self.kind, (*target.size_range, target.unit))
+        if self.size is None or not low <= self.size <= high:
+            problem = "is missing" if self.size is None else f"cannot be {self.size:g}"
+            raise invalid(
+                "size", f"{problem} for a '{self.kind}' of {self.target}. Allowed: {low:g} to {high:g} {unit}."
+            )
+
+    def timed(self, seed: int, position: int) -> "Fault":
+        """This fault with its onset drawn and its end as a time."""
+        onset = (
+            self.at_min if self.latest_min is None else draw(seed, f"onset {position}", self.at_min, self.latest_min)
+        )
+        end = self.until_min if self.for_min is None else onset + self.for_min
+        return self.model_copy(update={"at_min": onset, "latest_min": None, "until_min": end, "for_min": None})
+
+    def __str__(self) -> str:
+        size = "" if self.size is None else f" {self.size:g}"
+        return f"{self.target} {self.kind}{size}" + (f" over {self.over_min:g} min" if self.over_min else "")
+
+
+class Action(Section):
+    """An operator's write."""
+
+    at_min: Minutes = 0.0
+    write: str
+    value: float
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_against_table(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.context is None or not isinstance(given, dict) or not isinstance(given.get("write"), str):
+            return given
+        table: TagTable = info.context
+        with _blaming("write"):
+            writable = [
+                tag.name
+                for tag in table.tags.values()
+                if User.OPERATOR in tag.writers and tag.field and tag.kind != Kind.TEXT
+            ]
+            tag = table.tags[choose(given["write"], writable, "writable tag")]
+        if "value" not in given:
+            return given
+        with _blaming("value"):
+            value = table.check_write(tag, number_for(tag, str(given["value"])), User.OPERATOR)
+        return given | {"write": tag.name, "value": value}
+
+
+class Scenario(Section):
+    description: str = Field("", max_length=500)
+    duration_min: float = Field(40.0, gt=0, le=MAX_MINUTES)
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    noise: bool = True
+    variation: bool = False
+    faults: tuple[Fault, ...] = Field((), max_length=MAX_ENTRIES)
+    actions: tuple[Action, ...] = Field((), max_length=MAX_ENTRIES)
+
+    def with_seed(self, seed: int | None) -> "Scenario":
+        return self if seed is None else self.model_copy(update={"seed": seed})
+
+
+def bundled_scenarios() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED_SCENARIOS.glob("*.yaml"))}
+
+
+def scenario_path(name_or_file: str) -> Path:
+    """A user's file, or else the bundled scenario of that name."""
+    bundled = bundled_scenarios()
+    if len(name_or_file) < 1000 and (path := Path(name_or_file).expanduser()).is_file():
+        return path
+    if name_or_file.lower() in bundled:
+        return bundled[name_or_file.lower()]
+    raise UserError(
+        f"no scenario file or bundled scenario named {name_or_file[:200]!r}. {suggest(name_or_file, bundled)}"
+    )
+
+
+def load_scenario(name_or_file: str, table: TagTable) -> Scenario:
+    return _scenario(documents.read(scenario_path(name_or_file)), table)
+
+
+def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scenario:
+    return _scenario(documents.parse(text, source), table)
+
+
+def _scenario(document: Document, table: TagTable) -> Scenario:
+    if not document.data:
+        raise UserError(f"{document.source} is empty. Allowed keys: {', '.join(Scenario.model_fields)}.")
+    return documents.validate(Scenario, [document], table)
+
+
+def parse_fault(text: str, table: TagTable, now_min: float) -> Fault:
+    """One fault, as in a scenario file. It starts now unless it names a later time."""
+    document = documents.parse(text, "fault")
+    fault = documents.validate(Fault, [Document("fault", {"at_min": now_min}), document], table)
+    if fault.until_min is not None and fault.until_min <= now_min:
+        raise UserError(f"fault: until_min has passed: the plant is at minute {now_min:.1f}. for_min gives a duration.")
+    latest = None if fault.latest_min is None else max(fault.latest_min, now_min)
+    return fault.model_copy(update={"at_min": max(fault.at_min, now_min), "latest_min": latest})

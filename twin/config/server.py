@@ -1,0 +1,7 @@
+"""Settings of the OPC UA server."""
+
+from twin.config.documents import Section
+
+
+class ServerSettings(Section):
+    pass

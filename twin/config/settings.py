@@ -1,0 +1,124 @@
+"""All settings: flags over EXOTHERM_* over .env over --config FILE over configs/."""
+
+import json
+import os
+from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from platformdirs import user_state_path
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from twin.config import documents
+from twin.config.documents import BUNDLED, Document, Location, Section
+from twin.config.history import HistorySettings
+from twin.config.model import ModelSettings
+from twin.config.plant import Plant
+from twin.config.server import ServerSettings
+from twin.errors import UserError, choose, suggest
+from twin.tags.declarations import SupervisorMode
+
+PREFIX = "EXOTHERM_"
+BUNDLED_PLANT = BUNDLED / "plant.yaml"
+MAX_SEED = 2**32 - 1
+MAX_SPEED = 10_000
+
+
+class Passwords(Section):
+    viewer: SecretStr | None = Field(None, min_length=1)
+    operator: SecretStr | None = Field(None, min_length=1)
+    instructor: SecretStr | None = Field(None, min_length=1)
+    supervisor: SecretStr | None = Field(None, min_length=1)
+    agent: SecretStr | None = Field(None, min_length=1)
+    controller: SecretStr | None = Field(None, min_length=1)
+    interlock: SecretStr | None = Field(None, min_length=1)
+
+
+class Settings(Section):
+    plant: Plant
+    host: str = Field("localhost", min_length=1)
+    port: int = Field(4840, ge=0, le=65535)
+    http_port: int = Field(8080, ge=0, le=65535)
+    state_dir: Path = Field(default_factory=lambda: user_state_path("exotherm", appauthor=False))
+    scenario: str | None = None
+    seed: int | None = Field(None, ge=0, le=MAX_SEED)
+    mode: SupervisorMode | None = None
+    speed: float = Field(1.0, ge=0, le=MAX_SPEED)
+    passwords: Passwords = Field(default_factory=Passwords)
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _mode_by_name(cls, mode: Any) -> Any:
+        if not isinstance(mode, str) or mode.isdecimal():
+            return mode
+        try:
+            return SupervisorMode[choose(mode, (member.name.lower() for member in SupervisorMode), "mode").upper()]
+        except UserError as error:
+            raise ValueError(str(error)) from None
+
+    @field_validator("state_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+
+class _FromVariables(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
+
+
+class _Variables(Document):
+    def where(self, location: Location) -> str:
+        return f"{self.source}: {PREFIX}{'__'.join(map(str, location)).upper()}"
+
+
+class _Flags(Document):
+    def where(self, location: Location) -> str:
+        return "--" + "-".join(map(str, location)).replace("_", "-")
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """The settings in force. A flag that is None was not given. EXOTHERM_CONFIG stands in for `config`."""
+    sources = {".env": dotenv(), "environment": dict(os.environ)}
+    named = config or (sources[".env"] | sources["environment"]).get(PREFIX + "CONFIG")
+    layers = [documents.read(BUNDLED_PLANT), *([documents.read(Path(named))] if named else [])]
+    layers += [_variables(source, variables) for source, variables in sources.items()]
+    layers.append(_Flags("flags", {name: value for name, value in flags.items() if value is not None}))
+    return documents.validate(Settings, layers)
+
+
+def bundled_plant(**changes: Any) -> Plant:
+    """The bundled reactor with nested `changes`, whatever the environment says."""
+    layers = [documents.read(BUNDLED_PLANT), Document("changes", {"plant": changes})]
+    return documents.validate(Settings, layers).plant
+
+
+def dotenv() -> dict[str, str]:
+    """The variables of the working folder's .env file."""
+    path = Path(".env")
+    values = dotenv_values(stream=StringIO(documents.read_text(path)), interpolate=False) if path.is_file() else {}
+    for name, value in values.items():
+        if value is None and name.upper().startswith(PREFIX):
+            raise UserError(f".env: {name[:100]} has no value. Write NAME=value.")
+    return {name.upper(): value for name, value in values.items() if value is not None}
+
+
+def _variables(source: str, variables: Mapping[str, str]) -> Document:
+    ours = {name.lower(): value for name, value in variables.items() if name.upper().startswith(PREFIX) and value}
+    known = [PREFIX + key.upper() for key in (*Settings.model_fields, "config")]
+    for name in ours:
+        if (head := name.upper().partition("__")[0]) not in known:
+            raise UserError(f"{source}: {name.upper()[:100]}: unknown setting. {suggest(head, known)}")
+    reader = EnvSettingsSource(_FromVariables)
+    reader.env_vars = ours
+    try:
+        return _Variables(source, reader())
+    except (SettingsError, json.JSONDecodeError) as error:
+        raise UserError(
+            f"{source}: {error}. Set one key at a time, as in {PREFIX}PLANT__TRIP__RATE_K_MIN=20."
+        ) from None

@@ -1,0 +1,1 @@
+"""The soft PLC: control blocks, the scan and the rules for writes."""

@@ -1,0 +1,75 @@
+"""What a write or an operator's command does to the PLC, and the modes in which it is refused."""
+
+from twin.compiled import Array
+from twin.config.plant import Plant
+from twin.errors import Refusal, Refused
+from twin.plc import pid
+from twin.plc.pid import AUTO, CAS, DIRECT, MAN, REVERSE, Loop
+from twin.plc.state import STATE, State
+from twin.tags.declarations import Mode, SupervisorMode, Tag, User
+
+
+def _loop(state: State, tag: Tag) -> tuple[Loop | None, str]:
+    module, _, item = tag.name.partition(".")
+    return getattr(state.reactor, module.lower(), None), item
+
+
+def check_mode(state: State, tag: Tag, user: User) -> None:
+    if reason := _wrong_mode(state, tag, user):
+        raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be written: {reason}.")
+
+
+def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
+    loop, item = _loop(state, tag)
+    if user == User.SUPERVISOR and state.supervisor_mode == SupervisorMode.ADVISORY:
+        return "Supervisor.Mode is advisory"
+    if state.tripped and (user == User.SUPERVISOR or (loop is not None and item in ("MODE", "OP"))):
+        return "the plant is tripped; reset it first"
+    if loop is None:
+        return None
+    mode = Mode(int(loop.mode)).name
+    if item == "OP" and loop.mode != MAN:
+        return f"{tag.module} is in {mode}; put it in MAN first"
+    if tag.name == "TIC101.OP" and state.reactor.tic102.mode != CAS:
+        return "it tracks TIC102 until that is in CAS"
+    if item == "SP" and loop.mode != AUTO and (tag.module == "TIC102" or user == User.SUPERVISOR):
+        return f"{tag.module} is in {mode}; put it in AUTO first"
+    return None
+
+
+def store(values: Array, tag: Tag, value: float, user: User) -> None:
+    """Apply a write that has passed every check."""
+    assert tag.field is not None
+    state = STATE.view(values)
+    loop, item = _loop(state, tag)
+    if loop is not None and item in ("KC", "TD"):
+        action = DIRECT if tag.module == "TIC102" else REVERSE
+        pid.retune(loop, action, value if item == "KC" else loop.kc, value if item == "TD" else loop.td)
+    if loop is not None and item == "MODE" and value == MAN:
+        loop.tracking = True
+    values[STATE.index[tag.field]] = value
+    if user != User.SUPERVISOR:
+        state.overrides += 1
+        if loop is not None and item == "SP":
+            loop.target = value
+
+
+def reset(state: State) -> None:
+    """Clear the latch. The loops stay in MAN with safe outputs until the operator starts up."""
+    state.tripped, state.first_out = False, 0.0
+    state.overrides += 1
+
+
+def start_up(state: State, plant: Plant) -> None:
+    """Close the loops, and raise both working setpoints gently from where the plant is to the design point."""
+    if state.tripped:
+        raise Refused(Refusal.WRONG_MODE, "The plant is tripped. Reset it first.")
+    reactor = state.reactor
+    for name in ("tic101", "tic102", "fic101"):
+        if getattr(reactor.sensors, name).failed:
+            raise Refused(Refusal.WRONG_MODE, f"{name.upper()}.PV is Bad, so its loop cannot be closed.")
+    reactor.tic101.mode, reactor.tic102.mode, reactor.fic101.mode = AUTO, CAS, AUTO
+    reactor.tic101.sp = reactor.tic101.target = plant.design_point.temperature_k
+    reactor.fic101.sp = reactor.fic101.target = plant.design_point.feed_l_min
+    reactor.starting = True
+    state.overrides += 1

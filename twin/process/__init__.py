@@ -1,0 +1,1 @@
+"""The physics, the instruments and their faults."""

@@ -1,0 +1,89 @@
+"""Turns timed faults into the fields of the state that the scan reads."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from twin.config.plant import Variation
+from twin.config.scenario import Fault, draw
+from twin.tags.declarations import SENSOR_FAULTS, VALVE_FAULTS, FaultTarget
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    """A fault on the grid of scans. A hidden one is part of the seed's variation, and no fault to the user."""
+
+    fault: Fault
+    start: int
+    ramp_end: int
+    end: float
+    hidden: bool = False
+
+    def active(self, scan: int) -> bool:
+        return self.start <= scan < self.end
+
+
+def schedule(fault: Fault, scan_s: float, hidden: bool = False) -> Scheduled:
+    start = round(fault.at_min * 60 / scan_s)
+    end = math.inf if fault.until_min is None else max(round(fault.until_min * 60 / scan_s), start + 1)
+    return Scheduled(fault, start, start + round(fault.over_min * 60 / scan_s), end, hidden)
+
+
+def variation(ranges: Variation, seed: int) -> list[Fault]:
+    """The unmeasured feed and the model error that `seed` stands for."""
+    draws = (
+        (
+            "feed_concentration",
+            ranges.feed_concentration_low_percent,
+            ranges.feed_concentration_high_percent,
+            ranges.ramp_min,
+        ),
+        ("feed_temperature", ranges.feed_temperature_low_k, ranges.feed_temperature_high_k, ranges.ramp_min),
+        ("catalyst_activity", -ranges.catalyst_activity_percent, ranges.catalyst_activity_percent, 0.0),
+        ("heat_transfer", -ranges.heat_transfer_percent, ranges.heat_transfer_percent, 0.0),
+    )
+    return [
+        Fault(kind="change", target=target, size=draw(seed, target, low, high), over_min=over_min)
+        for target, low, high, over_min in draws
+    ]
+
+
+def effect(target: FaultTarget, faults: Iterable[Scheduled], scan: int, scan_s: float) -> dict[str, float]:
+    """The target's fields at `scan`. Offsets and changes add, noise adds in quadrature, capacities multiply."""
+    active = [entry for entry in faults if entry.fault.target == target.name and entry.active(scan)]
+
+    def sizes(kind: str) -> list[float]:
+        return [entry.fault.size or 0.0 for entry in active if entry.fault.kind == kind]
+
+    ramps = [_ramp(entry, scan, scan_s) for entry in active]
+    level, slope = math.fsum(level for level, _ in ramps), math.fsum(slope for _, slope in ramps)
+    if target.kinds == SENSOR_FAULTS:
+        fields = {
+            "offset.value": level,
+            "offset.per_min": slope,
+            "extra_noise": math.hypot(*sizes("noise")),
+            "frozen": bool(sizes("freeze")),
+            "failed": bool(sizes("fail")),
+        }
+    elif target.kinds == VALVE_FAULTS:
+        fields = {
+            "stiction": max(sizes("stiction"), default=0.0),
+            "stuck": bool(sizes("stuck")),
+            "capacity": math.prod(sizes("capacity")),
+        }
+    else:
+        fields = {"value": level, "per_min": slope}
+    return {f"{target.field}.{name}": float(value) for name, value in fields.items()}
+
+
+def _ramp(entry: Scheduled, scan: int, scan_s: float) -> tuple[float, float]:
+    """The level now, and its change per minute."""
+    size, elapsed_min = entry.fault.size or 0.0, (scan - entry.start) * scan_s / 60
+    if entry.fault.kind == "drift":
+        return size * elapsed_min, size
+    if entry.fault.kind not in ("bias", "change"):
+        return 0.0, 0.0
+    if scan >= entry.ramp_end:
+        return size, 0.0
+    slope = size / ((entry.ramp_end - entry.start) * scan_s / 60)
+    return slope * elapsed_min, slope

@@ -1,0 +1,128 @@
+"""What a unit declares. The address space, permissions, history and the gate all follow from it."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, StrEnum
+
+NAMESPACE = "urn:exotherm:plant"
+NAMESPACE_INDEX = 2
+
+
+class User(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    INSTRUCTOR = "instructor"
+    SUPERVISOR = "supervisor"
+    AGENT = "agent"
+    CONTROLLER = "controller"
+    INTERLOCK = "interlock"
+
+
+EVERYONE = frozenset(User)
+OPERATORS = frozenset({User.OPERATOR, User.INSTRUCTOR})
+TRUTH_READERS = frozenset({User.INSTRUCTOR, User.INTERLOCK})
+
+
+class Mode(IntEnum):
+    MAN = 0
+    AUTO = 1
+    CAS = 2
+
+
+class SupervisorMode(IntEnum):
+    ADVISORY = 0
+    SUPERVISED = 1
+    AUTO = 2
+
+
+class Cause(IntEnum):
+    """Why the plant tripped. The interlock's rule returns the first three."""
+
+    NONE = 0
+    HIGH_TEMPERATURE = 1
+    HIGH_RATE = 2
+    HEARTBEAT_LOST = 3
+    MANUAL = 4
+    UNCLEAN_RESTART = 5
+
+    @property
+    def text(self) -> str:
+        return (
+            "",
+            "high temperature",
+            "high rate of temperature rise",
+            "interlock heartbeat lost",
+            "manual trip",
+            "restart after a crash, with no state to resume",
+        )[self]
+
+
+class Kind(Enum):
+    ANALOG = "Double"
+    STATE = "Int32"
+    COUNT = "UInt32"
+    FLAG = "Boolean"
+    TEXT = "String"
+
+
+Value = float | int | bool | str
+
+
+@dataclass(frozen=True)
+class Tag:
+    """One variable.
+
+    `field` is its place in the plant's state, and `bad_field` that of the flag which makes its quality Bad.
+    A tag with no field is kept by the live twin. `low` and `high` are its range, and bound every write.
+    """
+
+    name: str
+    description: str
+    field: str | None = None
+    kind: Kind = Kind.ANALOG
+    unit: str = ""
+    low: float = 0.0
+    high: float = 1.0
+    states: tuple[str, ...] = ()
+    bad_field: str | None = None
+    readers: frozenset[User] = EVERYONE
+    writers: frozenset[User] = frozenset()
+
+    @property
+    def module(self) -> str:
+        """The object that the tag hangs on: TIC101 for TIC101.PV."""
+        return self.name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class FaultTarget:
+    """Something that can fail. `size_range` bounds a change, or the magnitude of a sensor's error."""
+
+    name: str
+    kinds: tuple[str, ...]
+    field: str
+    unit: str = ""
+    size_range: tuple[float, float] = (0.0, 0.0)
+
+
+SENSOR_FAULTS = ("drift", "bias", "noise", "freeze", "fail")
+VALVE_FAULTS = ("stiction", "stuck", "capacity")
+PROCESS_FAULTS = ("change",)
+
+
+@dataclass(frozen=True)
+class Movable:
+    """A setpoint that the supervisor may write, and within what."""
+
+    tag: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    description: str
+    modules: dict[str, str]
+    tags: tuple[Tag, ...]
+    fault_targets: tuple[FaultTarget, ...] = ()
+    movables: tuple[Movable, ...] = ()

@@ -1,0 +1,160 @@
+"""The reactor's tags, fault targets and movable setpoints."""
+
+from twin.config.plant import LoopSettings, Plant
+from twin.tags.declarations import (
+    OPERATORS,
+    PROCESS_FAULTS,
+    SENSOR_FAULTS,
+    TRUTH_READERS,
+    VALVE_FAULTS,
+    FaultTarget,
+    Kind,
+    Mode,
+    Movable,
+    Tag,
+    Unit,
+    User,
+)
+
+MODULES = {
+    "TIC101": "Reactor temperature",
+    "TIC102": "Jacket temperature",
+    "FIC101": "Feed flow",
+    "FI102": "Coolant flow",
+    "TI103": "Coolant supply temperature",
+    "AI101": "Concentration of A",
+    "R101": "Reactor performance, from measurements",
+    "Startup": "Start-up sequence",
+}
+
+
+def reactor_unit(plant: Plant) -> Unit:
+    limits, control = plant.supervisor_limits, plant.control
+    movables = (
+        Movable("TIC101.SP", limits.temperature_low_k, limits.temperature_high_k),
+        Movable("FIC101.SP", limits.feed_low_l_min, limits.feed_high_l_min),
+    )
+    instruments = _instruments(plant)
+    tags = (
+        *instruments,
+        *_loop("TIC101", control.tic101, "K", "Jacket temperature setpoint", "K"),
+        *_loop("TIC102", control.tic102, "K", "Coolant valve command", "%", slave=True),
+        *_loop("FIC101", control.fic101, "L/min", "Feed valve command", "%"),
+        *_performance(plant),
+        Tag("Startup.Active", "The start-up sequence is raising the setpoints", "reactor.starting", Kind.FLAG),
+    )
+    return Unit("Reactor", "Jacketed stirred tank, A to B", MODULES, tags, _fault_targets(instruments), movables)
+
+
+def _temperature_range(plant: Plant) -> tuple[float, float]:
+    return plant.jacket.coolant_temperature_k - 20, plant.trip.temperature_k + 110
+
+
+def _instruments(plant: Plant) -> tuple[Tag, ...]:
+    def instrument(name: str, unit: str, low: float, high: float) -> Tag:
+        sensor = f"reactor.sensors.{name.lower()}"
+        return Tag(
+            f"{name}.PV",
+            MODULES[name],
+            f"{sensor}.reading",
+            unit=unit,
+            low=low,
+            high=high,
+            bad_field=f"{sensor}.failed",
+        )
+
+    coldest, hottest = _temperature_range(plant)
+    return (
+        instrument("TIC101", "K", coldest, hottest),
+        instrument("TIC102", "K", coldest, coldest + 100),
+        instrument("FIC101", "L/min", 0, plant.valves.feed_max_l_min),
+        instrument("FI102", "L/min", 0, plant.valves.coolant_max_l_min),
+        instrument("TI103", "K", coldest, coldest + 50),
+        instrument("AI101", "mol/L", 0, 1.5 * plant.reactor.feed_concentration_mol_l),
+    )
+
+
+def _loop(name: str, loop: LoopSettings, unit: str, output: str, op_unit: str, slave: bool = False) -> list[Tag]:
+    def tag(suffix: str, text: str, unit: str, low: float, high: float, writers: frozenset[User] = OPERATORS) -> Tag:
+        field = f"reactor.{name.lower()}.{suffix.lower()}"
+        return Tag(
+            f"{name}.{suffix}", f"{MODULES[name]}: {text}", field, unit=unit, low=low, high=high, writers=writers
+        )
+
+    modes = tuple(mode.name for mode in Mode if slave or mode != Mode.CAS)
+    setpoint = (unit, loop.sp_low, loop.sp_high)
+    return [
+        tag("SP", "setpoint", *setpoint, OPERATORS if slave else OPERATORS | {User.SUPERVISOR}),
+        tag("TARGET", "the operator's last setpoint", *setpoint, frozenset()),
+        tag("WSP", "working setpoint, after the ramp", *setpoint, frozenset()),
+        tag("OP", output.lower(), op_unit, loop.op_low, loop.op_high),
+        Tag(
+            f"{name}.MODE",
+            f"{MODULES[name]}: mode",
+            f"reactor.{name.lower()}.mode",
+            Kind.STATE,
+            high=len(modes) - 1,
+            states=modes,
+            writers=OPERATORS,
+        ),
+        tag("KC", "proportional gain", f"{op_unit}/({unit})" if "/" in unit else f"{op_unit}/{unit}", 0.001, 1000),
+        tag("TI", "reset time", "min", 0.01, 1000),
+        tag("TD", "derivative time", "min", 0, 10),
+        tag("TF", "PV filter time", "s", 0, 60),
+    ]
+
+
+def _performance(plant: Plant) -> list[Tag]:
+    def truth(name: str, text: str, field: str, unit: str, low: float, high: float) -> Tag:
+        return Tag(f"Truth.{name}", text, f"reactor.{field}", unit=unit, low=low, high=high, readers=TRUTH_READERS)
+
+    richest = 1.5 * plant.reactor.feed_concentration_mol_l
+    most = richest * plant.valves.feed_max_l_min
+    coldest, hottest = _temperature_range(plant)
+    margins = (plant.trip.temperature_k - hottest, plant.trip.temperature_k - coldest)
+    return [
+        Tag(
+            "R101.Production",
+            "B leaving the reactor, from the feed flow, the analyser and the design feed concentration",
+            "reactor.measured_production",
+            unit="mol/min",
+            high=most,
+            bad_field="reactor.measured_production_bad",
+        ),
+        Tag(
+            "R101.Margin",
+            "Measured distance below the trip temperature",
+            "reactor.measured_margin",
+            unit="K",
+            low=margins[0],
+            high=margins[1],
+            bad_field="reactor.sensors.tic101.failed",
+        ),
+        truth("T", "True reactor temperature", "vessel.temperature", "K", coldest, hottest),
+        truth("Tj", "True jacket temperature", "vessel.jacket_temperature", "K", coldest, hottest),
+        truth("CA", "True concentration of A", "vessel.reactant", "mol/L", 0, richest),
+        truth("Production", "True flow of B leaving the reactor", "production", "mol/min", 0, most),
+        truth("Produced", "B that has left the reactor in this run", "vessel.produced", "mol", 0, 1e9),
+        truth("Margin", "True distance below the trip temperature", "margin", "K", *margins),
+        truth("Peak", "Highest true reactor temperature in this run", "vessel.peak", "K", coldest, hottest),
+    ]
+
+
+def _fault_targets(instruments: tuple[Tag, ...]) -> tuple[FaultTarget, ...]:
+    def process(name: str, unit: str, low: float, high: float) -> FaultTarget:
+        return FaultTarget(name, PROCESS_FAULTS, f"reactor.disturbances.{name}", unit, (low, high))
+
+    def sensor(tag: Tag) -> FaultTarget:
+        span = tag.high - tag.low
+        return FaultTarget(tag.module, SENSOR_FAULTS, f"reactor.sensors.{tag.module.lower()}", tag.unit, (-span, span))
+
+    return (
+        *map(sensor, instruments),
+        FaultTarget("coolant_valve", VALVE_FAULTS, "reactor.coolant_valve"),
+        FaultTarget("feed_valve", VALVE_FAULTS, "reactor.feed_valve"),
+        process("heat_transfer", "%", -100, 200),
+        process("catalyst_activity", "%", -100, 500),
+        process("feed_concentration", "%", -100, 200),
+        process("feed_temperature", "K", -100, 100),
+        process("coolant_temperature", "K", -100, 100),
+    )

@@ -1,0 +1,36 @@
+"""What the supervisor publishes about itself. It alone writes these, and the twin only keeps them."""
+
+from twin.tags.declarations import Kind, Tag, Unit, User
+
+_OWNER = frozenset({User.SUPERVISOR})
+
+
+def _text(name: str, description: str) -> Tag:
+    return Tag(f"Supervisor.{name}", description, kind=Kind.TEXT, writers=_OWNER)
+
+
+def _number(name: str, description: str, unit: str = "", low: float = -1e9, high: float = 1e9) -> Tag:
+    return Tag(f"Supervisor.{name}", description, unit=unit, low=low, high=high, writers=_OWNER)
+
+
+def supervisor_unit() -> Unit:
+    tags = (
+        _text("Status", "What the supervisor is doing, and why"),
+        _text("Diagnosis", "The likeliest faults, with probability, size and evidence"),
+        _text("Proposal", "The setpoints that it wants and has not written, as JSON; empty if none"),
+        _text("Verdict", "The gate's last verdict on a change of setpoints"),
+        _text("Forecast", "The predicted temperature bands, if the setpoints hold and under the proposal, as JSON"),
+        _number("TripRisk", "Chance of a trip within the horizon if the setpoints hold", "%", 0, 100),
+        _number("Temperature", "Estimated true reactor temperature", "K", 0, 1000),
+        _number("Concentration", "Estimated concentration of A", "mol/L", -1000, 1000),
+        _number("HeatTransfer", "Estimated heat transfer, against design", "%", -1000, 1000),
+        _number("CoolantCapacity", "Estimated coolant supply, against design", "%", -1000, 1000),
+        _number("SensorOffset", "Estimated error of TIC101", "K", -1000, 1000),
+        _number("T2", "Hotelling's T² over its alarm limit", low=0),
+        _number("SPE", "Squared prediction error over its alarm limit", low=0),
+        _number("MassResidual", "Mass balance residual, in standard deviations"),
+        _number("EnergyResidual", "Reactor energy balance residual, in standard deviations"),
+        _number("JacketResidual", "Jacket energy balance residual, in standard deviations"),
+        _number("ValveResidual", "Coolant valve command against flow, in standard deviations"),
+    )
+    return Unit("Supervision", "What the supervisor thinks and wants", {}, tags)
