@@ -1,0 +1,166 @@
+"""Commands that need no running plant."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from exotherm.cli import with_settings
+from twin.errors import UserError
+from twin.tags.declarations import SupervisorMode, User
+
+if TYPE_CHECKING:
+    from exotherm.offline.runner import Run
+    from twin.config.settings import Settings
+
+_MOST_EVENTS = 40
+
+
+@click.command()
+@click.argument("name", metavar="NAME|FILE")
+@click.option("--policy", default="none", show_default=True, metavar="NAME", help="Any policy of `evaluate`.")
+@click.option("--out", type=Path, metavar="DIR", help="Where the files go.  [default: a new folder in runs/]")
+@click.option("--json", "as_json", is_flag=True, help="Print the outcome as one JSON object.")
+@with_settings("seed")
+def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json: bool) -> None:
+    """Run a scenario offline, as fast as possible.
+
+    Writes trajectory.parquet, manifest.json and plot.png. A trip is a result, so the exit code is still 0.
+    """
+    from twin.config.scenario import load_scenario
+    from twin.tags.table import tag_table
+
+    scenario = load_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
+
+    from exotherm.offline import outputs, policies, runner
+    from twin.simulation import Simulation
+
+    # Whatever a user's policy prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        simulation = Simulation(settings.plant, scenario, SupervisorMode.AUTO)
+        chosen = policies.make_policy(policy, simulation)
+        folder = out or _unused(Path("runs", f"{Path(name).stem}-seed{scenario.seed}"))
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        result = runner.run(simulation, chosen)
+    with _writing(folder):
+        outputs.write_outputs(result, folder, name, policy)
+    summary = result.summary()
+    if as_json:
+        identity = {"scenario": name, "seed": scenario.seed, "policy": policy}
+        click.echo(json.dumps(identity | summary | {"decisions": len(result.decisions), "out": str(folder)}))
+        return
+    click.echo(f"{name}: {scenario.duration_min:g} min, seed {scenario.seed}, policy {policy}")
+    _tell_events(result)
+    click.echo(
+        f"{'Tripped' if summary['tripped'] else 'No trip'}. Peak {summary['peak_temperature_k']:.2f} K. "
+        f"Produced {summary['production_mol']:.1f} mol of B."
+    )
+    click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
+
+
+def _unused(folder: Path) -> Path:
+    numbered = (folder.with_name(f"{folder.name}-{number}") if number > 1 else folder for number in count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write to {path}: {error.strerror or error}.") from None
+
+
+def _tell_events(result: "Run") -> None:
+    simulation = result.simulation
+    events = [event for event in _events(result) if event[0] <= simulation.time_s]
+    events.sort(key=lambda event: event[0])
+    lines = [f"{time_s:9.1f} s  {text}" for time_s, text in events]
+    if len(lines) > _MOST_EVENTS:
+        lines[_MOST_EVENTS - 10 : -10] = [f"{'...':>11}  {len(lines) - _MOST_EVENTS} more, all in the manifest"]
+    if simulation.state.tripped:
+        lines.append(f"{simulation.state.trip_time_s:9.1f} s  TRIP: {simulation.read('SIS.FirstOut')}")
+    for line in lines:
+        click.echo(line)
+
+
+def _events(result: "Run") -> Iterator[tuple[float, str]]:
+    for entry in result.simulation.faults():
+        yield entry.fault.at_min * 60, f"fault: {entry.fault}"
+        if entry.fault.until_min is not None:
+            yield entry.fault.until_min * 60, f"fault ends: {entry.fault}"
+    for time_s, decision in result.decisions:
+        setpoints = ", ".join(f"{tag} = {value:.4g}" for tag, value in decision.setpoints.items())
+        yield time_s, "policy: " + ". ".join(filter(None, (setpoints, decision.reason)))
+    for write in result.writes:
+        if write.refusal or write.user != User.SUPERVISOR:
+            refused = f" refused. {write.refusal}" if write.refusal else ""
+            yield write.time_s, f"{write.user}: {write.tag} = {write.new:g}{refused}"
+
+
+@click.command()
+def scenarios() -> None:
+    """List the bundled scenarios."""
+    from twin.config import documents
+    from twin.config.scenario import BUNDLED_SCENARIOS, bundled_scenarios
+
+    for name, path in bundled_scenarios().items():
+        click.echo(f"{name:24}{documents.read(path).data['description']}")
+    click.echo(f"\nTo write your own, copy one from {BUNDLED_SCENARIOS}")
+
+
+@click.command()
+@click.argument("file", type=Path, default="plant.yaml")
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def init(file: Path, force: bool) -> None:
+    """Write a plant file to edit for your own reactor (default: plant.yaml)."""
+    from twin.config.settings import BUNDLED_PLANT
+
+    with _writing(file):
+        file = file / "plant.yaml" if file.is_dir() else file
+        if file.exists() and not force:
+            raise UserError(f"{file} already exists. Name another file, or replace it with --force.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(BUNDLED_PLANT.read_bytes())
+    click.echo(f"Wrote {file}. Edit it, then run: exotherm check --config {file}")
+
+
+@click.command()
+@with_settings()
+def check(settings: "Settings") -> None:
+    """Report the plant's steady states, and whether its loops hold it. Exits with 1 if they do not."""
+    from twin.plc.state import design_point
+    from twin.process import analysis
+
+    plant = settings.plant
+    design = design_point(plant)
+    click.echo(f"Steady states with {design.feed_flow:g} L/min of feed and {design.coolant_flow:.2f} L/min of coolant:")
+    click.echo(f"{'T, K':>10}{'Tj, K':>9}{'CA, mol/L':>11}  {'Open loop':11}Poles, 1/min")
+    for steady in analysis.steady_states(plant, design.feed_flow, design.coolant_flow):
+        point, mark = steady.point, "  (design point)" * (abs(steady.point.temperature - design.temperature) < 1e-3)
+        click.echo(
+            f"{point.temperature:10.2f}{point.jacket_temperature:9.2f}{point.reactant:11.4f}  "
+            f"{'stable' if steady.stable else 'unstable':11}{_poles(steady.poles_per_min)}{mark}"
+        )
+    poles = analysis.closed_loop_poles(plant)
+    stable = analysis.is_stable(poles)
+    click.echo(f"\nThe closed loop is {'stable' if stable else 'UNSTABLE'} at the design point.")
+    click.echo(f"  Slowest poles, 1/min: {_poles(poles[:5])}")
+    gains, gain = analysis.stable_master_gains(plant), plant.control.tic101.gain
+    if gains:
+        click.echo(f"  plant.control.tic101.gain is {gain:g}; gains from {gains[0]:.3g} to {gains[1]:.3g} hold it.")
+    else:
+        click.echo("  No plant.control.tic101.gain holds it. Retune tic102 or fic101, or move the design point.")
+    if not stable:
+        raise SystemExit(1)
+
+
+def _poles(poles: Iterable[complex]) -> str:
+    texts = (f"{pole.real:+.3g}" + f" +/- {abs(pole.imag):.3g}j" * bool(pole.imag) for pole in map(complex, poles))
+    return ", ".join(dict.fromkeys(texts))

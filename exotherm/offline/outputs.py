@@ -1,0 +1,110 @@
+"""What a run leaves behind: its trajectory, a plot, and a manifest that says how to make them again."""
+
+import hashlib
+import json
+import platform
+import re
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from importlib import metadata
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from exotherm.offline.outputs_plot import plot
+from exotherm.offline.runner import Run
+from twin.config.documents import BUNDLED
+from twin.tags.declarations import Cause, Kind
+
+MANIFEST_VERSION = 1
+TRAJECTORY, MANIFEST, PLOT = "trajectory.parquet", "manifest.json", "plot.png"
+
+_TYPES = {Kind.ANALOG: np.float64, Kind.STATE: np.int32, Kind.COUNT: np.uint32, Kind.FLAG: np.bool_}
+
+
+def write_outputs(run: Run, folder: Path, scenario_name: str, policy_name: str) -> None:
+    pq.write_table(trajectory(run), folder / TRAJECTORY)
+    plot(run, f"{scenario_name}, seed {run.simulation.scenario.seed}, policy {policy_name}").savefig(folder / PLOT)
+    manifest = _manifest(run, scenario_name, policy_name, _sha256((folder / TRAJECTORY).read_bytes()))
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+
+
+def trajectory(run: Run) -> Any:
+    """An Arrow table with a row per plant second. Bad quality is null, and each column carries its unit."""
+    tags = run.simulation.table.tags
+    columns = {"Sim.Time": None}
+    for name in run.tags:
+        values = run.column(name)
+        if name == "SIS.FirstOut":
+            columns[name] = pa.array([cause.text for cause in Cause]).take(values.astype(int))
+        else:
+            columns[name] = pa.array(values.astype(_TYPES[tags[name].kind]), mask=np.isnan(values))
+    columns["Truth.Faults"] = pa.array(_faults_by_row(run), pa.string())
+    schema = pa.schema(
+        field.with_metadata({"unit": tags[field.name].unit, "description": tags[field.name].description})
+        for field in pa.table(columns).schema
+    )
+    return pa.table(columns, schema)
+
+
+def _faults_by_row(run: Run) -> list[str]:
+    faults = run.simulation.faults()
+    scans = np.arange(len(run.table)) * run.simulation.plant.scans_per_second
+    changes = np.searchsorted(scans, [scan for entry in faults for scan in (entry.start, entry.end)]).tolist()
+    rows = []
+    for first, beyond in pairwise(sorted({0, *changes, len(scans)})):
+        rows += ["; ".join(str(entry.fault) for entry in faults if entry.active(scans[first]))] * (beyond - first)
+    return rows
+
+
+def _manifest(run: Run, scenario_name: str, policy_name: str, trajectory_sha256: str) -> dict[str, Any]:
+    plant, scenario = run.simulation.plant, run.simulation.scenario
+    return {
+        "manifest_version": MANIFEST_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "scenario_name": scenario_name,
+        "seed": scenario.seed,
+        "policy": policy_name,
+        "summary": run.summary(),
+        "trajectory_sha256": trajectory_sha256,
+        "config_hashes": {"plant": plant.digest, "scenario": _sha256(scenario.model_dump_json().encode())[:16]},
+        **_revision(),
+        "versions": {
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in ("exotherm", "numpy", "scipy", "numba", "llvmlite", "pyarrow")},
+        },
+        "platform": f"{platform.system()} {platform.machine()}",
+        "faults": [entry.fault.model_dump(exclude_none=True) for entry in run.simulation.faults()],
+        "decisions": [
+            {
+                "time_s": time_s,
+                "setpoints": {tag: float(value) for tag, value in decision.setpoints.items()},
+                "reason": decision.reason,
+            }
+            for time_s, decision in run.decisions
+        ],
+        "writes": [write._asdict() for write in run.writes],
+        "scenario": scenario.model_dump(exclude_none=True),
+        "plant": plant.model_dump(),
+    }
+
+
+def _revision() -> dict[str, str | bool | None]:
+    """The commit of Exotherm itself, never that of a repository which merely holds the environment."""
+    checkout = BUNDLED.parent
+    if (checkout / ".git").exists() and (git := shutil.which("git")):
+        command = [git, "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+        status = subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout
+        if commit := re.search(r"^# branch.oid (\w+)$", status, re.MULTILINE):
+            return {"git_commit": commit[1], "git_dirty": any(line[0] != "#" for line in status.splitlines())}
+    origin = json.loads(metadata.distribution("exotherm").read_text("direct_url.json") or "{}")
+    return {"git_commit": origin.get("vcs_info", {}).get("commit_id"), "git_dirty": None}
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
