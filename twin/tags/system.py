@@ -1,6 +1,8 @@
 """The tags that belong to no process unit: the interlock's, the supervisor's and the simulation's."""
 
-from twin.tags.declarations import OPERATORS, TRUTH_READERS, Kind, SupervisorMode, Tag, Unit
+from twin.tags.declarations import OPERATORS, TRUTH_READERS, Kind, SupervisorMode, Tag, Unit, User
+
+MAX_SPEED = 10_000
 
 MODULES = {
     "SIS": "Safety interlock",
@@ -14,6 +16,8 @@ def system_unit() -> Unit:
     tags = (
         Tag("SIS.Tripped", "The trip latch", "tripped", Kind.FLAG),
         Tag("SIS.FirstOut", "The first cause of the standing trip", "first_out", Kind.TEXT),
+        Tag("SIS.Attached", "The interlock is attached and answering", kind=Kind.FLAG),
+        Tag("SIS.Permissive", "No trip cause stands, so a reset is allowed", kind=Kind.FLAG),
         Tag(
             "Supervisor.Mode",
             "What the supervisor may do: advise, write what is approved, or write",
@@ -26,7 +30,18 @@ def system_unit() -> Unit:
         Tag(
             "Supervisor.Overrides", "Operator actions so far; each cancels goals and approvals", "overrides", Kind.COUNT
         ),
+        Tag("Supervisor.Attached", "A supervisor is attached and answering", kind=Kind.FLAG),
         Tag("Sim.Time", "Plant time since the run began", "time_s", unit="s", high=1e9),
+        Tag(
+            "Sim.Speed",
+            "Plant seconds per second; 0 pauses",
+            high=MAX_SPEED,
+            writers=frozenset({User.INSTRUCTOR}),
+        ),
+        Tag("Sim.Run", "Identifies the run; a load, a restore or a restart changes it", kind=Kind.COUNT),
+        Tag("Sim.Plant", "The digest of the plant's parameters", kind=Kind.TEXT),
+        Tag("Sim.Started", "The plant has its interlock, and any supervisor that it waits for", kind=Kind.FLAG),
+        Tag("Sim.Lateness", "The longest delay of a real-time scan in the last second", unit="ms", high=1e6),
         Tag("Truth.Faults", "The faults now active", kind=Kind.TEXT, readers=TRUTH_READERS),
     )
     return Unit("System", "Safety, supervision and simulation", MODULES, tags)

@@ -1,0 +1,109 @@
+"""Values and events as the client hands them out."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from asyncua import ua
+
+from twin.tags.declarations import NAMESPACE_INDEX, Value
+
+ALARM_PREFIX = "Alarms."
+
+
+def node_id(name: str) -> ua.NodeId:
+    return ua.NodeId(ua.String(name), ua.Int16(NAMESPACE_INDEX))
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """`value` is None where the quality is Bad. `status` is the OPC UA status code's name."""
+
+    value: Value | None
+    status: str
+    timestamp: datetime
+
+    @property
+    def good(self) -> bool:
+        return self.status.startswith("Good")
+
+    @classmethod
+    def of(cls, data: ua.DataValue) -> "Reading":
+        status = data.StatusCode.value if data.StatusCode else 0
+        name = ua.StatusCode(ua.UInt32(status & 0xFFFF0000)).name if status else "Good"
+        value = None if status >> 31 or data.Value is None else data.Value.Value
+        return cls(value, name, data.SourceTimestamp or data.ServerTimestamp or datetime.now(UTC))
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """An alarm's new state, an audited write or call, or a message.
+
+    `alarm` is the name that `acknowledge` and `shelve` take. An alarm list shows it for as long as `retain` holds.
+    `source` is the tag or method concerned. A call's arguments are in `new`; `accepted` is False for a refusal.
+    """
+
+    kind: Literal["alarm", "write", "call", "message"]
+    id: bytes
+    time: datetime
+    source: str
+    message: str
+    severity: int
+    plant_time_s: float | None = None
+    user: str = ""
+    alarm: str = ""
+    active: bool = False
+    acknowledged: bool = True
+    shelved: bool = False
+    retain: bool = False
+    comment: str = ""
+    old: Any = None
+    new: Any = None
+    accepted: bool = True
+
+
+_FIELDS = (
+    *("EventType", "EventId", "Time", "SourceName", "Message", "Severity", "2:PlantTime", "ClientUserId", "Retain"),
+    *("ActiveState/Id", "AckedState/Id", "SuppressedOrShelved", "Comment", "OldValue", "NewValue", "InputArguments"),
+    *("Status", ""),
+)
+REFRESH_START, REFRESH_END = ua.ObjectIds.RefreshStartEventType, ua.ObjectIds.RefreshEndEventType
+
+
+def event_filter() -> ua.EventFilter:
+    def operand(path: str) -> ua.SimpleAttributeOperand:
+        if not path:
+            return ua.SimpleAttributeOperand(ua.NodeId(ua.ObjectIds.ConditionType), [], ua.AttributeIds.NodeId)
+        names = [ua.QualifiedName.from_string(part) for part in path.split("/")]
+        return ua.SimpleAttributeOperand(ua.NodeId(ua.ObjectIds.BaseEventType), names, ua.AttributeIds.Value)
+
+    return ua.EventFilter(SelectClauses=[operand(path) for path in _FIELDS])
+
+
+def event_of(variants: list[ua.Variant]) -> Event:
+    field: dict[str, Any] = {name: variant.Value for name, variant in zip(_FIELDS, variants, strict=True)}
+    kinds: dict[int, Literal["write", "call"]] = {
+        ua.ObjectIds.AuditWriteUpdateEventType: "write",
+        ua.ObjectIds.AuditUpdateMethodEventType: "call",
+    }
+    alarm = str(field[""].Identifier).removeprefix(ALARM_PREFIX) if field[""] else ""
+    arguments = field["InputArguments"]
+    return Event(
+        "alarm" if alarm else kinds.get(field["EventType"].Identifier, "message"),
+        field["EventId"],
+        field["Time"],
+        field["SourceName"] or "",
+        field["Message"].Text or "",
+        field["Severity"],
+        field["2:PlantTime"],
+        field["ClientUserId"] or "",
+        alarm,
+        bool(field["ActiveState/Id"]),
+        field["AckedState/Id"] is not False,
+        bool(field["SuppressedOrShelved"]),
+        bool(field["Retain"]),
+        (field["Comment"] and field["Comment"].Text) or "",
+        field["OldValue"],
+        field["NewValue"] if arguments is None else [argument.Value for argument in arguments],
+        field["Status"] is not False,
+    )

@@ -1,0 +1,132 @@
+"""The plant's methods: who may call each, and with what. The server's nodes and the client's calls follow from it."""
+
+from dataclasses import dataclass
+
+from twin.tags.declarations import EVERYONE, OPERATORS, User
+
+MAX_TEXT_BYTES = 16_384
+MAX_DOCUMENT_BYTES = 1_000_000
+MAX_REPLY_BYTES = 262_144
+MAX_STEP_S = 86_400
+TRUTH_FRAME = "<Idd"  # for struct: what SIS.Answer returns
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`type` names an OPC UA built-in type. `limit` bounds a text, in bytes of UTF-8."""
+
+    name: str
+    type: str
+    description: str
+    limit: int = MAX_TEXT_BYTES
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method that is not `audited` is a heartbeat between two processes, and changes nothing by itself."""
+
+    name: str
+    description: str
+    callers: frozenset[User]
+    inputs: tuple[Argument, ...] = ()
+    outputs: tuple[Argument, ...] = ()
+    audited: bool = True
+    needs_login: bool = False
+
+    @property
+    def module(self) -> str:
+        return self.name.partition(".")[0]
+
+
+_INSTRUCTOR = frozenset({User.INSTRUCTOR})
+_INTERLOCK = frozenset({User.INTERLOCK})
+_SUPERVISOR = frozenset({User.SUPERVISOR})
+_PROPOSAL = (Argument("id", "String", "The id in Supervisor.Proposal", 200),)
+_PLANT = (Argument("plant", "String", "The digest of the caller's plant parameters, which must equal Sim.Plant", 200),)
+_SNAPSHOT = (Argument("snapshot", "String", "The whole plant, as JSON", MAX_DOCUMENT_BYTES),)
+_FRAME = (Argument("frame", "UInt32", "The number of the frame that this answers"),)
+
+_DECLARED = (
+    Method("SIS.Trip", "Trip the plant by hand", OPERATORS),
+    Method("SIS.Reset", "Clear the trip latch; refused while a cause stands", OPERATORS),
+    Method("SIS.Attach", "Become the plant's one interlock", _INTERLOCK, _PLANT),
+    Method(
+        "SIS.Answer",
+        "Answer one scan and wait for the next",
+        _INTERLOCK,
+        (
+            *_FRAME,
+            Argument("demand", "Int32", "The cause for which the plant must trip, or 0"),
+            Argument("permissive", "Boolean", "Whether a reset is allowed"),
+        ),
+        (Argument("next", "ByteString", "A UInt32 frame number, then Truth.T now and a second ago as Doubles"),),
+        audited=False,
+    ),
+    Method("Startup.Begin", "Close the loops and ramp to the design point", OPERATORS),
+    Method("Supervisor.Approve", "Allow the proposed setpoints to be written once", OPERATORS, _PROPOSAL),
+    Method("Supervisor.Reject", "Turn the proposal down", OPERATORS, _PROPOSAL),
+    Method(
+        "Supervisor.Request",
+        "Ask the supervisor something and wait for its reply",
+        EVERYONE - {User.SUPERVISOR, User.INTERLOCK},
+        (Argument("kind", "String", "What is wanted", 64), Argument("payload", "String", "Its details")),
+        (Argument("reply", "String", "The supervisor's reply"),),
+        needs_login=True,
+    ),
+    Method("Supervisor.Attach", "Become the plant's one supervisor", _SUPERVISOR, _PLANT),
+    Method(
+        "Supervisor.Receive",
+        "Wait for the next frame, ruling, landed write or request",
+        _SUPERVISOR,
+        outputs=(
+            Argument("message", "String", "JSON with a `type`; empty if nothing came for a while"),
+            Argument("measurements", "ByteString", "A frame's scans, as Doubles"),
+        ),
+        audited=False,
+    ),
+    Method("Supervisor.Answer", "Finish with a frame, which releases lockstep", _SUPERVISOR, _FRAME, audited=False),
+    Method(
+        "Supervisor.Submit",
+        "Write setpoints, all or none, one second after the data that they rest on",
+        _SUPERVISOR,
+        (
+            Argument("run", "UInt32", "The frame's Sim.Run"),
+            Argument("data_time", "Double", "The frame's Sim.Time"),
+            Argument("setpoints", "String", "A JSON object of tags and values"),
+        ),
+    ),
+    Method(
+        "Supervisor.Reply",
+        "Answer a request",
+        _SUPERVISOR,
+        (
+            Argument("request", "UInt32", "The request's id"),
+            Argument("refusal", "String", "The name of a Bad status code; empty for success", 64),
+            Argument("text", "String", "The reply, or the reason for the refusal", MAX_REPLY_BYTES),
+        ),
+        audited=False,
+    ),
+    Method(
+        "Sim.Step",
+        "Advance the plant as fast as possible, and return when done",
+        _INSTRUCTOR,
+        (Argument("seconds", "Double", f"Plant time, at most {MAX_STEP_S} s"),),
+    ),
+    Method(
+        "Sim.Inject",
+        "Add a fault, starting now unless it says otherwise",
+        _INSTRUCTOR,
+        (Argument("text", "String", "One fault, as YAML or JSON"),),
+    ),
+    Method("Sim.ClearFaults", "End the active faults and drop those to come", _INSTRUCTOR),
+    Method(
+        "Sim.Load",
+        "Start a new run from the design point; speed and Supervisor.Mode stay",
+        _INSTRUCTOR,
+        (Argument("text", "String", "A scenario as YAML or JSON, or a bundled one's name", MAX_DOCUMENT_BYTES),),
+    ),
+    Method("Sim.Snapshot", "Capture the plant", _INSTRUCTOR, outputs=_SNAPSHOT),
+    Method("Sim.Restore", "Start a new run from a snapshot", _INSTRUCTOR, _SNAPSHOT),
+)
+
+METHODS = {method.name: method for method in _DECLARED}
