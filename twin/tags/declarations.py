@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
 
+from twin.tags.alarms import Alarm
+
 NAMESPACE = "urn:exotherm:plant"
 NAMESPACE_INDEX = 2
 
@@ -126,3 +128,4 @@ class Unit:
     tags: tuple[Tag, ...]
     fault_targets: tuple[FaultTarget, ...] = ()
     movables: tuple[Movable, ...] = ()
+    alarms: tuple[Alarm, ...] = ()

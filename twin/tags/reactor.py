@@ -1,6 +1,7 @@
 """The reactor's tags, fault targets and movable setpoints."""
 
 from twin.config.plant import LoopSettings, Plant
+from twin.tags.alarms import Alarm, AlarmKind, Priority, bad_input
 from twin.tags.declarations import (
     OPERATORS,
     PROCESS_FAULTS,
@@ -43,7 +44,8 @@ def reactor_unit(plant: Plant) -> Unit:
         *_performance(plant),
         Tag("Startup.Active", "The start-up sequence is raising the setpoints", "reactor.starting", Kind.FLAG),
     )
-    return Unit("Reactor", "Jacketed stirred tank, A to B", MODULES, tags, _fault_targets(instruments), movables)
+    targets, alarms = _fault_targets(instruments), _alarms(plant, instruments)
+    return Unit("Reactor", "Jacketed stirred tank, A to B", MODULES, tags, targets, movables, alarms)
 
 
 def _temperature_range(plant: Plant) -> tuple[float, float]:
@@ -157,4 +159,100 @@ def _fault_targets(instruments: tuple[Tag, ...]) -> tuple[FaultTarget, ...]:
         process("feed_concentration", "%", -100, 200),
         process("feed_temperature", "K", -100, 100),
         process("coolant_temperature", "K", -100, 100),
+    )
+
+
+def _alarms(plant: Plant, instruments: tuple[Tag, ...]) -> tuple[Alarm, ...]:
+    trip_k, design_k = plant.trip.temperature_k, plant.design_point.temperature_k
+    margin_k = trip_k - design_k
+    feed_band = plant.valves.feed_max_l_min / 30
+    tripped = (("SIS.Tripped", 1),)
+    not_producing = (*tripped, ("Startup.Active", 1), ("FIC101.OP", 0))
+
+    def wide_open(loop: str, message: str, priority: Priority) -> Alarm:
+        return Alarm(
+            f"{loop}.SAT",
+            AlarmKind.SATURATION,
+            f"{loop}.OP",
+            message,
+            priority,
+            high=99,
+            deadband=5,
+            on_delay_s=20,
+            suppressed_by=(*tripped, (f"{loop}.MODE", Mode.MAN)),
+        )
+
+    return (
+        Alarm(
+            "TIC101.HIHI",
+            AlarmKind.HIGH_HIGH,
+            "TIC101.PV",
+            "The reactor is about to trip on temperature. Cut the feed.",
+            Priority.URGENT,
+            high=trip_k - 0.3 * margin_k,
+            deadband=0.5,
+        ),
+        Alarm(
+            "TIC101.HI",
+            AlarmKind.HIGH,
+            "TIC101.PV",
+            "The reactor temperature is high. Lower the feed and the temperature setpoint.",
+            Priority.HIGH,
+            high=trip_k - 0.6 * margin_k,
+            deadband=0.5,
+            on_delay_s=1,
+        ),
+        Alarm(
+            "TIC101.LO",
+            AlarmKind.LOW,
+            "TIC101.PV",
+            "The reactor is cold and unreacted feed is building up. Cut the feed before heating it.",
+            Priority.MEDIUM,
+            low=min(plant.supervisor_limits.temperature_low_k, design_k) - 5,
+            deadband=1,
+            on_delay_s=15,
+            suppressed_by=not_producing,
+        ),
+        # The hot side only: nothing but the reaction heats, so every feed cut leaves the reactor below its setpoint.
+        Alarm(
+            "TIC101.DEV",
+            AlarmKind.DEVIATION,
+            "TIC101.PV",
+            "The reactor is hotter than its setpoint. Check the cooling and lower the feed.",
+            Priority.HIGH,
+            high=2.5,
+            reference="TIC101.WSP",
+            deadband=0.5,
+            on_delay_s=2,
+            suppressed_by=(*tripped, ("Startup.Active", 1), ("TIC101.MODE", Mode.MAN)),
+        ),
+        Alarm(
+            "FIC101.DEV",
+            AlarmKind.DEVIATION,
+            "FIC101.PV",
+            "The feed flow is off its setpoint. Check the feed valve.",
+            Priority.MEDIUM,
+            low=-feed_band,
+            high=feed_band,
+            reference="FIC101.WSP",
+            deadband=feed_band / 4,
+            on_delay_s=15,
+            suppressed_by=(*tripped, ("FIC101.MODE", Mode.MAN)),
+        ),
+        Alarm(
+            "TI103.HI",
+            AlarmKind.HIGH,
+            "TI103.PV",
+            "The coolant supply is warm. Lower the feed.",
+            Priority.MEDIUM,
+            high=plant.jacket.coolant_temperature_k + 3,
+            deadband=0.5,
+            on_delay_s=5,
+        ),
+        wide_open("TIC102", "The coolant valve is wide open: no cooling is in reserve. Lower the feed.", Priority.HIGH),
+        wide_open("FIC101", "The feed valve is wide open. Check the supply or lower the setpoint.", Priority.LOW),
+        *(
+            bad_input(tag.name, tag.description, Priority.HIGH if "IC" in tag.module else Priority.LOW)
+            for tag in instruments
+        ),
     )

@@ -1,0 +1,183 @@
+"""The twin's one way into its history.
+
+    history = Historian(state_dir / "twin", table, settings.history)
+    await history.start()
+    history.saved_state, history.crashed                # what the last run left
+    history.record_values(time_us, values, qualities)   # every 100 ms, with `history.tags()` among the values
+    history.record_event(Event(...))                    # for an alarm: alarm_event(time_us, change)
+    history.save_state({...})                           # each second, and at once after a trip or a write
+    series, resume = await history.read_raw("TIC101.PV", start_us, end_us)
+    await history.stop()
+
+Only the coroutines wait for the disk. The types, and `to_us` and `from_us`, are in `records`.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from twin.config.history import HistorySettings
+from twin.errors import Refusal, Refused, UserError
+from twin.history.journal import Journal
+from twin.history.queries import Range, Track
+from twin.history.recorder import Recorder
+from twin.history.records import EARLIEST, LATEST, Aggregates, Event, Series
+from twin.tags.declarations import Kind, User, Value
+from twin.tags.table import TagTable
+
+FILE_NAME = "journal.sqlite"
+WRITE_EVERY_S = 0.25
+MAX_VALUES = 50_000
+MAX_EVENTS = 5_000
+MAX_INTERVALS = 50_000
+# A failure is shown this long after it ends, so that a disk on the edge of full cannot make its alarm chatter.
+FAILURE_HOLD_S = 30.0
+
+Result = TypeVar("Result")
+
+
+class Historian:
+    def __init__(self, folder: Path, table: TagTable, settings: HistorySettings) -> None:
+        self.saved_state: dict[str, Any] | None = None  # the last `save_state` of the run before
+        self.crashed = False  # the run before never reached `stop`
+        self._table, self._settings = table, settings
+        self._recorder = Recorder(folder / FILE_NAME, table.tags.values(), int(settings.max_mb * 1e6))
+        self._writer = ThreadPoolExecutor(1, "journal-writer")
+        self._readers = ThreadPoolExecutor(2, "journal-reader")
+        self._writing: asyncio.Task[None] | None = None
+        self._failing_until = 0.0
+
+    async def start(self) -> None:
+        """Raises `UserError` if the file is damaged or too new. On a full disk it starts, and says so in its tags."""
+        await asyncio.wrap_future(self._writer.submit(self._recorder.open))
+        self.saved_state, self.crashed = self._recorder.saved.get("state"), bool(self._recorder.saved.get("running"))
+        self._recorder.keep("running", True)
+        await self.flush()
+        self._writing = asyncio.create_task(self._keep_writing())
+
+    async def stop(self) -> None:
+        """Write what is left and close. Call `save_state` first."""
+        if self._writing is None:
+            return
+        self._writing.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._writing
+        self._writing = None
+        self._recorder.keep("running", False)
+        await self.flush()
+        await asyncio.wrap_future(self._writer.submit(self._recorder.close))
+        self._writer.shutdown(wait=False)
+        self._readers.shutdown(wait=False, cancel_futures=True)
+
+    async def flush(self) -> None:
+        """Return once all that was recorded is in the file, or has failed to get there."""
+        await asyncio.wrap_future(self._writer.submit(self._recorder.write))
+        if self._recorder.failure:
+            self._failing_until = time.monotonic() + FAILURE_HOLD_S
+
+    @property
+    def newest_us(self) -> int:
+        """The newest time on record, earlier runs included. Stamp new values later than this."""
+        return self._recorder.newest_us
+
+    def record_values(
+        self, time_us: int, values: Mapping[str, Value], qualities: Mapping[str, int] | None = None
+    ) -> None:
+        """Pass all tags or only some: changes are kept, and unchanged values repeated every 10 s.
+
+        `qualities` has the OPC UA status code of each of `values` that is not Good. Names outside the tag table are
+        ignored. Keep calling while the plant is paused, if only with `{}`.
+        """
+        self._recorder.add_values(time_us, values, qualities or {})
+
+    def record_event(self, event: Event) -> None:
+        self._recorder.add_event(event)
+
+    def save_state(self, state: Mapping[str, Any]) -> None:
+        """Anything that JSON can hold. Another thread encodes it, so never change it afterwards."""
+        self._recorder.keep("state", state)
+
+    def tags(self) -> dict[str, Value]:
+        """The History.* tags now. Cheap. Publish them, and pass them to `record_values` and `Alarms.observe`."""
+        recorder = self._recorder
+        return {
+            "History.Failing": time.monotonic() < self._failing_until,
+            "History.Status": f"Cannot write the journal: {recorder.failure}" if recorder.failure else "Recording",
+            "History.Size": round(recorder.size_bytes / 1e6, 1),
+            "History.Lost": min(recorder.lost, 2**32 - 1),
+            "History.Backlog": 0,
+            "History.InfluxFailing": False,
+            "History.InfluxStatus": "Off: no URL is set",
+        }
+
+    async def read_raw(
+        self,
+        tag: str,
+        start_us: int | None,
+        end_us: int | None,
+        limit: int = 0,
+        bounds: bool = False,
+        resume: int | None = None,
+    ) -> tuple[Series, int | None]:
+        """A raw HistoryRead; the caller checks `Tag.readers`. None is an unspecified time.
+
+        The start is included and the end is not. It runs backward if the start is the later one, or is None.
+        `bounds` adds the samples at or just outside both ends; a missing one has quality BAD_BOUND_NOT_FOUND.
+        At most `limit` samples come back (0 or too many: MAX_VALUES). If there are more, the second result is not
+        None: that is the continuation point, to pass as `resume` with the same other arguments.
+        """
+        within, most = Range.of(start_us, end_us), min(limit or MAX_VALUES, MAX_VALUES)
+        series, resume = await self._read_tag(tag, lambda track: track.raw(within, most, bounds, resume))
+        return series.typed(self._table.tags[tag].kind), resume
+
+    async def read_aggregates(self, tag: str, start_us: int, end_us: int, interval_us: int) -> Aggregates:
+        """Average, minimum and maximum at once, as floats. Interval 0 is the whole range. Raises `Refused`.
+
+        Fastest when the start and the interval are whole minutes, as roll-ups then answer alone.
+        """
+        if self._table.tags[tag].kind == Kind.TEXT:
+            raise Refused(Refusal.WRONG_TYPE, f"{tag} is text, which has no average, minimum or maximum.")
+        length = abs(end_us - start_us)
+        interval_us = min(interval_us, length) or length
+        if interval_us <= 0:
+            raise Refused(Refusal.NOT_FINITE, "The start must differ from the end, and the interval be 0 or more.")
+        if length > MAX_INTERVALS * interval_us:
+            raise Refused(Refusal.OUT_OF_RANGE, f"One read may span {MAX_INTERVALS} intervals. Use longer ones.")
+        return await self._read_tag(tag, lambda track: track.aggregates(start_us, end_us, interval_us))
+
+    async def read_events(
+        self,
+        user: User,
+        start_us: int | None,
+        end_us: int | None,
+        limit: int = 0,
+        resume: tuple[int, int] | None = None,
+    ) -> tuple[list[Event], tuple[int, int] | None]:
+        """The events that `user` may read. Times, `limit` (MAX_EVENTS) and `resume` work as in `read_raw`."""
+        within, most = Range.of(start_us, end_us), min(limit or MAX_EVENTS, MAX_EVENTS)
+        after = resume or (within.first, LATEST if within.backward else EARLIEST)
+        await self.flush()
+        rows = await self._read(lambda journal: journal.events(after, within.last, within.backward, user, most + 1))
+        more = (rows[most - 1][1].time_us, rows[most - 1][0]) if len(rows) > most else None
+        return [event for _, event in rows[:most]], more
+
+    async def _read_tag(self, tag: str, query: Callable[[Track], Result]) -> Result:
+        return await self._read(lambda journal: query(self._recorder.track(journal, tag)))
+
+    async def _read(self, query: Callable[[Journal], Result]) -> Result:
+        def read() -> Result:
+            with closing(Journal(self._recorder.path)) as journal, journal.transaction():
+                return query(journal)
+
+        if not self._recorder.is_open:
+            raise UserError(f"The journal cannot be opened: {self._recorder.failure}")
+        return await asyncio.wrap_future(self._readers.submit(read))
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await asyncio.sleep(WRITE_EVERY_S)
+            await self.flush()
