@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -100,6 +101,21 @@ class Layout(Generic[Fields]):
             return record(values, numba.intp), generate
 
         return cast(Callable[[Array, int], Fields], intrinsic(view))
+
+    def compiled_copy(self) -> Callable[[Array], Fields]:
+        """A kernel's private copy of `values`. The compiler then knows that no store changes it."""
+        record = numba.from_dtype(_dtype(self._fields, lanes=1))
+
+        def copy(_typing: Any, values: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+                array = context.make_array(signature.args[0])(context, builder, arguments[0])
+                private = cgutils.alloca_once(builder, context.get_value_type(numba.float64), size=len(self.names))
+                cgutils.raw_memcpy(builder, private, array.data, cgutils.intp_t(len(self.names)), 8)
+                return builder.bitcast(private, context.get_value_type(record))
+
+            return record(values), generate
+
+        return cast(Callable[[Array], Fields], intrinsic(copy))
 
 
 def _dtype(fields: type, lanes: int) -> np.dtype[np.void]:

@@ -24,7 +24,7 @@ def scan(state: State, plant: Plant, step_s: float, trip_demand: float, follow_r
     state.clock_ms += step_s * 1000
     state.time_s = state.clock_ms / 1000
     reactor, tripped = state.reactor, state.tripped != 0
-    _control(reactor, plant, step_s, tripped)
+    control_loops(reactor, plant, step_s, tripped)
     _move(reactor, plant, step_s, tripped, follow_runaway)
     _measure(state, plant, step_s)
 
@@ -40,8 +40,8 @@ def scan_and_record(values: Array, parameters: Array, recent: Array, trip_demand
 
 
 @inlined
-def _control(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) -> None:
-    """A Bad temperature drives its loop to full cooling, as the reactor is unstable; a Bad flow holds the valve."""
+def control_loops(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) -> None:
+    """A Bad temperature opens the coolant valve fully, as the reactor is unstable; a Bad flow holds the valve."""
     master, slave, feed = reactor.tic101, reactor.tic102, reactor.fic101
     sensors, limits = reactor.sensors, plant.control
     if tripped:
@@ -51,7 +51,9 @@ def _control(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) 
     feed_rise = plant.startup.feed_ramp_l_min_per_min if reactor.starting else UNLIMITED
 
     jacket = sensors.tic102.reading
-    slave_is_open = (slave.mode == MAN) | (sensors.tic102.failed != 0)
+    master_is_blind = (sensors.tic101.failed != 0) & (master.mode != MAN) & (slave.mode == CAS)
+    cooling_blind = master_is_blind | ((sensors.tic102.failed != 0) & (slave.mode != MAN))
+    slave_is_open = (slave.mode == MAN) | cooling_blind
     if slave_is_open:
         slave.sp = min(max(jacket, limits.tic102.sp_low), limits.tic102.sp_high)
     pid.prepare(master, limits.tic101, sensors.tic101.reading, temperature_rise, step_s)
@@ -62,8 +64,6 @@ def _control(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) 
         pid.track(master, slave.sp)
     elif master.mode == MAN:
         pid.track(master, master.op)
-    elif sensors.tic101.failed:
-        pid.track(master, limits.tic101.op_low)
     else:
         pid.control(master, limits.tic101, REVERSE, jacket, step_s)
 
@@ -71,7 +71,9 @@ def _control(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) 
         slave.sp = min(max(master.op, limits.tic102.sp_low), limits.tic102.sp_high)
     pid.prepare(slave, limits.tic102, jacket, UNLIMITED, step_s)
     if slave_is_open:
-        pid.track(slave, slave.op if slave.mode == MAN else limits.tic102.op_high)
+        # Both are read first: a choice between two addresses would stop rollouts from vectorising.
+        held, fully_open = slave.op, limits.tic102.op_high
+        pid.track(slave, max(held, 0.0 if slave.mode == MAN else fully_open))
     else:
         pid.control(slave, limits.tic102, DIRECT, slave.op, step_s)
 
@@ -82,6 +84,9 @@ def _control(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool) 
         pid.control(feed, limits.fic101, REVERSE, feed.op, step_s)
     if (master.wsp == master.sp) & (feed.wsp == feed.sp):
         reactor.starting = False
+    if cooling_blind:
+        # Full cooling lets unreacted feed build up, so the way back is the start-up ramp.
+        reactor.starting = True
 
 
 @inlined
