@@ -71,5 +71,7 @@ def track(loop: Loop, op: float) -> None:
 def retune(loop: Loop, action: float, kc: float, td: float) -> None:
     """Change gain and derivative time without a bump: the reset term takes up the difference."""
     error = loop.filtered_pv - loop.wsp
-    loop.reset += action * (loop.kc * (error + loop.td * loop.pv_rate) - kc * (error + td * loop.pv_rate))
-    loop.kc, loop.td = kc, td
+    # The rate was filtered for the old TD. Under a longer one its noise would stay in the reset term.
+    rate = loop.pv_rate if td == loop.td else 0.0
+    loop.reset += action * (loop.kc * (error + loop.td * loop.pv_rate) - kc * (error + td * rate))
+    loop.kc, loop.td, loop.pv_rate = kc, td, rate

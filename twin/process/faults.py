@@ -63,8 +63,10 @@ def effect(target: FaultTarget, faults: Iterable[Scheduled], scan: int, scan_s: 
             "offset.per_min": slope,
             "extra_noise": math.hypot(*sizes("noise")),
             "frozen": bool(sizes("freeze")),
-            "failed": bool(sizes("fail")),
+            "repaired": not sizes("fail"),
         }
+        if sizes("fail"):
+            fields["failed"] = True
     elif target.kinds == VALVE_FAULTS:
         fields = {
             "stiction": max(sizes("stiction"), default=0.0),

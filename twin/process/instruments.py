@@ -19,6 +19,7 @@ class Sensor:
     extra_noise: float  # a standard deviation, on top of the instrument's own
     frozen: bool
     failed: bool
+    repaired: bool  # the failure is over, and the quality turns Good with the next reading
 
 
 class Valve:
@@ -46,6 +47,7 @@ def read(sensor: Sensor, deviation: float, normal: float, due: bool, step_s: flo
     """Take a reading if one is due. A frozen or failed sensor keeps its last."""
     offset = advance(sensor.offset, step_s)
     noise = math.sqrt(deviation * deviation + sensor.extra_noise * sensor.extra_noise) * normal
+    sensor.failed = (sensor.failed != 0) & ((sensor.repaired == 0) | (not due))
     live = due & (sensor.frozen + sensor.failed == 0)
     sensor.reading = sensor.sensed + offset + noise if live else sensor.reading
 

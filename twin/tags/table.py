@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from numbers import Real
 
 from twin.config.plant import Plant
 from twin.errors import Refusal, Refused, suggest
@@ -37,6 +38,8 @@ class TagTable:
         if user not in tag.writers:
             allowed = ", ".join(sorted(tag.writers))
             raise Refused(Refusal.WRONG_USER, f"{user} may not write {tag.name}. Allowed: {allowed}.")
+        if isinstance(value, Real) and not isinstance(value, int):
+            value = float(value)  # NumPy's scalars, as policies give them
         if not isinstance(value, int | float) or (isinstance(value, bool) and tag.kind != Kind.FLAG):
             raise Refused(Refusal.WRONG_TYPE, f"{tag.name} takes a number.")
         if isinstance(value, float) and not math.isfinite(value):
