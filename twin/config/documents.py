@@ -1,7 +1,7 @@
 """Reading what people write. Every error names the file, the line, the key and what is allowed."""
 
 import json
-import unicodedata
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,13 @@ MAX_DEPTH = 20
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
-_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "“": '"', "”": '"', "\ufeff": None})
+# What word processors and input methods make of YAML's own signs. A dash inside a path or a password stays.
+_TYPOGRAPHY = str.maketrans(
+    {"−": "-", "“": '"', "”": '"', "\ufeff": None}
+    | dict.fromkeys("\u00a0\u202f\u3000", " ")
+    | {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+)
+_DASH_AS_SIGN = re.compile(r"(^ *|: +)–", re.MULTILINE)
 
 
 class Section(BaseModel):
@@ -85,14 +91,15 @@ def parse(text: str, source: str) -> Document:
     """YAML or JSON. Scalars stay text for the model to convert, so YAML's guesses (010, 1:30, no) never apply."""
     if len(text) > MAX_BYTES:
         raise UserError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB.")
-    tidy = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).expandtabs(4)
+    tidy = _DASH_AS_SIGN.sub(r"\1-", text.translate(_TYPOGRAPHY).expandtabs(4))
     document = Document(source, {})
     try:
         root = yaml.compose(tidy, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
+        advice = " Put a Windows path in single quotes." if "escape" in str(error.problem) else ""
+        raise UserError(f"{source}{line}: not valid YAML: {error.problem}.{advice}") from None
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError):
         raise UserError(f"{source}: not YAML text, or nested deeper than {MAX_DEPTH} levels.") from None
     if root is not None and not isinstance(root, yaml.MappingNode):
         raise UserError(f"{source}: expected lines of the form 'key: value'.")

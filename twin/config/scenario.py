@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -156,8 +156,9 @@ def bundled_scenarios() -> dict[str, Path]:
 def scenario_path(name_or_file: str) -> Path:
     """A user's file, or else the bundled scenario of that name."""
     bundled = bundled_scenarios()
-    if len(name_or_file) < 1000 and (path := Path(name_or_file).expanduser()).is_file():
-        return path
+    with suppress(OSError, RuntimeError):  # a name too long for a file, or an unknown user's ~
+        if (path := Path(name_or_file).expanduser()).is_file():
+            return path
     if name_or_file.lower() in bundled:
         return bundled[name_or_file.lower()]
     raise UserError(

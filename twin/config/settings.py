@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from platformdirs import user_state_path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -55,7 +56,7 @@ class Settings(Section):
     @field_validator("mode", mode="before")
     @classmethod
     def _mode_by_name(cls, mode: Any) -> Any:
-        if not isinstance(mode, str) or mode.isdecimal():
+        if not isinstance(mode, str) or mode in [str(member.value) for member in SupervisorMode]:
             return mode
         try:
             return SupervisorMode[choose(mode, (member.name.lower() for member in SupervisorMode), "mode").upper()]
@@ -65,7 +66,10 @@ class Settings(Section):
     @field_validator("state_dir")
     @classmethod
     def _absolute(cls, folder: Path) -> Path:
-        return folder.expanduser().absolute()
+        try:
+            return folder.expanduser().absolute()
+        except RuntimeError:
+            raise ValueError(f"there is no home folder {folder.parts[0]}.") from None
 
 
 class _FromVariables(BaseSettings, Settings):
@@ -101,18 +105,27 @@ def bundled_plant(**changes: Any) -> Plant:
 def dotenv() -> dict[str, str]:
     """The variables of the working folder's .env file."""
     path = Path(".env")
-    values = dotenv_values(stream=StringIO(documents.read_text(path)), interpolate=False) if path.is_file() else {}
-    for name, value in values.items():
-        if value is None and name.upper().startswith(PREFIX):
-            raise UserError(f".env: {name[:100]} has no value. Write NAME=value.")
-    return {name.upper(): value for name, value in values.items() if value is not None}
+    values = {}
+    for key, value, (text, line), _ in parse_stream(StringIO(documents.read_text(path) if path.is_file() else "")):
+        if key is not None and value is not None:
+            values[key.upper()] = value
+        elif name := re.match(rf"\s*(?:\w+ +|\$env:)?({PREFIX}\w*)", text, re.IGNORECASE):
+            line += text[: name.start(1)].count("\n")
+            raise UserError(f".env, line {line}: {name[1][:100]} has no value. Write NAME=value, closing any quote.")
+    return values
+
+
+def _is_section(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Section)
 
 
 def _variables(source: str, variables: Mapping[str, str]) -> Document:
     ours = {name.lower(): value for name, value in variables.items() if name.upper().startswith(PREFIX) and value}
     known = [PREFIX + key.upper() for key in (*Settings.model_fields, "config")]
+    sections = [PREFIX + key.upper() for key, field in Settings.model_fields.items() if _is_section(field.annotation)]
     for name in ours:
-        if (head := name.upper().partition("__")[0]) not in known:
+        head, nested, _ = name.upper().partition("__")
+        if head not in (sections if nested else known):
             raise UserError(f"{source}: {name.upper()[:100]}: unknown setting. {suggest(head, known)}")
     reader = EnvSettingsSource(_FromVariables)
     reader.env_vars = ours

@@ -1,0 +1,96 @@
+"""The vessel against the same equations solved independently with SciPy (brentq; Radau at rtol 1e-11)."""
+
+import math
+
+import numpy as np
+import pytest
+
+from exotherm.offline.protected import advance
+from tests.simulated import PLANT, record, simulate
+from twin.config.settings import bundled_plant
+from twin.process.reactor import rate_constant
+
+# Coolant flow: the peak of T, then CA, T and Tj at each time, from CA 0.5, T 350 and Tj 300.
+OPEN_LOOP = {
+    0: (
+        449.722,
+        {
+            10: (0.498093, 351.083075, 304.776856),
+            20: (0.481013, 355.853633, 309.356549),
+            60: (0.017943, 416.318665, 342.569156),
+            180: (0.00391, 449.721915, 406.322744),
+        },
+    ),
+    30: (
+        442.049,
+        {
+            10: (0.49912, 350.497381, 302.110854),
+            20: (0.492223, 352.41575, 303.69822),
+            60: (0.018161, 415.014456, 317.177489),
+            180: (0.061605, 392.779111, 319.368719),
+        },
+    ),
+    70: (
+        350.0,
+        {
+            10: (0.500286, 349.844243, 299.380255),
+            20: (0.50218, 349.327424, 299.042048),
+            60: (0.555695, 341.097869, 298.010734),
+            180: (0.861885, 317.135607, 294.077763),
+        },
+    ),
+}
+
+
+def open_loop(coolant_flow, plant=PLANT):
+    simulation = simulate(plant=plant)
+    reactor = simulation.state.reactor
+    reactor.vessel.reactant, reactor.vessel.product, reactor.vessel.jacket_temperature = 0.5, 0.5, 300
+    simulation.write("TIC102.MODE", 0)
+    simulation.write("TIC102.OP", coolant_flow / 2)
+    reactor.coolant_valve.position = coolant_flow / 2
+    return simulation
+
+
+@pytest.mark.parametrize("scan_s", [0.1, 0.5])
+@pytest.mark.parametrize("coolant_flow", OPEN_LOOP)
+def test_follows_the_reference_through_a_runaway(coolant_flow, scan_s):
+    peak, states = OPEN_LOOP[coolant_flow]
+    simulation = open_loop(coolant_flow, bundled_plant(control={"scan_s": scan_s}))
+    for time_s, (reactant, temperature, jacket) in states.items():
+        while simulation.time_s < time_s:
+            simulation.scan()
+        assert simulation.read("Truth.CA") == pytest.approx(reactant, abs=2e-5)
+        assert simulation.read("Truth.T") == pytest.approx(temperature, abs=0.01)
+        assert simulation.read("Truth.Tj") == pytest.approx(jacket, abs=0.01)
+    assert simulation.read("Truth.Peak") == pytest.approx(peak, abs=0.1)
+
+
+@pytest.mark.parametrize("temperature", [200, 290, 350, 450])
+def test_the_rate_constant_is_arrhenius(temperature):
+    expected = 7.2e10 * math.exp(-8750 / temperature)
+    assert rate_constant.py_func(temperature, 7.2e10, 8750) == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_design_point_is_at_rest_and_makes_50_mol_a_minute():
+    simulation = simulate()
+    advance(simulation, 600)
+    assert simulation.read("Truth.T") == pytest.approx(350, abs=1e-9)
+    assert simulation.read("Truth.Produced") == pytest.approx(500, abs=0.1)
+
+
+def test_every_mole_fed_is_accounted_for():
+    simulation = simulate(actions=[{"at_min": 0.5, "write": "FIC101.SP", "value": 95}])
+    feed, reactant = record(simulation, 300, "FIC101.PV", "Truth.CA")
+    fed, unreacted = feed.sum() / 600, (feed * reactant).sum() / 600
+    assert simulation.read("Truth.Produced") == pytest.approx(fed - unreacted, rel=1e-4)
+
+
+def test_the_worst_pile_of_faults_stays_finite_with_no_interlock():
+    sizes = {"catalyst_activity": 500, "feed_concentration": 200, "feed_temperature": 100, "heat_transfer": -100}
+    simulation = simulate(*({"kind": "change", "target": name, "size": size} for name, size in [*sizes.items()] * 5))
+    for _ in range(1200):
+        simulation.scan()
+    assert np.isfinite(simulation.values).all()
+    assert simulation.read("Truth.CA") >= 0
+    assert 1000 < simulation.read("Truth.Peak") < 500 + 10 * 5e4 / 239
