@@ -6,23 +6,36 @@ from pydantic import Field, SecretStr, field_validator
 
 from twin.config.documents import Section
 
+DEFAULT_BUCKET = "exotherm"
+
+
+def plain_url(url: str, example: str, login: str) -> str:
+    """A server's address that is safe to show: messages and a tag repeat it."""
+    parts = urlsplit(url.strip())
+    if parts.username is not None:
+        raise ValueError(f"put the login in {login}, as USER:PASSWORD, and not in the URL")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query or parts.fragment:
+        raise ValueError(f"write the server's address, such as {example}")
+    return parts.geturl().rstrip("/")
+
 
 class InfluxSettings(Section):
     url: str | None = None
-    bucket: str = Field("exotherm", min_length=1)  # the database, in InfluxDB 1 and 3
+    bucket: str = Field(DEFAULT_BUCKET, min_length=1)  # the database, in InfluxDB 1 and 3
     token: SecretStr | None = None  # USER:PASSWORD, in InfluxDB 1
 
     @field_validator("url")
     @classmethod
     def _plain_http(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
-            raise ValueError("write the server's address, such as http://localhost:8086")
-        if parts.username is not None:
-            raise ValueError("put the login in history.influx.token, as USER:PASSWORD, and not in the URL")
-        return parts.geturl().rstrip("/")
+        return None if url is None else plain_url(url, "http://localhost:8086", "history.influx.token")
+
+    @field_validator("token")
+    @classmethod
+    def _fit_for_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        text = token.get_secret_value().strip() if token else ""
+        if ":" not in text and not (text.isascii() and text.isprintable()):
+            raise ValueError("a token is one line of ASCII")
+        return SecretStr(text) if text else None
 
 
 class HistorySettings(Section):

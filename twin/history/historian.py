@@ -18,7 +18,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from twin.config.history import HistorySettings
 from twin.errors import Refusal, Refused, UserError
@@ -28,6 +28,9 @@ from twin.history.recorder import Recorder
 from twin.history.records import EARLIEST, LATEST, Aggregates, Event, Series
 from twin.tags.declarations import Kind, User, Value
 from twin.tags.table import TagTable
+
+if TYPE_CHECKING:
+    from twin.history.forwarder import Forwarder
 
 FILE_NAME = "journal.sqlite"
 WRITE_EVERY_S = 0.25
@@ -49,6 +52,7 @@ class Historian:
         self._writer = ThreadPoolExecutor(1, "journal-writer")
         self._readers = ThreadPoolExecutor(2, "journal-reader")
         self._writing: asyncio.Task[None] | None = None
+        self._forwarder: Forwarder | None = None
         self._failing_until = 0.0
 
     async def start(self) -> None:
@@ -58,6 +62,11 @@ class Historian:
         self._recorder.keep("running", True)
         await self.flush()
         self._writing = asyncio.create_task(self._keep_writing())
+        if self._settings.influx.url:
+            from twin.history.forwarder import Forwarder  # the InfluxDB client is slow to import
+
+            self._forwarder = Forwarder(self._recorder, self._settings.influx)
+            self._forwarder.start()
 
     async def stop(self) -> None:
         """Write what is left and close. Call `save_state` first."""
@@ -69,6 +78,9 @@ class Historian:
         self._writing = None
         self._recorder.keep("running", False)
         await self.flush()
+        if self._forwarder:
+            await asyncio.to_thread(self._forwarder.stop)
+            await self.flush()
         await asyncio.wrap_future(self._writer.submit(self._recorder.close))
         self._writer.shutdown(wait=False)
         self._readers.shutdown(wait=False, cancel_futures=True)
@@ -103,15 +115,15 @@ class Historian:
 
     def tags(self) -> dict[str, Value]:
         """The History.* tags now. Cheap. Publish them, and pass them to `record_values` and `Alarms.observe`."""
-        recorder = self._recorder
+        recorder, forwarder = self._recorder, self._forwarder
         return {
             "History.Failing": time.monotonic() < self._failing_until,
             "History.Status": f"Cannot write the journal: {recorder.failure}" if recorder.failure else "Recording",
             "History.Size": round(recorder.size_bytes / 1e6, 1),
             "History.Lost": min(recorder.lost, 2**32 - 1),
-            "History.Backlog": 0,
-            "History.InfluxFailing": False,
-            "History.InfluxStatus": "Off: no URL is set",
+            "History.Backlog": min(forwarder.backlog, 2**32 - 1) if forwarder else 0,
+            "History.InfluxFailing": forwarder.failing if forwarder else False,
+            "History.InfluxStatus": forwarder.status if forwarder else "Off: history.influx.url is not set",
         }
 
     async def read_raw(

@@ -11,9 +11,9 @@ from typing import Any
 
 from twin.history.journal import Journal
 from twin.history.queries import Track
-from twin.history.records import BAD, EARLIEST, GOOD, MINUTE, SECOND, Event, Sample, Series
+from twin.history.records import BAD, EARLIEST, GOOD, MINUTE, SECOND, Event, EventKind, Sample, Series
 from twin.tags.declarations import Kind, Tag, Value
-from twin.tags.history import SAMPLED
+from twin.tags.history import ALARM_LEVELS, ALARM_SERIES, SAMPLED
 
 REPEAT_US = 10 * SECOND
 # What waits in memory while the journal cannot be written: about a quarter of an hour, in some 40 MB.
@@ -60,6 +60,9 @@ class Recorder:
                     changed.append(name)
         if time_us // REPEAT_US != self._repeated_us // REPEAT_US:
             self._repeated_us, changed = time_us, list(current)
+        self._append(time_us, changed)
+
+    def _append(self, time_us: int, changed: list[str]) -> None:
         with self._lock:
             if self._waiting >= MAX_WAITING_SAMPLES:
                 self.lost += len(changed)
@@ -67,12 +70,16 @@ class Recorder:
             for name in changed:
                 # A tag's times never repeat or fall, even if the clock is set back.
                 stamp = max(time_us, self._last[name][0] + 1) if name in self._last else time_us
-                self._last[name] = sample = (stamp, *current[name])
+                self._last[name] = sample = (stamp, *self._current[name])
                 self._tails.setdefault(name, []).append(sample)
             self._waiting += len(changed)
             self.newest_us = max(self.newest_us, time_us)
 
     def add_event(self, event: Event) -> None:
+        if event.kind == EventKind.ALARM:
+            level = ALARM_LEVELS.index(str(event.new)) if event.new in ALARM_LEVELS else 0
+            self._current[ALARM_SERIES + event.source] = (level, GOOD)
+            self._append(event.time_us, [ALARM_SERIES + event.source])
         with self._lock:
             if len(self._events) < MAX_WAITING_EVENTS:
                 self._events.append(event)

@@ -5,6 +5,9 @@ from twin.tags.declarations import Kind, Tag, Unit
 
 # Too long to keep every change of: the journal samples these, as often as it repeats an unchanged value.
 SAMPLED = frozenset({"Supervisor.Forecast"})
+# The journal keeps each alarm's state as a series of this name, so that a timeline shows alarms older than its range.
+ALARM_SERIES = "Alarms."
+ALARM_LEVELS = ("normal", "out of service", "shelved", "returned unacknowledged", "acknowledged", "unacknowledged")
 
 
 def history_unit() -> Unit:

@@ -1,0 +1,90 @@
+"""Commands that take history elsewhere: to a file, or to Grafana."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from exotherm.cli import CONNECTION, user_option, with_settings
+from twin.errors import UserError
+from twin.tags.declarations import User
+
+if TYPE_CHECKING:
+    from twin.config.settings import Settings
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[TAG]...")
+@click.option("--out", type=Path, default="history.csv", show_default=True, metavar="FILE", help=".csv or .parquet")
+@click.option("--from", "since", default="1h", show_default=True, metavar="TIME", help="15m, 2h, 7d or an ISO time.")
+@click.option("--to", "until", default="now", show_default=True, metavar="TIME", help="Not included.")
+@click.option("--every", type=float, metavar="SECONDS", help="Evenly spaced rows.  [default: every recorded time]")
+@click.option("--events", is_flag=True, help="Alarms, trips, writes and calls instead of values.")
+@with_settings(*CONNECTION)
+@user_option("viewer")
+def export(
+    settings: "Settings",
+    user: User,
+    names: tuple[str, ...],
+    out: Path,
+    since: str,
+    until: str,
+    every: float | None,
+    events: bool,
+) -> None:
+    """Save a running plant's history as CSV or Parquet.
+
+    A TAG is a tag, a module such as TIC101, or a pattern such as *.PV; with none, all that the user may read.
+    The true state needs --user instructor. A Bad value is an empty cell.
+    """
+    import asyncio
+
+    from exotherm import export as exporting
+    from twin.client import PlantClient
+
+    now = datetime.now(UTC)
+    start, end = exporting.parse_time(since, "--from", now), min(exporting.parse_time(until, "--to", now), now)
+    exporting.check_format(out)
+    if start >= end:
+        raise UserError("--from must be earlier than --to, and than now.")
+    if every is not None and not 0.1 <= every <= 86_400:
+        raise UserError("--every must be from 0.1 to 86400 seconds.")
+    if events and (names or every):
+        raise UserError("--events takes no tags and no --every.")
+
+    async def save() -> int:
+        async with PlantClient(settings, user) as plant:
+            if events:
+                return await exporting.write(out, exporting.event_tables(plant, start, end))
+            tags, every_us = exporting.choose_tags(plant, names), round(every * 1e6) if every else None
+            return await exporting.write(out, exporting.value_tables(plant, tags, start, end, every_us))
+
+    span = " to ".join(f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (start, end))
+    if not (rows := asyncio.run(save())):
+        raise UserError(f"Nothing was recorded from {span} UTC, so no file was written. Try an earlier --from.")
+    click.echo(f"Wrote {rows:,} rows, {span} UTC, to {out}")
+
+
+@click.group()
+def grafana() -> None:
+    """Dashboards for a Grafana of your own."""
+
+
+@grafana.command()
+@click.option("--url", required=True, metavar="URL", help="Grafana's address, such as http://localhost:3000.")
+@click.option("--datasource", metavar="NAME", help="An InfluxQL data source that Grafana already has.")
+@with_settings()
+def push(settings: "Settings", url: str, datasource: str | None) -> None:
+    """Install or update the dashboards, in a folder named Exotherm.
+
+    GRAFANA_TOKEN holds a service account's token, or USER:PASSWORD. Without --datasource, one is added from the
+    history.influx settings.
+    """
+    from exotherm.dashboards import push as pushing
+    from twin.config.settings import dotenv
+
+    token = (dotenv() | dict(os.environ)).get(pushing.TOKEN_VARIABLE, "").strip()
+    for line in pushing.push(url, token, datasource, settings.history.influx):
+        click.echo(line)

@@ -1,0 +1,171 @@
+"""The dashboards and provisioning of a tag table. `python -m exotherm.dashboards.generate` rewrites grafana/."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import yaml
+from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, Row, TimePicker
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType
+
+from exotherm.dashboards.files import FOLDER_TITLE, FOLDER_UID, GRAFANA, datasource
+from exotherm.dashboards.panels import (
+    Panel,
+    alarm_rate,
+    alarm_timeline,
+    annotation,
+    current,
+    event_log,
+    text_log,
+    trend,
+)
+from twin.config.settings import bundled_plant
+from twin.history.records import EventKind
+from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
+from twin.tags.table import TagTable, tag_table
+
+MOUNTED_AT = "/etc/grafana/dashboards"
+_VARIABLE = "EXOTHERM_HISTORY__INFLUX__"
+
+# A text opens a row of that title.
+Layout = Iterator[Panel | str]
+
+
+def _process(table: TagTable, unit: Unit) -> Layout:
+    """A row for each module with a PV, an SP and an OP; then the unit's other public numbers."""
+    tags = table.tags
+    loops = [name for name in unit.modules if all(f"{name}.{item}" in tags for item in ("PV", "SP", "OP"))]
+    others = [tag for tag in unit.tags if tag.module not in loops and tag.kind == Kind.ANALOG]
+    instruments = [tag for tag in others if tag.name.endswith(".PV")]
+    results = [tag for tag in others if tag not in instruments and tag.readers == EVERYONE]
+    yield current("Tripped", tags["SIS.Tripped"])
+    yield current("Plant time", tags["Sim.Time"])
+    yield current("Supervisor mode", tags["Supervisor.Mode"])
+    yield current("Supervisor", tags["Supervisor.Status"], 12)
+    for tag, width in _side_by_side(results):
+        margin = _item(tag) == "Margin"
+        truth = [true for true in unit.tags if true.name == f"Truth.{_item(tag)}"]
+        title = "Margin to trip" if margin else _item(tag)
+        yield trend(title, [tag, *truth], width, "min" if margin else "mean", 0 if margin else None)
+    for loop in loops:
+        yield f"{loop}: {unit.modules[loop]}"
+        yield trend(f"{loop} PV and SP", [tags[f"{loop}.PV"], tags[f"{loop}.SP"]], 16)
+        yield trend(f"{loop} OP", [tags[f"{loop}.OP"]], 8)
+    if instruments:
+        yield "Other instruments"
+        yield from (trend(tag.description, [tag], width) for tag, width in _side_by_side(instruments))
+
+
+def _safety(table: TagTable) -> Layout:
+    tags = table.tags
+    yield current("Tripped", tags["SIS.Tripped"])
+    yield current("First-out", tags["SIS.FirstOut"], 8)
+    yield current("Peak temperature", tags["Truth.Peak"])
+    yield current("Active faults", tags["Truth.Faults"], 8)
+    yield trend("True against measured temperature", [tags["Truth.T"], tags["TIC101.PV"]], 16, "max")
+    yield trend("Margin to trip", [tags["Truth.Margin"], tags["R101.Margin"]], 8, "min", 0)
+    yield "Alarms"
+    yield alarm_timeline()
+    yield alarm_rate()
+    yield event_log("Alarm log", [EventKind.ALARM], ["source", "new", "severity", "message", "user"], 16)
+    yield text_log("First-outs", tags["SIS.FirstOut"], 8)
+    yield "Records"
+    audited = [EventKind.WRITE, EventKind.CALL]
+    yield event_log("Writes and calls", audited, ["user", "source", "old", "new", "refusal"], 16)
+    yield trend("Waiting for InfluxDB", [tags["History.Backlog"]], 8)
+
+
+def _supervisor(table: TagTable) -> Layout:
+    """Every number under Supervisor.* gets a trend, in the row that its name implies."""
+    tags = table.tags
+    numbers = [tag for tag in tags.values() if tag.module == "Supervisor" and tag.kind in (Kind.ANALOG, Kind.COUNT)]
+    residuals = [tag for tag in numbers if tag.name.endswith("Residual")]
+    statistics = [tags["Supervisor.T2"], tags["Supervisor.SPE"]]
+    model = [tag for tag in numbers if _item(tag).startswith("Model")]
+    estimates = [tag for tag in numbers if tag.kind == Kind.ANALOG and tag not in (*residuals, *statistics, *model)]
+    yield current("Mode", tags["Supervisor.Mode"])
+    yield current("Status", tags["Supervisor.Status"], 20)
+    yield trend("Residuals, in standard deviations", residuals)
+    yield trend("T² and SPE, over their limits", statistics, function="max", limit=1)
+    yield text_log("Diagnosis", tags["Supervisor.Diagnosis"], 24)
+    yield text_log("Proposals", tags["Supervisor.Proposal"])
+    yield text_log("Verdicts", tags["Supervisor.Verdict"])
+    for title, group in (("Estimates", estimates), ("Language model", model)):
+        if group:
+            yield title
+            yield from (trend(tag.description, [tag], width) for tag, width in _side_by_side(group))
+
+
+def _item(tag: Tag) -> str:
+    return tag.name.partition(".")[2]
+
+
+def _side_by_side(tags: Sequence[Tag]) -> Iterator[tuple[Tag, int]]:
+    """Each with its width, three to a line at most, in a grid of 24."""
+    for first in range(0, len(tags), 3):
+        line = tags[first : first + 3]
+        yield from ((tag, 24 // len(line)) for tag in line)
+
+
+def _dashboard(name: str, title: str, layout: Layout) -> tuple[str, str]:
+    siblings = DashboardLink("Exotherm").type(DashboardLinkType.DASHBOARDS).tags(["exotherm"]).keep_time(True)
+    setpoints = 'AND "source" =~ /\\.SP$/ AND "accepted" = true '
+    board = (
+        Dashboard(title)
+        .uid(f"exotherm-{name}")
+        .tags(["exotherm"])
+        .time("now-15m", "now")
+        .refresh("5s")
+        .timepicker(TimePicker().refresh_intervals(["1s", "5s", "30s", "5m"]))
+        .tooltip(DashboardCursorSync.CROSSHAIR)
+        .link(siblings)
+        .variables([])
+        .annotation(annotation("Faults", EventKind.FAULT, "orange"))
+        .annotation(annotation("Trips", EventKind.TRIP, "red"))
+        .annotation(annotation("Setpoint writes", EventKind.WRITE, "blue", setpoints))
+    )
+    for item in layout:
+        board = board.with_row(Row(item)) if isinstance(item, str) else board.with_panel(item)
+    document = json.loads(JSONEncoder().encode(board.build()))
+    for control in (*document["links"], *document["annotations"]["list"]):
+        del control["placement"]  # the SDK's default tucks them away in a menu
+    for number, panel in enumerate(document["panels"], 1):
+        panel["id"] = number
+        panel.get("options", {}).pop("footer", None)  # the SDK's default for tables, which Grafana has dropped
+    return f"dashboards/{name}.json", json.dumps(document, indent=1, sort_keys=True) + "\n"
+
+
+def generate(table: TagTable) -> dict[str, str]:
+    """The text of each file, by its path under grafana/. Each unit that has instruments gets a process dashboard."""
+    first, *further = (unit for unit in table.units if any(tag.name.endswith(".PV") for tag in unit.tags))
+    source = datasource(f"${{{_VARIABLE}URL}}", f"${{{_VARIABLE}BUCKET}}", f"Token ${{{_VARIABLE}TOKEN}}")
+    provider = {"name": "Exotherm", "folder": FOLDER_TITLE, "folderUid": FOLDER_UID, "type": "file"}
+    provisioning = {
+        "datasources": {"datasources": [source]},
+        "dashboards": {"providers": [provider | {"options": {"path": MOUNTED_AT}}]},
+    }
+    files = [
+        _dashboard("process", "Process", _process(table, first)),
+        *(_dashboard(unit.name.lower(), f"Process: {unit.name}", _process(table, unit)) for unit in further),
+        _dashboard("safety", "Safety", _safety(table)),
+        _dashboard("supervisor", "Supervisor", _supervisor(table)),
+    ]
+    note = "# Generated by: python -m exotherm.dashboards.generate\n"
+    return dict(files) | {
+        f"provisioning/{kind}/exotherm.yaml": note + yaml.safe_dump({"apiVersion": 1} | content, sort_keys=False)
+        for kind, content in provisioning.items()
+    }
+
+
+def bundled_files() -> dict[str, str]:
+    return generate(tag_table(bundled_plant()))
+
+
+if __name__ == "__main__":
+    generated = bundled_files()
+    for stale in GRAFANA.glob("dashboards/*.json"):
+        stale.unlink()
+    for relative, text in generated.items():
+        (GRAFANA / relative).parent.mkdir(parents=True, exist_ok=True)
+        (GRAFANA / relative).write_text(text, encoding="utf-8", newline="\n")
+        print(GRAFANA / relative)

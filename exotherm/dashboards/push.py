@@ -1,0 +1,77 @@
+"""Installs the bundled dashboards in a running Grafana."""
+
+import base64
+import json
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from exotherm.dashboards.files import DATASOURCE_UID, FOLDER_TITLE, FOLDER_UID, GRAFANA, datasource
+from twin.config.history import InfluxSettings, plain_url
+from twin.errors import UserError, choose
+
+TOKEN_VARIABLE = "GRAFANA_TOKEN"
+
+
+def push(url: str, token: str, existing: str | None, influx: InfluxSettings) -> Iterator[str]:
+    """Yields a line for each thing installed. `existing` names a data source to use instead of our own."""
+    try:
+        url = plain_url(url, "http://localhost:3000", TOKEN_VARIABLE)
+    except ValueError as error:
+        raise UserError(f"--url: {error}.") from None
+    try:
+        library, errors = import_module("grafana_client"), import_module("grafana_client.client")
+    except ImportError:
+        raise UserError('This needs grafana-client. Install it with: pip install "exotherm[grafana]"') from None
+    credential = tuple(token.split(":", 1)) if ":" in token else token or None
+    # The library drops the brackets of an IPv6 address, and wants a slash after a sub-path.
+    parts = urlsplit(url)
+    prefix = f"{parts.path}/".lstrip("/")
+    grafana = library.GrafanaApi(credential, parts.netloc, None, prefix, parts.scheme, timeout=15)
+    try:
+        yield from _install(grafana, url, existing, influx)
+    except errors.GrafanaException as error:
+        if error.status_code in (401, 403):
+            raise UserError(
+                f"Grafana at {url} refused the login (HTTP {error.status_code}). Set {TOKEN_VARIABLE} to the token "
+                "of a service account with the Admin role, or to USER:PASSWORD."
+            ) from None
+        raise UserError(f"Grafana at {url}: {str(error)[:300]}") from None
+    except OSError as error:
+        raise UserError(f"Cannot reach Grafana at {url} ({type(error).__name__}). Check --url.") from None
+
+
+def _install(grafana: Any, url: str, existing: str | None, influx: InfluxSettings) -> Iterator[str]:
+    listed = grafana.datasource.list_datasources()
+    if not isinstance(listed, list):
+        raise UserError(f"{url} does not answer as Grafana does. Check --url.")
+    sources = {source["name"]: source for source in listed if source["type"] == "influxdb"}
+    uid = DATASOURCE_UID
+    if existing:
+        source = sources[choose(existing, sources, "InfluxDB data source")]
+        if (language := source.get("jsonData", {}).get("version", "InfluxQL")) != "InfluxQL":
+            raise UserError(f"The data source '{source['name']}' speaks {language}, and the dashboards need InfluxQL.")
+        uid = source["uid"]
+    elif not any(source["uid"] == uid for source in sources.values()):
+        if not influx.url:
+            raise UserError(
+                "Grafana needs to know where InfluxDB is. Set EXOTHERM_HISTORY__INFLUX__URL, or name one of "
+                f"its data sources with --datasource. It has: {', '.join(sources) or 'none for InfluxDB'}."
+            )
+        grafana.datasource.create_datasource(datasource(influx.url, influx.bucket, _authorization(influx)))
+        yield f"Added the data source 'Exotherm', which reads '{influx.bucket}' at {influx.url}"
+    folders = {folder["title"]: folder["uid"] for folder in grafana.folder.get_all_folders()}
+    folder = FOLDER_UID if FOLDER_UID in folders.values() else folders.get(FOLDER_TITLE)
+    folder = folder or grafana.folder.create_folder(FOLDER_TITLE, FOLDER_UID)["uid"]
+    for file in sorted(GRAFANA.glob("dashboards/*.json")):
+        board = json.loads(file.read_text(encoding="utf-8").replace(json.dumps(DATASOURCE_UID), json.dumps(uid)))
+        saved = grafana.dashboard.update_dashboard({"dashboard": board, "folderUid": folder, "overwrite": True})
+        yield f"{board['title']}: {urljoin(url, saved['url'])}"
+
+
+def _authorization(influx: InfluxSettings) -> str | None:
+    if influx.token is None:
+        return None
+    token = influx.token.get_secret_value()
+    return f"Basic {base64.b64encode(token.encode()).decode()}" if ":" in token else f"Token {token}"
