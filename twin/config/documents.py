@@ -98,6 +98,7 @@ def parse(text: str, source: str) -> Document:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = " Put a Windows path in single quotes." if "escape" in str(error.problem) else ""
+        advice += " Indent with spaces, not tabs." if "\t" in text else ""
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}.{advice}") from None
     except (yaml.YAMLError, RecursionError, OverflowError, ValueError):
         raise UserError(f"{source}: not YAML text, or nested deeper than {MAX_DEPTH} levels.") from None

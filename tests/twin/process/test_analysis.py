@@ -1,4 +1,4 @@
-"""Reference values: the model's equations solved independently with SciPy's brentq, and their Jacobian's eigenvalues."""
+"""Reference values: the equations solved independently with SciPy's brentq, and their Jacobian's eigenvalues."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,40 @@
+# Each target sets up .venv by itself. `make run ARGS=--no-supervisor` and `make test ARGS="-k pid"` pass flags on.
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+.PHONY: run test lint bench constraints
+
+run: .venv/.has-run
+	@exec $(BIN)/python -m exotherm up --scenario demo --mode auto $(ARGS)
+
+test: .venv/.has-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.has-dev
+	@failed=0; for script in benchmarks/[!_]*.py; do \
+		echo "== $$script"; $(BIN)/python $$script || failed=1; \
+	done; exit $$failed
+
+# Keeps the pins that still fit; ARGS=--upgrade moves them all.
+constraints: .venv/.has-dev
+	@test -x $(BIN)/uv || $(PIP) install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
+
+# An environment that was made by hand, and has all that is needed, is left as it is.
+.venv/.has-dev: EXTRAS := [dev]
+.venv/.has-run .venv/.has-dev: pyproject.toml constraints.txt
+	@$(BIN)/python -c "" 2>/dev/null || $(PYTHON) -m venv --clear .venv
+	@$(PIP) --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >/dev/null
+	@if [ -e $@ ] || ! $(PIP) install --dry-run --no-index "exotherm$(EXTRAS)" >/dev/null 2>&1; then \
+		echo "Installing into .venv; the first time takes a minute or two."; \
+		$(PIP) install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"; \
+	fi
+	@touch $@

@@ -1,0 +1,235 @@
+"""Short commands for a running plant. Each is an ordinary OPC UA client."""
+
+import functools
+import json
+from collections.abc import Awaitable, Callable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from exotherm.cli import CONNECTION, Callback, user_option, with_settings
+from twin.errors import UserError
+from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, Tag, User
+
+if TYPE_CHECKING:
+    from twin.client import PlantClient, Reading
+    from twin.config.settings import Settings
+
+
+def plant_command(
+    user: str, name: str | None = None, signed_arguments: bool = False
+) -> Callable[[Callable[..., Awaitable[None]]], click.Command]:
+    """Make a command of a coroutine that takes a `PlantClient`, logged in as `user` unless --user says otherwise."""
+
+    def decorate(action: Callable[..., Awaitable[None]]) -> click.Command:
+        @functools.wraps(action)
+        def connected(settings: "Settings", user: User, **arguments: Any) -> None:
+            import asyncio
+
+            from twin.client import PlantClient
+
+            async def session() -> None:
+                async with PlantClient(settings, user) as plant:
+                    await action(plant, **arguments)
+
+            asyncio.run(session())
+
+        callback: Callback = user_option(user)(with_settings(*CONNECTION)(connected))
+        # Otherwise click takes -30 for an option.
+        return click.command(name, context_settings={"ignore_unknown_options": signed_arguments})(callback)
+
+    return decorate
+
+
+def shown(tag: Tag, reading: "Reading") -> str:
+    value = reading.value
+    if value is None:
+        return reading.status
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.{8 if tag.unit == 's' else 5}g} {tag.unit}".rstrip()
+    return tag.states[value] if isinstance(value, int) and tag.states else str(value)
+
+
+@plant_command("viewer")
+@click.argument("names", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object; Bad quality is null.")
+async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> None:
+    """Show tags: all, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV).
+
+    Truth needs --user instructor.
+    """
+    readings = await plant.read([found for name in names for found in _matching(plant, name)] or None)
+    if as_json:
+        click.echo(json.dumps({name: reading.value for name, reading in readings.items()}))
+        return
+    width = max(map(len, readings)) + 2
+    for name, reading in readings.items():
+        tag = plant.table.tags[name]
+        value = shown(tag, reading)
+        value = value if names or len(value) <= 80 else f"{value[:77]}..."
+        click.echo(f"{name:{width}}{value:18}  {click.style(tag.description, dim=True) if len(value) <= 18 else ''}")
+
+
+def _matching(plant: "PlantClient", pattern: str) -> list[str]:
+    def matches(tag: Tag) -> bool:
+        return any(fnmatchcase(name.lower(), pattern.lower()) for name in (tag.name, tag.module))
+
+    # With nothing readable, the read itself says why: the tag is hidden from this user, or misspelt.
+    readable, hidden = filter(matches, plant.readable()), filter(matches, plant.table.tags.values())
+    return [tag.name for tag in readable] or [tag.name for tag in hidden] or [pattern]
+
+
+async def _write(plant: "PlantClient", name: str, text: str | None) -> None:
+    from twin.tags.table import number_for
+
+    tag = plant.table.find(name)
+    before = shown(tag, (await plant.read([tag.name]))[tag.name])
+    if text is None:
+        click.echo(f"{tag.name}: {before}")
+        return
+    await plant.write(tag.name, number_for(tag, text))
+    click.echo(f"{tag.name}: {before} -> {shown(tag, (await plant.read([tag.name]))[tag.name])}")
+
+
+@plant_command("operator", signed_arguments=True)
+@click.argument("tag")
+@click.argument("value")
+async def write(plant: "PlantClient", tag: str, value: str) -> None:
+    """Write one tag, as in: exotherm write TIC101.SP 348, or TIC102.MODE man."""
+    await _write(plant, tag, value)
+
+
+@plant_command("operator")
+@click.argument("value", metavar="[advisory|supervised|auto]", required=False)
+async def mode(plant: "PlantClient", value: str | None) -> None:
+    """Show or set what the supervisor may do."""
+    await _write(plant, "Supervisor.Mode", value)
+
+
+async def _rule(plant: "PlantClient", method: str, proposal_id: str | None) -> str:
+    if proposal_id is not None:
+        await plant.call(method, proposal_id)
+        return proposal_id
+    if not (text := await plant.value("Supervisor.Proposal")):
+        raise UserError("the supervisor has no proposal waiting.")
+    proposal = json.loads(text)
+    await plant.call(method, str(proposal["id"]))
+    return f"{proposal['id']}: " + ", ".join(f"{tag} = {value:g}" for tag, value in proposal["setpoints"].items())
+
+
+@plant_command("operator")
+@click.argument("proposal_id", metavar="[ID]", required=False)
+async def approve(plant: "PlantClient", proposal_id: str | None) -> None:
+    """Approve the supervisor's proposal: the one with this id, or else the one now waiting."""
+    click.echo(f"Approved {await _rule(plant, 'Supervisor.Approve', proposal_id)}")
+
+
+@plant_command("operator")
+@click.argument("proposal_id", metavar="[ID]", required=False)
+async def reject(plant: "PlantClient", proposal_id: str | None) -> None:
+    """Reject the supervisor's proposal: the one with this id, or else the one now waiting."""
+    click.echo(f"Rejected {await _rule(plant, 'Supervisor.Reject', proposal_id)}")
+
+
+@plant_command("operator")
+async def trip(plant: "PlantClient") -> None:
+    """Trip the plant by hand: feed shut, full cooling."""
+    await plant.call("SIS.Trip")
+    click.echo("Tripped. To run again: exotherm reset, then exotherm start-up")
+
+
+@plant_command("operator")
+async def reset(plant: "PlantClient") -> None:
+    """Clear the trip latch. Refused while a cause stands."""
+    await plant.call("SIS.Reset")
+    click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
+
+
+@plant_command("operator", "start-up")
+async def start_up(plant: "PlantClient") -> None:
+    """Close the loops and ramp the plant to its design point."""
+    await plant.call("Startup.Begin")
+    click.echo("Starting up. Startup.Active is true until the setpoints have arrived.")
+
+
+@plant_command("instructor", signed_arguments=True)
+@click.argument("words", nargs=-1, required=True, metavar="KIND TARGET [SIZE]")
+@click.option("--over-min", metavar="MIN", help="Ramp a change in over this time.")
+@click.option("--for-min", metavar="MIN", help="End the fault after this time.")
+@click.option("--at-min", metavar="MIN", help="Begin at this plant minute.  [default: now]")
+async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | None) -> None:
+    """Inject a fault, in the words of a scenario file.
+
+    \b
+    exotherm inject drift TIC101 -1
+    exotherm inject capacity coolant_valve 0.15 --for-min 2
+    exotherm inject kind=change target=heat_transfer size=-30 over_min=5
+    """
+    fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words)
+    await plant.call("Sim.Inject", json.dumps(fault, ensure_ascii=False))
+    click.echo(f"Injected. Active faults: {await plant.value('Truth.Faults') or 'none yet'}")
+
+
+def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
+    fault: dict[str, str] = {}
+    kind_is_second = len(words) > 1 and words[1].lower() in (*SENSOR_FAULTS, *VALVE_FAULTS, *PROCESS_FAULTS)
+    unnamed = ["target", "kind", "size"] if kind_is_second else ["kind", "target", "size"]
+    for word in words:
+        key, named, value = word.partition("=")
+        if word.startswith("--") or not (named or unnamed):
+            raise click.UsageError(f"Unexpected {word[:100]!r}.")
+        fault |= {key: value} if named else {unnamed.pop(0): word}
+    return fault
+
+
+@plant_command("instructor")
+async def clear(plant: "PlantClient") -> None:
+    """End the active faults, and drop those to come."""
+    await plant.call("Sim.ClearFaults")
+    click.echo("Faults cleared.")
+
+
+@plant_command("instructor")
+@click.argument("name", metavar="NAME|FILE")
+async def load(plant: "PlantClient", name: str) -> None:
+    """Start a scenario on the running plant, from its design point."""
+    from twin.config import documents
+    from twin.config.scenario import scenario_path
+
+    text = documents.read_text(scenario_path(name))
+    try:
+        await plant.call("Sim.Load", text)
+    except UserError as error:
+        raise UserError(f"{name} was not loaded: {error}") from None
+    click.echo(f"Loaded {name}.")
+
+
+@plant_command("instructor", signed_arguments=True)
+@click.argument("factor", required=False)
+async def speed(plant: "PlantClient", factor: str | None) -> None:
+    """Show or set the plant seconds per second; 0 pauses."""
+    await _write(plant, "Sim.Speed", factor)
+
+
+@plant_command("instructor", signed_arguments=True)
+@click.argument("seconds", type=float, default=1.0)
+async def step(plant: "PlantClient", seconds: float) -> None:
+    """Advance the plant by so many seconds, as fast as possible."""
+    await plant.step(seconds)
+    await _write(plant, "Sim.Time", None)
+
+
+@click.command()
+@with_settings(*CONNECTION)
+def logins(settings: "Settings") -> None:
+    """Print the endpoint, and the passwords for the clients that you connect."""
+    from twin.config.endpoint import find_endpoint
+    from twin.config.secrets import known_password, password_variable
+
+    click.echo(f"{'Endpoint':12}{find_endpoint(settings).url}")
+    for user in (user for user in User if user not in (User.INTERLOCK, User.SUPERVISOR)):
+        unknown = f"(none yet: `exotherm up` generates one, or set {password_variable(user)})"
+        click.echo(f"{user:12}{known_password(settings, user) or unknown}")
