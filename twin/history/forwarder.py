@@ -5,14 +5,13 @@ side dies, and when, nothing is lost or doubled.
 """
 
 import logging
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
 
 from twin.config.history import InfluxSettings
-from twin.history.influx import Influx, InfluxError, event_line, value_lines
+from twin.history.influx import Influx, event_line, value_lines
 from twin.history.journal import Journal
 from twin.history.recorder import Recorder
 from twin.history.records import EARLIEST
@@ -69,7 +68,7 @@ class Forwarder:
         try:
             with closing(Journal(self._recorder.path)) as journal:
                 self._catch_up(journal)
-        except (InfluxError, sqlite3.Error) as error:
+        except Exception as error:  # noqa: BLE001  whatever the cause, it must show in the tags and not end the thread
             if self.status != str(error):
                 logger.warning("%s History waits in the journal.", error)
             self.status, self._failed_since = str(error), self._failed_since or time.monotonic()

@@ -58,7 +58,7 @@ class Historian:
     async def start(self) -> None:
         """Raises `UserError` if the file is damaged or too new. On a full disk it starts, and says so in its tags."""
         await asyncio.wrap_future(self._writer.submit(self._recorder.open))
-        self.saved_state, self.crashed = self._recorder.saved.get("state"), bool(self._recorder.saved.get("running"))
+        self.saved_state, self.crashed = await asyncio.wrap_future(self._writer.submit(self._recorder.left_behind))
         self._recorder.keep("running", True)
         await self.flush()
         self._writing = asyncio.create_task(self._keep_writing())

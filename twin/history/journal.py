@@ -20,6 +20,7 @@ from twin.history.records import GOOD, MINUTE, Event, EventKind, Sample, Series
 from twin.tags.declarations import User
 
 FORMAT_VERSION = 1
+MOVE_IT = "Move it away to start a new history, or use another --state-dir."
 _APPLICATION_ID = 0x45584F54  # "EXOT"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -59,18 +60,12 @@ class Journal:
 
     def prepare(self) -> None:
         """Make the tables of a new journal, or refuse a file that this version cannot keep."""
-        fix = "Move it away to start a new history, or use another --state-dir."
-        try:
-            owner, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
-            empty = not self._one("SELECT count(*) FROM sqlite_schema")
-        except sqlite3.OperationalError:
-            raise
-        except sqlite3.DatabaseError as error:
-            raise UserError(f"{self.path} is damaged or is no journal ({error}). {fix}") from None
+        owner, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
+        empty = not self._one("SELECT count(*) FROM sqlite_schema")
         if not empty and owner != _APPLICATION_ID:
-            raise UserError(f"{self.path} is another program's database. {fix}")
+            raise UserError(f"{self.path} is another program's database. {MOVE_IT}")
         if version > FORMAT_VERSION:
-            raise UserError(f"{self.path} has format {version}, which needs a newer Exotherm. {fix}")
+            raise UserError(f"{self.path} has format {version}, which needs a newer Exotherm. {MOVE_IT}")
         # With a write-ahead log, NORMAL loses nothing to a killed process, and a power cut cannot corrupt the file.
         self._db.executescript(
             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
@@ -78,6 +73,10 @@ class Journal:
         )
         if empty:
             self._db.executescript(_SCHEMA)
+
+    def lock(self) -> None:
+        """Shut others out, before any read. SQLite then needs no index file, so it can read on a full disk."""
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
 
     def close(self) -> None:
         self._db.close()

@@ -4,12 +4,15 @@ import logging
 import math
 import sqlite3
 import threading
+import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from twin.history.journal import Journal
+from twin.errors import UserError
+from twin.history.journal import MOVE_IT, Journal
 from twin.history.queries import Track
 from twin.history.records import BAD, EARLIEST, GOOD, MINUTE, SECOND, Event, EventKind, Sample, Series
 from twin.tags.declarations import Kind, Tag, Value
@@ -28,7 +31,6 @@ class Recorder:
 
     def __init__(self, path: Path, tags: Iterable[Tag], max_bytes: int) -> None:
         self.path, self.tags = path, {tag.name: tag for tag in tags}
-        self.saved: dict[str, Any] = {}
         self.failure: str | None = None
         self.size_bytes = self.lost = 0
         self.newest_us = EARLIEST
@@ -105,25 +107,39 @@ class Recorder:
             self.path.touch(mode=0o600)
             journal = Journal(self.path)
             journal.prepare()
-            self.saved = {name: journal.kept(name) for name in ("state", "running")}
             self._recover(journal)
             self._journal, journal = journal, None
         except (sqlite3.OperationalError, OSError) as error:
             self._fail(error)
+        except (sqlite3.DatabaseError, zlib.error) as error:
+            raise UserError(f"{self.path} is damaged or is no journal ({error}). {MOVE_IT}") from None
         finally:
             if journal:
                 journal.close()
 
+    def left_behind(self) -> tuple[dict[str, Any] | None, bool]:
+        """The last run's saved state, and whether it crashed. One that cannot be read counts as having crashed."""
+        if self._journal:
+            return self._journal.kept("state"), bool(self._journal.kept("running"))
+        if not self.path.is_file() or not self.path.stat().st_size:
+            return None, False
+        try:
+            with closing(Journal(self.path)) as journal:
+                journal.lock()
+                return journal.kept("state"), bool(journal.kept("running"))
+        except sqlite3.Error:
+            return None, True
+
     def write(self) -> None:
         """One transaction with all that has arrived. If it fails, all of it waits for the next."""
-        if self._journal is None:
-            self.open()
-        if self._journal is None:
-            return
         try:
+            if self._journal is None:
+                self.open()
+            if self._journal is None:
+                return
             self._write(self._journal)
             self._limit_size(self._journal)
-        except sqlite3.Error as error:
+        except Exception as error:  # noqa: BLE001  whatever the cause, it must raise the alarm and not end the writing
             self._fail(error)
         else:
             if self.failure:

@@ -17,6 +17,7 @@ from twin.config.settings import bundled_plant
 from twin.errors import Refused, UserError
 from twin.history import historian, recorder
 from twin.history.historian import FILE_NAME, Historian
+from twin.history.journal import Journal
 from twin.history.records import (
     BAD,
     BAD_BOUND_NOT_FOUND,
@@ -254,6 +255,18 @@ async def test_a_journal_that_cannot_be_opened_yet_does_not_stop_the_plant(start
     (tmp_path / FILE_NAME).rmdir()
     await history.flush()
     assert await everything(history, "TIC101.PV") == samples
+
+
+async def test_the_saved_state_is_resumed_even_if_the_journal_cannot_be_opened_for_writing(start, monkeypatch):
+    def no_room(journal):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    history = await start()
+    history.save_state({"latch": True})
+    await history.stop()
+    monkeypatch.setattr(Journal, "prepare", no_room)
+    history = await start()
+    assert (history.saved_state, history.tags()["History.Failing"]) == ({"latch": True}, True)
 
 
 @pytest.mark.parametrize(
