@@ -18,6 +18,7 @@ def supervisor_unit() -> Unit:
         _text("Status", "What the supervisor is doing, and why"),
         _text("Diagnosis", "The likeliest faults, with probability, size and evidence"),
         _text("Proposal", "The setpoints that it wants and has not written, as JSON; empty if none"),
+        _text("Action", "What it last advised, proposed or wrote, and why"),
         _text("Verdict", "The gate's last verdict on a change of setpoints"),
         _text("Forecast", "The predicted temperature bands, if the setpoints hold and under the proposal, as JSON"),
         _number("TripRisk", "Chance of a trip within the horizon if the setpoints hold", "%", 0, 100),

@@ -1,0 +1,1 @@
+"""Many runs at once: calibration, and the evaluation of policies."""

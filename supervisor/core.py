@@ -1,0 +1,42 @@
+"""The supervisor with no I/O: the same object runs live and offline."""
+
+from dataclasses import replace
+
+from supervisor.perception.detector import Detector
+from supervisor.perception.perception import Perception
+from supervisor.planning.gate import PLANTS, UNATTENDED, Setpoints, Standard, Verdict
+from supervisor.planning.planner import Plan, Planner
+from twin.config.plant import Plant
+from twin.measurements import Measurements
+
+
+class Observer:
+    """Perceives and never acts. After a gap in the measurements it starts afresh, as it cannot bridge one."""
+
+    def __init__(self, plant: Plant, detector: Detector | None) -> None:
+        self.plant, self._detector = plant, detector
+        self.perception: Perception | None = None
+
+    def observe(self, measurements: Measurements) -> Perception:
+        if self.perception and measurements.time_s == self.perception.measurements.time_s + 1:
+            self.perception.update(measurements)
+        else:
+            self.perception = Perception(self.plant, self._detector, measurements)
+        return self.perception
+
+
+class Supervisor(Observer):
+    def __init__(self, plant: Plant, detector: Detector | None) -> None:
+        super().__init__(plant, detector)
+        self.planner = Planner(plant)
+
+    def decide(self, measurements: Measurements) -> Plan | None:
+        perception = self.observe(measurements)
+        plan = self.planner.plan(measurements, perception)
+        return plan and replace(plan, reason=f"Diagnosis: {perception.diagnosis.headline}. {plan.reason}")
+
+    def judge(self, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED) -> Verdict:
+        """The gate's verdict on anyone's setpoints, from the newest state."""
+        if self.perception is None:
+            return Verdict(False, "no measurements have arrived yet")
+        return self.planner.gate.judge(self.perception.plausible(PLANTS), setpoints, now_s, standard)

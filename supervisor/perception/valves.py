@@ -1,0 +1,150 @@
+"""Works out where a valve is, and whether it sticks, from its command and its flow.
+
+A sticking valve is deterministic once the size of its stiction is known. Each explanation therefore carries an
+interval of sizes, which splits whenever the command comes to a distance at which some would slip and others hold.
+A beam keeps the likeliest.
+"""
+
+import math
+
+import numpy as np
+
+from twin.compiled import Array, Layout, inlined, kernel
+from twin.config.plant import Plant
+from twin.process.instruments import lag_gain
+
+SMALLEST_STICTION = 0.3  # % of travel
+_BEAM = 12
+# Costs are negative log-probabilities.
+_ONSET_COST = 16.0
+_RECOVERY_COST = 10.0
+_TAIL = 8.0
+
+
+class Explanation:
+    cost: float
+    least_stiction: float
+    most_stiction: float  # 0 for a healthy valve, infinite for one that has not been seen to slip
+    demand: float
+    position: float
+    gain: float  # flow against design: the capacity, or a meter's error not yet recognised
+    gain_variance: float
+    summed_position: float
+
+
+EXPLANATION = Layout(Explanation)
+_explanation_of = EXPLANATION.compiled_view()
+_COST = EXPLANATION.index["cost"]
+
+
+@inlined
+def _copy(source: Array, pool: Array, row: int) -> Explanation:
+    for field in range(len(source)):
+        pool[row, field] = source[field]
+    return _explanation_of(pool[row], 0)
+
+
+@inlined
+def _branch(beam: Array, pool: Array, command: float) -> int:
+    """Fill the pool with every way on from the beam, and with the changes that could just have happened."""
+    count = 0
+    for row in range(len(beam) + 3):
+        held = _copy(beam[row if row < len(beam) else 0], pool, count)
+        count += 1
+        if row == len(beam):
+            held.cost += _ONSET_COST
+            held.gain_variance += 0.25
+        elif row == len(beam) + 1:
+            held.cost += _ONSET_COST
+            held.least_stiction, held.most_stiction = SMALLEST_STICTION, math.inf
+            held.demand = held.position
+        elif row == len(beam) + 2:
+            held.cost += _RECOVERY_COST if held.most_stiction > 0 else math.inf
+            held.least_stiction = held.most_stiction = 0.0
+        gap = abs(command - held.demand)
+        if gap >= held.most_stiction:
+            held.demand = command
+        elif gap > held.least_stiction:
+            # Sizes are taken to thin out as 1/size², which leaves room for a valve that is stuck outright.
+            holding = (1 / gap - 1 / held.most_stiction) / (1 / held.least_stiction - 1 / held.most_stiction)
+            slipped = _copy(pool[count - 1], pool, count)
+            count += 1
+            slipped.demand, slipped.most_stiction = command, gap
+            slipped.cost -= math.log(max(1 - holding, 1e-12))
+            held.least_stiction = gap
+            held.cost -= math.log(max(holding, 1e-12))
+    return count
+
+
+@inlined
+def _score(candidate: Explanation, flow: float, per_percent: float, lag: float, noise: float) -> None:
+    moved = lag * (candidate.demand - candidate.position)
+    candidate.position += moved
+    candidate.summed_position += candidate.position
+    if math.isnan(flow):
+        return
+    design_flow = per_percent * candidate.position
+    error = flow - candidate.gain * design_flow
+    candidate.gain_variance += 1e-8
+    # A command written by hand shows one scan before it acts, hence the term in `moved`.
+    variance = noise**2 + (0.5 * per_percent * moved) ** 2 + candidate.gain_variance * design_flow**2
+    surprise = 1 + error**2 / (_TAIL * variance)
+    candidate.cost += 0.5 * math.log(variance) + (_TAIL + 1) / 2 * math.log(surprise)
+    correction = candidate.gain_variance * design_flow / variance
+    candidate.gain = max(candidate.gain + correction * error, 0.0)
+    candidate.gain_variance *= 1 - correction * design_flow
+
+
+@kernel
+def _observe(
+    beam: Array, commands: Array, flows: Array, errors: Array, per_percent: float, lag: float, noise: float
+) -> None:
+    pool = np.empty((2 * (len(beam) + 3), beam.shape[1]))
+    for row in range(len(beam)):
+        _explanation_of(beam[row], 0).summed_position = 0.0
+    for scan in range(len(commands)):
+        count = _branch(beam, pool, commands[scan])
+        for row in range(count):
+            _score(_explanation_of(pool[row], 0), flows[scan], per_percent, lag, noise)
+        for rank in range(len(beam)):
+            best = np.argmin(pool[:count, _COST])
+            _copy(pool[best], beam, rank)
+            pool[best, _COST] = math.inf
+        likeliest = _explanation_of(beam[0], 0)
+        errors[scan] = flows[scan] - likeliest.gain * per_percent * likeliest.position
+        lowest = likeliest.cost
+        for row in range(len(beam)):
+            beam[row, _COST] -= lowest
+
+
+class ValveObserver:
+    def __init__(self, plant: Plant, full_flow: float, command: float) -> None:
+        self._per_percent = full_flow / 100
+        self._lag = lag_gain(plant.control.scan_s, plant.valves.lag_s)
+        self._beam = np.zeros((_BEAM, len(EXPLANATION.names)))
+        self._beam[1:, _COST] = math.inf
+        self.best = EXPLANATION.view(self._beam[0])
+        self.best.demand = self.best.position = command
+        self.best.gain, self.best.gain_variance = 1.0, 1e-4
+        self.mean_design_flow = command * self._per_percent
+
+    @property
+    def sticks(self) -> bool:
+        return self.best.most_stiction > 0
+
+    def sticking_probability(self) -> float:
+        weights = np.exp(-self._beam[:, _COST])
+        return float(weights @ (self._beam[:, EXPLANATION.index["most_stiction"]] > 0) / weights.sum())
+
+    def update(self, commands: Array, flows: Array, noise: float) -> Array:
+        """Follow one second's scans, where NaN is a flow not known. Returns the flow left unexplained."""
+        errors = np.empty(len(flows))
+        _observe(self._beam, commands, flows, errors, self._per_percent, self._lag, noise)
+        self.mean_design_flow = self._per_percent * self.best.summed_position / len(commands)
+        return errors
+
+    def stiction_at(self, quantiles: Array) -> Array:
+        """Sizes spread over what is still possible, in % of travel. Above 100 the valve is stuck."""
+        if not self.sticks:
+            return np.zeros(len(quantiles))
+        return 1 / ((1 - quantiles) / self.best.least_stiction + quantiles / self.best.most_stiction)

@@ -1,0 +1,220 @@
+"""The gate: setpoints pass only if every plausible plant survives them, and can still be parked afterwards."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from supervisor.planning.rollouts import STEPS_PER_SECOND, Rollout
+from supervisor.plausible import Plausible
+from twin.compiled import Array
+from twin.config.plant import Plant
+from twin.errors import Refused
+from twin.plc.state import PLANT, STATE
+from twin.tags.declarations import Mode, User
+from twin.tags.table import tag_table
+
+Setpoints = Mapping[str, float]
+
+HORIZON_S = 900
+PARKING_S = 90
+PLANTS = 64
+STALE_S = 3.0
+WRITE_DELAY_S = 1
+
+# Rollouts trip a little early, which covers their coarser step.
+_TEMPERATURE_MARGIN_K = 0.5
+_RATE_MARGIN = 0.9
+_BAND_STEP_S = 10
+_HANDICAP_SHARES = (1.0, 0.0, 1.0, 0.35, 0.7)
+_HEAT_TRANSFER = "state.reactor.disturbances.heat_transfer.value"
+_COOLANT_CAPACITY = "state.reactor.coolant_valve.capacity"
+
+
+@dataclass(frozen=True)
+class Standard:
+    """How long faults go on growing in a rollout, and by what share its cooling is handicapped."""
+
+    process_growth_s: float
+    sensor_growth_s: float
+    handicap: float
+
+
+# Anyone else's setpoints must be safe even if nobody ever touches them again.
+UNATTENDED = Standard(math.inf, math.inf, 0.015)
+# The planner reviews its own every few seconds, so they need to outlast only the growth until well past its next move.
+ATTENDED = Standard(150, 60, 0.015)
+# ... or until a person has had the time to act on its next proposal.
+AWAITING_PERSON = Standard(300, 120, 0.025)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of the plants. A plant's peak counts up to its trip."""
+
+    trip_risk: float
+    worst_peak_k: float
+    production_mol_min: float
+    first_trip_s: float | None
+    mean_survival_s: float
+
+    def __str__(self) -> str:
+        if self.first_trip_s is None:
+            return f"no trip, worst peak {self.worst_peak_k:.1f} K, production {self.production_mol_min:.1f} mol/min"
+        parking = " (they can no longer be parked)" if self.first_trip_s > HORIZON_S else ""
+        return f"{self.trip_risk:.0%} of the plausible plants trip, the first after {self.first_trip_s:.0f} s{parking}"
+
+    @property
+    def badness(self) -> tuple[float, float]:
+        return self.trip_risk, -self.mean_survival_s
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`outcome` is None if the setpoints were refused without a rollout."""
+
+    passed: bool
+    reason: str
+    outcome: Outcome | None = None
+
+
+class Trial:
+    """Some plausible plants under one standard, on which any number of setpoints can be tried."""
+
+    def __init__(self, gate: "Gate", plants: Plausible, standard: Standard) -> None:
+        self._gate, self._time_s = gate, plants.time_s
+        self._start = start = Rollout.of(plants.states)
+        start["state.clock_ms"] = 1000 * plants.time_s
+        # No scenario has a seed this large, so a rollout never shares the real plant's noise.
+        start["state.seed"] = start.per_plant(np.arange(len(plants.states), dtype=np.float64) + 2**32)
+        # Less heat transfer leaves room before the valve saturates, and less coolant before the loop oscillates.
+        # The plants get different shares of it, because a limit cycle can be safe by the luck of its phase.
+        handicaps = standard.handicap * start.per_plant(np.resize(_HANDICAP_SHARES, len(plants.states)))
+        start[_HEAT_TRANSFER] = (100 + start[_HEAT_TRANSFER]) * (1 - handicaps) - 100
+        start[_COOLANT_CAPACITY] *= 1 - 2 * handicaps
+        for field in gate.noise_fields:
+            start[field] *= gate.noise_factor
+        self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
+        for growth in plants.growth:
+            field, per_min = f"state.{growth.field}", start.per_plant(growth.per_min)
+            start[field] += per_min
+            limit_s = standard.sensor_growth_s if ".sensors." in field else standard.process_growth_s
+            self._growth_ends.setdefault(max(round(min(growth.lasts_s, limit_s, 1e9)), 1), []).append((field, per_min))
+
+    def outcome(self, setpoints: Setpoints, delay_s: int = WRITE_DELAY_S, hold_s: int = HORIZON_S) -> Outcome:
+        rollout = self._start.fork()
+        self._advance(rollout, setpoints, 0, hold_s, delay_s)
+        production = float(rollout["produced_mol"].mean()) / hold_s * 60
+        self._advance(rollout, self._gate.parked, hold_s, hold_s + PARKING_S, hold_s)
+        tripped = rollout["state.tripped"] > 0
+        survival = np.where(tripped, rollout["state.trip_time_s"] - self._time_s, hold_s + PARKING_S)
+        first = float(survival.min()) if tripped.any() else None
+        return Outcome(float(tripped.mean()), float(rollout["peak_k"].max()), production, first, float(survival.mean()))
+
+    def is_safe(self, setpoints: Setpoints) -> bool:
+        """As `outcome`, but it stops at the first trip."""
+        end_s = HORIZON_S + PARKING_S
+        return all(
+            self._advance(part, setpoints, 0, HORIZON_S, WRITE_DELAY_S, give_up_at_trip=True)
+            and self._advance(part, self._gate.parked, HORIZON_S, end_s, HORIZON_S, give_up_at_trip=True)
+            for part in self._start.fork().banks()
+        )
+
+    def band(self, setpoints: Setpoints) -> dict[str, list[float]]:
+        """The lowest, middle and highest true temperature over the horizon. It ends where a plant trips."""
+        rollout, rows = self._start.fork(), []
+        for second in range(0, HORIZON_S + 1, _BAND_STEP_S):
+            tripped = rollout["state.tripped"] > 0
+            temperatures = np.where(tripped, rollout["peak_k"], rollout["state.reactor.vessel.temperature"])
+            rows.append([self._time_s + second, *np.quantile(temperatures, (0, 0.5, 1)).round(2).tolist()])
+            if tripped.mean() > 0.5:
+                break
+            self._advance(rollout, setpoints, second, second + _BAND_STEP_S, WRITE_DELAY_S)
+        return dict(zip(("time_s", "low", "middle", "high"), map(list, zip(*rows, strict=True)), strict=True))
+
+    def _advance(
+        self,
+        rollout: Rollout,
+        setpoints: Setpoints,
+        start_s: int,
+        end_s: int,
+        write_s: int,
+        give_up_at_trip: bool = False,
+    ) -> bool:
+        stops = sorted(stop for stop in {write_s, end_s, *self._growth_ends} if start_s <= stop <= end_s)
+        now_s = start_s
+        for stop in stops:
+            if stop > now_s:
+                if not rollout.run(self._gate.parameters, stop - now_s, give_up_at_trip):
+                    return False
+                for field, per_min in self._growth_ends.get(stop, ()):
+                    rollout[field] -= per_min[rollout.rows]
+            if stop == write_s:
+                for tag, value in setpoints.items():
+                    rollout[f"state.{self._gate.table.tags[tag].field}"] = value
+            now_s = stop
+        return True
+
+
+class Gate:
+    def __init__(self, plant: Plant) -> None:
+        self.table = tag_table(plant)
+        self.parked = {tag: movable.low for tag, movable in self.table.movables.items()}
+        self.parameters = PLANT.pack(plant)
+        self.parameters[PLANT.index["trip.temperature_k"]] -= _TEMPERATURE_MARGIN_K
+        self.parameters[PLANT.index["trip.rate_k_min"]] *= _RATE_MARGIN
+        # Fewer, weaker draws give the loops the same slow noise as the real scans do.
+        self.noise_factor = math.sqrt(plant.control.scan_s * STEPS_PER_SECOND)
+        self.noise_fields = [f"state.{name}" for name in STATE.names if name.endswith(("noise_scale", "extra_noise"))]
+
+    def trial(self, plants: Plausible, standard: Standard) -> Trial:
+        return Trial(self, plants, standard)
+
+    def movable(self, plants: Plausible) -> list[str]:
+        """The setpoints whose loops are in AUTO."""
+        modes = {tag: self.table.tags[f"{self.table.tags[tag].module}.MODE"].field or "" for tag in self.table.movables}
+        return [tag for tag, field in modes.items() if plants.states[0, STATE.index[field]] == Mode.AUTO]
+
+    def judge(
+        self, plants: Plausible | None, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED
+    ) -> Verdict:
+        """`now_s` is the plant's time now, which may be later than that of the measurements behind `plants`."""
+        if plants is None:
+            return Verdict(False, "the plant is beyond what the estimator can follow")
+        if objection := self._objection(plants, setpoints, now_s):
+            return Verdict(False, objection)
+        trial = self.trial(plants, standard)
+        outcome = trial.outcome(setpoints)
+        if not outcome.trip_risk:
+            return Verdict(True, f"safe: {outcome}", outcome)
+        # With no way out that meets the standard, what counts is the plants as they are believed to be.
+        escapes = self.escapes(plants)
+        if any(trial.is_safe(escape) for escape in escapes) or trial.is_safe({}):
+            return Verdict(False, f"unsafe: {outcome}", outcome)
+        plain = self.trial(plants, replace(standard, handicap=0.0))
+        own, best = plain.outcome(setpoints), min(plain.outcome(escape).badness for escape in escapes)
+        if own.badness <= best:
+            return Verdict(True, f"the best way out, as no setpoints are surely safe: {own}", own)
+        return Verdict(False, f"unsafe, and not the best way out: {outcome}", outcome)
+
+    def escapes(self, plants: Plausible) -> list[dict[str, float]]:
+        """Parking, and parking with each setpoint in turn at its other limit: a cold feed can be the way to cool."""
+        parked = {tag: self.parked[tag] for tag in self.movable(plants)}
+        return [parked, *(parked | {tag: self.table.movables[tag].high} for tag in parked)]
+
+    def _objection(self, plants: Plausible, setpoints: Setpoints, now_s: float) -> str | None:
+        if not -STALE_S <= now_s - plants.time_s <= STALE_S:
+            return f"the data is stale: {now_s - plants.time_s:.0f} s old, against a limit of {STALE_S:g} s"
+        if plants.states[0, STATE.index["tripped"]]:
+            return "the plant is tripped"
+        for tag, value in setpoints.items():
+            if tag not in self.table.movables:
+                return f"{tag[:60]!r} is not the supervisor's to write. Allowed: {', '.join(self.table.movables)}"
+            try:
+                self.table.check_write(self.table.tags[tag], value, User.SUPERVISOR)
+            except Refused as refusal:
+                return str(refusal).rstrip(".")
+            if tag not in self.movable(plants):
+                return f"{tag} has no effect, as its loop is not in AUTO"
+        return None

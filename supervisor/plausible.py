@@ -1,0 +1,34 @@
+"""What perception hands to planning: a sample of the plants that could be out there."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Protocol
+
+from twin.compiled import Array
+
+
+@dataclass(frozen=True)
+class Growth:
+    """One part of the slope in a state's `field`, for each plant, and for how long it is known to go on."""
+
+    field: str
+    per_min: Array
+    lasts_s: float
+
+
+@dataclass(frozen=True)
+class Plausible:
+    """`states` has a row per plant, in the twin's own layout. All are equally likely."""
+
+    time_s: float
+    states: Array
+    growth: tuple[Growth, ...]
+
+
+class Belief(Protocol):
+    def plausible(self, count: int) -> Plausible | None:
+        """None while the plant is beyond what can be followed."""
+
+    @property
+    def news(self) -> Hashable:
+        """Changes whenever the picture changes in kind, so that a plan is reviewed at once."""

@@ -1,0 +1,62 @@
+"""The supervisor's process: compile, attach, and serve until cancelled, reconnecting for ever."""
+
+import asyncio
+import logging
+
+import numpy as np
+
+from supervisor.core import Supervisor
+from supervisor.live.audit import AuditLog, audit_path
+from supervisor.live.session import Session
+from supervisor.perception.detector import Detector, NotCalibrated
+from twin.client import ConnectionLost, LoginRefused, PlantClient
+from twin.client.supervision import SupervisorLink
+from twin.config.plant import Plant
+from twin.config.settings import Settings
+from twin.errors import Refusal, Refused
+from twin.measurements import Measurements, measured_columns
+from twin.plc.state import STATE, design_state
+from twin.tags.declarations import User
+from twin.tags.table import tag_table
+
+RETRY_S = 0.3
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    audit, notes = AuditLog(audit_path(settings.state_dir)), []
+    try:
+        detector = Detector.load(settings.plant)
+    except NotCalibrated as error:
+        # The estimator and the planner need nothing fitted, so the plant is no less protected.
+        detector = None
+        notes.append("T², SPE and the residual limits are off until `exotherm calibrate` has run")
+        log.warning("%s Until then the supervisor works without T², SPE and residual limits.", error)
+    log.info("The planner runs alone: ANTHROPIC_API_KEY is not set.")
+    _compile(settings.plant)
+    reported = ""
+    while True:
+        try:
+            async with PlantClient(settings, User.SUPERVISOR) as client:
+                session = Session(settings.plant, detector, await SupervisorLink.attach(client), audit)
+                session.notes += notes
+                log.info("Supervisor attached to %s", client.endpoint.url)
+                reported = ""
+                await session.run()
+        except* (ConnectionLost, LoginRefused, Refused) as errors:
+            first = errors.exceptions[0]
+            if isinstance(first, Refused) and first.refusal != Refusal.WRONG_MODE:
+                raise first from None
+            if str(first) != reported:
+                reported = str(first)
+                log.log(logging.INFO if isinstance(first, ConnectionLost) else logging.WARNING, "Waiting: %s", first)
+            await asyncio.sleep(RETRY_S if isinstance(first, ConnectionLost) else 10 * RETRY_S)
+
+
+def _compile(plant: Plant) -> None:
+    """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
+    table, values = tag_table(plant), design_state(plant)
+    STATE.view(values).time_s = 1.0
+    scan = values[[STATE.index[tag.field or ""] for tag in table.measured]]
+    Supervisor(plant, None).decide(Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1))))
