@@ -1,5 +1,6 @@
 """What the supervisor publishes about itself. It alone writes these, and the twin only keeps them."""
 
+from twin.tags.alarms import Priority, on_flag
 from twin.tags.declarations import Kind, Tag, Unit, User
 
 _OWNER = frozenset({User.SUPERVISOR})
@@ -7,6 +8,10 @@ _OWNER = frozenset({User.SUPERVISOR})
 
 def _text(name: str, description: str) -> Tag:
     return Tag(f"Supervisor.{name}", description, kind=Kind.TEXT, writers=_OWNER)
+
+
+def _flag(name: str, description: str) -> Tag:
+    return Tag(f"Supervisor.{name}", description, kind=Kind.FLAG, writers=_OWNER)
 
 
 def _number(name: str, description: str, unit: str = "", low: float = -1e9, high: float = 1e9) -> Tag:
@@ -33,5 +38,30 @@ def supervisor_unit() -> Unit:
         _number("EnergyResidual", "Reactor energy balance residual, in standard deviations"),
         _number("JacketResidual", "Jacket energy balance residual, in standard deviations"),
         _number("ValveResidual", "Coolant valve command against flow, in standard deviations"),
+        _text("Review", "The language model's last review, as JSON: status, analysis, recommendations"),
+        _text("Shutdown", "Who recommends a shutdown, and why; empty if nobody does"),
+        _flag("ShutdownAdvised", "A model or an agent recommends a shutdown"),
+        _number("ModelCalls", "Calls to the language model since the supervisor started", low=0),
+        _number("ModelCacheHits", "Reviews that needed no call, as nothing had changed", low=0),
+        _number("ModelPromptCache", "Share of the model's input that its prompt cache served", "%", 0, 100),
+        _number("ModelFallbacks", "Times that the model failed and the planner went on alone", low=0),
+        _number("ModelLatency", "Duration of the last call to the model", "s", low=0),
+        _number("ModelSpend", "Spent on the model this month", "USD", low=0),
+        _number("ModelBudgetUsed", "Share of the model's monthly budget that is spent", "%", 0, 100),
+        _flag("ModelBudgetLow", "80 % of the model's monthly budget is spent"),
     )
-    return Unit("Supervision", "What the supervisor thinks and wants", {}, tags)
+    alarms = (
+        on_flag(
+            "Supervisor.SHUTDOWN",
+            "Supervisor.ShutdownAdvised",
+            "A model or an agent recommends a shutdown. Read Supervisor.Shutdown, and trip the plant if you agree.",
+            Priority.HIGH,
+        ),
+        on_flag(
+            "Supervisor.BUDGET",
+            "Supervisor.ModelBudgetLow",
+            "80 % of the language model's monthly budget is spent. Raise it, or the planner will soon run alone.",
+            Priority.LOW,
+        ),
+    )
+    return Unit("Supervision", "What the supervisor thinks and wants", {}, tags, alarms=alarms)
