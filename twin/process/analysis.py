@@ -102,7 +102,8 @@ def closed_loop_poles(plant: Plant, master_gain: float | None = None) -> Poles:
         simulation.state.reactor.tic101.kc = master_gain
     multipliers = np.linalg.eigvals(linearise(simulation, PROCESS_FIELDS + CONTROLLER_FIELDS)).astype(complex)
     # A field that each scan computes afresh has no memory: a multiplier of zero, and no pole.
-    return np.sort_complex(np.log(multipliers[abs(multipliers) > 1e-3]) * (60 / plant.control.scan_s))[::-1]
+    poles: Poles = np.log(multipliers[abs(multipliers) > 1e-3]) * (60 / plant.control.scan_s)
+    return np.sort_complex(poles)[::-1]
 
 
 def stable_master_gains(plant: Plant) -> tuple[float, float] | None:

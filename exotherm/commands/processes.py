@@ -1,0 +1,61 @@
+"""Commands that run the plant: all of its processes, or one."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from exotherm.cli import CONNECTION, Callback, with_settings
+
+if TYPE_CHECKING:
+    from twin.config.settings import Settings
+
+_PLANT = ("scenario", "seed", "mode", "speed", *CONNECTION)
+_fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resuming the saved plant. History stays.")
+
+
+@click.command()
+@with_settings(*_PLANT, "http_port")
+@_fresh
+@click.option("--no-supervisor", is_flag=True, help="Leave the plant to its PLC and interlock.")
+def up(settings: "Settings", fresh: bool, no_supervisor: bool) -> None:
+    """Start the twin, the interlock and the supervisor."""
+    from exotherm.launcher.serving import run_until_stopped
+    from exotherm.launcher.up import up
+
+    run_until_stopped(up(settings, fresh, supervised=not no_supervisor))
+
+
+def _serve_managed(context: click.Context, _option: click.Parameter, managed: bool) -> None:
+    if managed:
+        from exotherm.launcher.roles import ROLES
+        from exotherm.launcher.serving import serve_managed
+
+        serve_managed(ROLES[str(context.command.name)])
+        context.exit()
+
+
+def process_command(name: str, summary: str, *options: Callback) -> click.Command:
+    """The command of the role `name`. With --managed it takes its settings from `up`, and reads none itself."""
+
+    def serve(settings: "Settings", **given: Any) -> None:
+        from exotherm.launcher.roles import ROLES
+        from exotherm.launcher.serving import serve_by_hand
+
+        serve_by_hand(ROLES[name], settings, **given)
+
+    callback: Callback = serve
+    managed = click.option("--managed", is_flag=True, hidden=True, expose_value=False, callback=_serve_managed)
+    for option in (managed, *reversed(options)):
+        callback = option(callback)
+    return click.command(name, help=summary)(callback)
+
+
+twin = process_command(
+    "twin",
+    "Run only the plant and its OPC UA server. It waits for an interlock.",
+    with_settings(*_PLANT),
+    _fresh,
+    click.option("--wait-for-supervisor", is_flag=True, help="Hold the start until a supervisor has attached too."),
+)
+interlock = process_command("interlock", "Run only the interlock.", with_settings(*CONNECTION))
+supervisor = process_command("supervisor", "Run only the supervisor.", with_settings(*CONNECTION))

@@ -1,0 +1,1 @@
+"""What `exotherm up` does: start the processes, keep them running, show what happens, and stop them."""

@@ -1,0 +1,94 @@
+"""One process from the outside: started, heard, restarted and stopped by `up`."""
+
+import asyncio
+import json
+import logging
+import os
+import pickle
+import sys
+import time
+from asyncio.subprocess import PIPE, STDOUT, Process
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from exotherm.launcher.roles import Role
+from exotherm.launcher.serving import READY, STOP_GRACE_S
+from twin.config.settings import PREFIX, Settings
+from twin.errors import UserError
+
+Say = Callable[[str, str, int], None]
+
+_LONGEST_PAUSE_S = 30.0
+_HEALTHY_AFTER_S = 20.0
+_LONGEST_LINE = 2**24
+
+
+class Child:
+    """`settings` and `options` are what its next start gets. Until `restarts` is set, its end is an error."""
+
+    def __init__(self, role: Role, settings: Settings, say: Say, **options: Any) -> None:
+        self.role, self.settings, self.options, self.restarts = role, settings, options, False
+        self._say, self._complaint, self._stopping = say, "", False
+        self.ready: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._process: Process | None = None
+
+    async def keep_running(self) -> None:
+        pause_s = self.role.restart_s
+        while not self._stopping:
+            started = time.monotonic()
+            code = await self._run()
+            if self._stopping:
+                return
+            if not self.restarts:
+                raise UserError(self._complaint or f"the {self.role.name} ended with code {code} while starting.")
+            if time.monotonic() - started > _HEALTHY_AFTER_S:
+                pause_s = self.role.restart_s
+            self._say("up", f"The {self.role.name} ended with code {code}. Restarting in {pause_s:g} s.", logging.ERROR)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    async def _run(self) -> int:
+        # -P keeps a user's own twin.py or supervisor.py, in the working folder, from standing in for ours.
+        command = (sys.executable, "-P", "-m", "exotherm", self.role.name, "--managed")
+        inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
+        environment = {"OPENBLAS_NUM_THREADS": "1"} | inherited
+        self._process = process = await asyncio.create_subprocess_exec(
+            *command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=environment, limit=_LONGEST_LINE
+        )
+        assert process.stdin
+        assert process.stdout
+        if self._stopping:
+            process.kill()
+        process.stdin.write(f"{pickle.dumps((self.role.narrow(self.settings), self.options)).hex()}\n".encode())
+        async for line in process.stdout:
+            self._hear(line.decode(errors="replace").rstrip())
+        process.stdin.close()
+        return await process.wait()
+
+    def _hear(self, line: str) -> None:
+        try:
+            level, text = json.loads(line)
+        except (ValueError, TypeError):
+            level, text = logging.WARNING, line
+        if level == READY:
+            with suppress(asyncio.InvalidStateError):
+                self.ready.set_result(text)
+        elif level == logging.CRITICAL and not self.restarts:
+            self._complaint = text
+        elif level > logging.INFO or not self._stopping:
+            self._say(self.role.name, text, level)
+
+    def wind_down(self) -> None:
+        """From here on its end is expected."""
+        self._stopping = True
+
+    async def stop(self) -> None:
+        if (process := self._process) and process.stdin and process.returncode is None:
+            process.stdin.close()
+            try:
+                await asyncio.wait_for(process.wait(), STOP_GRACE_S)
+            except TimeoutError:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()

@@ -1,0 +1,36 @@
+"""The product's processes, and what each is allowed to know."""
+
+from dataclasses import dataclass
+
+from twin.config.history import HistorySettings
+from twin.config.model import ModelSettings
+from twin.config.settings import Passwords, Settings
+from twin.tags.declarations import User
+
+
+@dataclass(frozen=True)
+class Role:
+    """`exotherm NAME` awaits `serve(settings)` of `module` until cancelled. It gets the passwords of `users`."""
+
+    name: str
+    module: str
+    users: tuple[User, ...] = ()
+    restart_s: float = 0.5
+
+    def narrow(self, settings: Settings) -> Settings:
+        """The settings without the secrets of other processes. The twin alone knows the scenario and the seed."""
+        own = Passwords(**{user.value: getattr(settings.passwords, user.value) for user in self.users})
+        hidden: dict[str, object] = {"passwords": own}
+        if self is not TWIN:
+            hidden |= {"scenario": None, "seed": None, "history": HistorySettings()}
+        if self is not SUPERVISOR:
+            hidden |= {"model": ModelSettings()}
+        return settings.model_copy(update=hidden)
+
+
+TWIN = Role("twin", "twin.live.process", tuple(User))
+# It comes back after the watchdog's time, so that its death always latches a trip and is never a race.
+INTERLOCK = Role("interlock", "interlock.process", (User.INTERLOCK,), restart_s=2.0)
+SUPERVISOR = Role("supervisor", "supervisor.process", (User.SUPERVISOR,))
+
+ROLES = {role.name: role for role in (TWIN, INTERLOCK, SUPERVISOR)}

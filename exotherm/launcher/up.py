@@ -1,0 +1,68 @@
+"""The whole plant from one command."""
+
+import asyncio
+import logging
+
+from rich.console import Console
+
+from exotherm.launcher.child import Child
+from exotherm.launcher.roles import ROLES, SUPERVISOR, TWIN
+from exotherm.launcher.view import View
+from twin.config.scenario import load_scenario
+from twin.config.secrets import ensure_passwords
+from twin.config.settings import Passwords, Settings
+from twin.tags.table import tag_table
+
+
+async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
+    """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
+    if settings.scenario:
+        load_scenario(settings.scenario, tag_table(settings.plant))
+    passwords = Passwords.model_validate({user.value: text for user, text in ensure_passwords(settings).items()})
+    settings = settings.model_copy(update={"passwords": passwords})
+    # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
+    as_client = settings.model_copy(update={"port": 0})
+    view = View(Console(highlight=False))
+    twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
+    roles = [role for role in ROLES.values() if role is not TWIN and (supervised or role is not SUPERVISOR)]
+    others = [Child(role, as_client, view.say) for role in roles]
+
+    async def once_ready() -> None:
+        from exotherm.launcher.watching import watch
+
+        url = await twin.ready
+        twin.options |= {"restarted": True, "wait_for_supervisor": False}
+        for child in (twin, *others):
+            child.restarts = True
+        _announce(view, settings, url)
+        await watch(as_client, view)
+
+    with view.showing():
+        tasks = [asyncio.create_task(child.keep_running()) for child in (twin, *others)]
+        tasks.append(watching := asyncio.create_task(once_ready()))
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            next(task for task in tasks if task in ended).result()
+        finally:
+            watching.cancel()
+            await _stop(twin, others)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            if twin.restarts:
+                view.say("up", "Stopped.", logging.INFO)
+
+
+async def _stop(twin: Child, others: list[Child]) -> None:
+    """The twin goes first: it would take the interlock's leaving for a failure."""
+    for child in (twin, *others):
+        child.wind_down()
+    await twin.stop()
+    await asyncio.gather(*(child.stop() for child in others))
+
+
+def _announce(view: View, settings: Settings, url: str) -> None:
+    folder = f' --state-dir "{settings.state_dir}"' if "state_dir" in settings.model_fields_set else ""
+    view.announce(f"Ready: {url}", "bold green")
+    view.announce("  Tags      such as ns=2;s=TIC101.PV, which anyone on this machine may read")
+    view.announce(f"  Logins    exotherm logins{folder}")

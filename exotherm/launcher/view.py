@@ -1,0 +1,158 @@
+"""What `up` shows: lines of news, and under them on a terminal a live status panel."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from twin.tags.declarations import Mode, SupervisorMode
+
+STATUS_TAGS = (
+    *(f"{loop}.{item}" for loop in ("TIC101", "TIC102", "FIC101") for item in ("PV", "SP", "OP", "MODE")),
+    *("R101.Production", "R101.Margin", "SIS.Tripped", "SIS.FirstOut", "Truth.Faults", "Sim.Time", "Sim.Speed"),
+    *("Supervisor.Mode", "Supervisor.Status", "Supervisor.Proposal", "Supervisor.Attached"),
+)
+PLAIN_STATUS_EVERY_S = 10.0
+
+_LOOPS = (("TIC101", "Reactor", "K", "K"), ("TIC102", "Jacket", "K", "%"), ("FIC101", "Feed", "L/min", "%"))
+_MOST_WAITING_LINES = 10_000
+# Comments and a model's words reach this terminal, and must not steer it.
+_CONTROLS = {code: " " for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+
+
+class View:
+    """Printing has a thread of its own: a frozen terminal or an unread pipe must never hold up the plant."""
+
+    def __init__(self, console: Console) -> None:
+        self.alarms: frozenset[str] = frozenset()
+        self._console, self._live = console, console.is_terminal and not console.is_dumb_terminal
+        self._lines: queue.SimpleQueue[tuple[Text, Text] | None] = queue.SimpleQueue()
+        self._values: dict[str, Any] = {}
+        self._absence, self._next_status = "Starting. The first start compiles the model, and takes longer.", 0.0
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        printer = threading.Thread(target=self._print, daemon=True)
+        printer.start()
+        try:
+            yield
+        finally:
+            self._lines.put(None)
+            printer.join(2)
+
+    def announce(self, line: str, style: str = "") -> None:
+        self._lines.put((Text(), Text(line, style)))
+
+    def say(self, source: str, text: str, level: int = logging.INFO, time_s: float | None = None) -> None:
+        if self._lines.qsize() < _MOST_WAITING_LINES:
+            style = "bold red" if level >= logging.ERROR else "yellow" if level >= logging.WARNING else ""
+            time_s = self._values.get("Sim.Time") if time_s is None else time_s
+            clock = "" if time_s is None else _clock(time_s)
+            self._lines.put((Text(f"{clock:>8}  {source:11}", "dim"), Text(text.translate(_CONTROLS), style)))
+
+    def update(self, values: dict[str, Any]) -> None:
+        before, self._values = self._values, values
+        if values["Truth.Faults"] != before.get("Truth.Faults", ""):
+            self.say("fault", values["Truth.Faults"] or "None is active any more.", logging.WARNING)
+        if not self._live and time.monotonic() >= self._next_status and values["Sim.Time"] != before.get("Sim.Time"):
+            self._next_status = time.monotonic() + PLAIN_STATUS_EVERY_S
+            self.say("status", _status_line(values))
+
+    def lose_plant(self) -> None:
+        self._values, self._absence = {}, "No connection to the twin."
+        self.alarms = frozenset()
+
+    def _print(self) -> None:
+        panel = Live(console=self._console, get_renderable=self._panel, transient=True, refresh_per_second=2)
+        with panel if self._live else nullcontext():
+            while line := self._lines.get():
+                with suppress(OSError):
+                    self._print_line(*line)
+
+    def _print_line(self, prefix: Text, text: Text) -> None:
+        if not self._live:
+            print(prefix.plain + text.plain, file=self._console.file, flush=True)
+        elif not prefix:
+            self._console.print(text, soft_wrap=True)
+        else:
+            row = Table.grid()
+            row.add_column(min_width=len(prefix), no_wrap=True)
+            row.add_column(overflow="fold")
+            row.add_row(prefix, text)
+            self._console.print(row)
+
+    def _panel(self) -> RenderableType:
+        values = self._values
+        if not values:
+            return Panel(Text(self._absence), border_style="dim", expand=False)
+        loops = Table(box=None, pad_edge=False, header_style="dim")
+        for heading in ("", "PV", "SP", "", "OP", "Mode"):
+            loops.add_column(heading, justify="right" if heading in ("PV", "SP", "OP") else "left")
+        for loop, name, unit, op_unit in _LOOPS:
+            pv, sp, op, mode = (values[f"{loop}.{item}"] for item in ("PV", "SP", "OP", "MODE"))
+            loops.add_row(f"{loop} {name:8}", _number(pv), _number(sp), unit, f"{op:6.1f} {op_unit}", Mode(mode).name)
+        notes = Table.grid(padding=(0, 2))
+        notes.add_column(style="dim", min_width=10)
+        for label, text, style in self._notes(values):
+            notes.add_row(label, Text(text.translate(_CONTROLS), style))
+        tripped, speed = values["SIS.Tripped"], values["Sim.Speed"]
+        title = f"{_clock(values['Sim.Time'])}  {f'{speed:g}x' if speed else 'paused'}  {_state(values)}"
+        return Panel(
+            Group(loops, Text(), notes),
+            title=Text(title, "bold red" if tripped else "bold not dim"),
+            title_align="left",
+            subtitle="Ctrl-C stops",
+            subtitle_align="right",
+            border_style="red" if tripped else "dim",
+            width=min(self._console.width, 100),
+        )
+
+    def _notes(self, values: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+        production, margin = _number(values["R101.Production"]), _number(values["R101.Margin"])
+        yield "Production", f"{production} mol/min, {margin} K below the trip temperature", ""
+        if values["Truth.Faults"]:
+            yield "Faults", values["Truth.Faults"][:200], "yellow"
+        if self.alarms:
+            yield "Alarms", ", ".join(sorted(self.alarms)), "yellow"
+        mode = SupervisorMode(values["Supervisor.Mode"])
+        if values["Supervisor.Attached"]:
+            yield "Supervisor", f"[{mode.name.lower()}] {(values['Supervisor.Status'] or '')[:400]}", ""
+        else:
+            yield "Supervisor", "not attached", "dim"
+        if values["SIS.Tripped"]:
+            yield "Next", "exotherm reset, then exotherm start-up", "bold"
+        elif values["Supervisor.Proposal"] and mode == SupervisorMode.SUPERVISED:
+            yield "Next", "exotherm approve, or exotherm reject", "bold"
+
+
+def _state(values: dict[str, Any]) -> str:
+    return f"TRIPPED: {values['SIS.FirstOut']}" if values["SIS.Tripped"] else "running"
+
+
+def _status_line(values: dict[str, Any]) -> str:
+    def shown(tag: str) -> str:
+        return _number(values[tag])
+
+    return (
+        f"{_state(values)}, reactor {shown('TIC101.PV')} K (SP {shown('TIC101.SP')}), "
+        f"feed {shown('FIC101.PV')} L/min (SP {shown('FIC101.SP')}), "
+        f"coolant valve {values['TIC102.OP']:.0f} %, making {shown('R101.Production')} mol/min"
+    )
+
+
+def _number(value: float | None) -> str:
+    return "BAD" if value is None else f"{value:z.1f}"
+
+
+def _clock(time_s: float) -> str:
+    minutes, seconds = divmod(int(time_s), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
