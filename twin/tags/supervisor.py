@@ -52,7 +52,7 @@ def supervisor_unit() -> Unit:
     )
     alarms = (
         on_flag(
-            "Supervisor.SHUTDOWN",
+            "Supervisor.STOP",
             "Supervisor.ShutdownAdvised",
             "A model or an agent recommends a shutdown. Read Supervisor.Shutdown, and trip the plant if you agree.",
             Priority.HIGH,
