@@ -156,6 +156,11 @@ class Simulation:
             self._defer(data_time_s + SETPOINT_DELAY_S, name, value, User.SUPERVISOR, self.state.overrides)
         self._apply_due()
 
+    def trip(self, cause: Cause) -> None:
+        """Latch between two scans, so that it holds in a paused plant too. The outputs go safe with the next scan."""
+        if not self.state.tripped:
+            self.state.tripped, self.state.first_out, self.state.trip_time_s = True, float(cause), self.time_s
+
     def reset(self) -> None:
         """Clear the trip latch. The caller has the interlock's permissive."""
         commands.reset(self.state)

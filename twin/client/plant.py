@@ -16,6 +16,7 @@ from twin.config.endpoint import find_endpoint
 from twin.config.secrets import known_password, password_variable
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError, choose
+from twin.tags.alarms import SYSTEM_ALARMS
 from twin.tags.declarations import Tag, User, Value
 from twin.tags.methods import METHODS
 from twin.tags.table import tag_table
@@ -217,7 +218,8 @@ class PlantClient:
         await self._act(alarm, ua.ObjectIds.ShelvedStateMachineType_Unshelve, [])
 
     def _alarm(self, name: str) -> str:
-        return choose(name, (alarm.name for unit in self.table.units for alarm in unit.alarms), "alarm")
+        declared = (*(alarm for unit in self.table.units for alarm in unit.alarms), *SYSTEM_ALARMS)
+        return choose(name, (alarm.name for alarm in declared), "alarm")
 
     async def _act(self, alarm: str, method: int, arguments: list[ua.Variant]) -> None:
         await self._call(alarm, node_id(ALARM_PREFIX + self._alarm(alarm)), ua.NodeId(method), arguments, TIMEOUT_S)

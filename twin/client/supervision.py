@@ -83,9 +83,7 @@ class SupervisorLink:
         return await self.receive()
 
     async def receive(self) -> Message:
-        text = ""
-        while not text:
-            text, packed = await self.client.call("Supervisor.Receive")
+        text, packed = await self.client.call("Supervisor.Receive")
         fields = json.loads(text)
         match fields.pop("type"):
             case "frame":

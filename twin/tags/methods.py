@@ -23,7 +23,10 @@ class Argument:
 
 @dataclass(frozen=True)
 class Method:
-    """A method that is not `audited` is a heartbeat between two processes, and changes nothing by itself."""
+    """A method that is not `audited` is a heartbeat between two processes, and changes nothing by itself.
+
+    A call's audit event holds its first `shown` arguments.
+    """
 
     name: str
     description: str
@@ -32,10 +35,16 @@ class Method:
     outputs: tuple[Argument, ...] = ()
     audited: bool = True
     needs_login: bool = False
+    shown: int = 10
 
     @property
     def module(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def readers(self) -> frozenset[User]:
+        """Who sees its audit events. What only the instructor may do would give the truth away."""
+        return self.callers if self.callers == {User.INSTRUCTOR} else EVERYONE
 
 
 _INSTRUCTOR = frozenset({User.INSTRUCTOR})
@@ -72,6 +81,7 @@ _DECLARED = (
         (Argument("kind", "String", "What is wanted", 64), Argument("payload", "String", "Its details")),
         (Argument("reply", "String", "The supervisor's reply"),),
         needs_login=True,
+        shown=1,
     ),
     Method("Supervisor.Attach", "Become the plant's one supervisor", _SUPERVISOR, _PLANT),
     Method(
@@ -79,7 +89,7 @@ _DECLARED = (
         "Wait for the next frame, ruling, landed write or request",
         _SUPERVISOR,
         outputs=(
-            Argument("message", "String", "JSON with a `type`; empty if nothing came for a while"),
+            Argument("message", "String", "JSON with a `type`"),
             Argument("measurements", "ByteString", "A frame's scans, as Doubles"),
         ),
         audited=False,
@@ -126,7 +136,7 @@ _DECLARED = (
         (Argument("text", "String", "A scenario as YAML or JSON, or a bundled one's name", MAX_DOCUMENT_BYTES),),
     ),
     Method("Sim.Snapshot", "Capture the plant", _INSTRUCTOR, outputs=_SNAPSHOT),
-    Method("Sim.Restore", "Start a new run from a snapshot", _INSTRUCTOR, _SNAPSHOT),
+    Method("Sim.Restore", "Start a new run from a snapshot", _INSTRUCTOR, _SNAPSHOT, shown=0),
 )
 
 METHODS = {method.name: method for method in _DECLARED}

@@ -1,0 +1,112 @@
+"""What each method of `twin.tags.methods` does to the live plant."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, parse_scenario
+from twin.errors import Refusal, Refused
+from twin.live.saved import capture, from_text, to_text
+from twin.opcua.backend import Caller
+from twin.simulation import Simulation
+from twin.tags.declarations import Cause, SupervisorMode
+from twin.tags.methods import MAX_STEP_S
+
+if TYPE_CHECKING:
+    from twin.live.plant import LivePlant
+
+START_WITHIN_S = 10.0
+
+
+class Methods:
+    def __init__(self, plant: "LivePlant") -> None:
+        self._plant, supervisor = plant, plant.supervisor
+        self.by_name: dict[str, Callable[..., Any]] = {
+            "SIS.Trip": lambda caller: plant.simulation.trip(Cause.MANUAL),
+            "SIS.Reset": self._reset,
+            "SIS.Attach": lambda caller, digest: plant.interlock.attach(caller, digest, plant.simulation.plant.digest),
+            "SIS.Answer": self._answer_scan,
+            "Startup.Begin": lambda caller: plant.simulation.start_up(),
+            "Supervisor.Approve": lambda caller, name: supervisor.rule(caller, name, True),
+            "Supervisor.Reject": lambda caller, name: supervisor.rule(caller, name, False),
+            "Supervisor.Request": supervisor.request,
+            "Supervisor.Attach": self._attach_supervisor,
+            "Supervisor.Receive": supervisor.receive,
+            "Supervisor.Answer": self._answer_frame,
+            "Supervisor.Submit": supervisor.submit,
+            "Supervisor.Reply": self._reply,
+            "Sim.Step": self._step,
+            "Sim.Inject": self._inject,
+            "Sim.ClearFaults": lambda caller: plant.simulation.clear_faults(),
+            "Sim.Load": self._load,
+            "Sim.Snapshot": lambda caller: to_text(capture(plant.simulation, plant.alarms)),
+            "Sim.Restore": self._restore,
+        }
+
+    def _reset(self, caller: Caller) -> None:
+        """With no trip standing there is nothing to do."""
+        if self._plant.simulation.state.tripped:
+            self._plant.interlock.check_reset()
+            self._plant.simulation.reset()
+
+    def _answer_scan(self, caller: Caller, frame: int, demand: int, permissive: bool) -> Any:
+        plant, link = self._plant, self._plant.interlock
+        link.answer(caller, frame, demand, permissive)
+        if not plant.started.is_set():
+            plant.start_if_ready()
+            plant.publish()
+        elif plant.pacer.lockstep:
+            plant.pacer.poke()
+        return link.outbox.take()
+
+    def _attach_supervisor(self, caller: Caller, digest: str) -> None:
+        self._plant.supervisor.attach(caller, digest)
+        self._plant.start_if_ready()
+        self._plant.pacer.poke_soon()
+
+    def _answer_frame(self, caller: Caller, frame: int) -> None:
+        self._plant.supervisor.answer(caller, frame)
+        if self._plant.pacer.lockstep:
+            self._plant.pacer.poke()
+
+    def _reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
+        self._plant.supervisor.partner.check(caller)
+        self._plant.supervisor.mailbox.reply(request, refusal, text)
+
+    def _step(self, caller: Caller, seconds: float) -> Any:
+        scan_s = self._plant.simulation.plant.control.scan_s
+        scans = round(min(max(seconds, 0), MAX_STEP_S) / scan_s)
+        if not 0 <= seconds <= MAX_STEP_S or (seconds and not scans):
+            raise Refused(
+                Refusal.OUT_OF_RANGE, f"Sim.Step cannot be {seconds:g}. Allowed: {scan_s:g} to {MAX_STEP_S} s."
+            )
+        return self._plant.pacer.step(scans) if self._plant.started.is_set() else self._step_once_started(scans)
+
+    async def _step_once_started(self, scans: int) -> None:
+        try:
+            await asyncio.wait_for(self._plant.started.wait(), START_WITHIN_S)
+        except TimeoutError:
+            missing = "supervisor" if self._plant.interlock.attached else "interlock"
+            raise Refused(Refusal.WRONG_MODE, f"The plant waits for its {missing}. Run: exotherm {missing}") from None
+        await self._plant.pacer.step(scans)
+
+    def _inject(self, caller: Caller, text: str) -> None:
+        simulation = self._plant.simulation
+        simulation.inject(parse_fault(text, simulation.table, simulation.time_s / 60))
+
+    async def _load(self, caller: Caller, text: str) -> None:
+        """Only a bundled name is looked up: a client must not be able to make the twin open a file."""
+        old = self._plant.simulation
+
+        def build() -> Simulation:
+            bundled = bundled_scenarios().get(text.strip().lower())
+            scenario = load_scenario(str(bundled), old.table) if bundled else parse_scenario(text, old.table)
+            return Simulation(old.plant, scenario)
+
+        simulation = await asyncio.to_thread(build)
+        simulation.state.supervisor_mode = SupervisorMode(int(self._plant.simulation.state.supervisor_mode))
+        self._plant.load(simulation, None, "A new run began.")
+
+    async def _restore(self, caller: Caller, text: str) -> None:
+        simulation, alarms = await asyncio.to_thread(from_text, text, self._plant.simulation.plant)
+        self._plant.load(simulation, alarms, "A new run began, from a snapshot.")

@@ -1,0 +1,263 @@
+"""A simulation run against the clock, with its interlock, supervisor, alarms, history and server around it."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from twin.config.settings import Settings
+from twin.errors import Refusal, Refused
+from twin.history.historian import Historian
+from twin.history.records import Event, EventKind, alarm_event
+from twin.live.image import Image
+from twin.live.lockstep import WatchdogClock
+from twin.live.methods import Methods
+from twin.live.pacer import Pacer
+from twin.live.safety import InterlockLink
+from twin.live.saved import Start, capture, next_run
+from twin.live.supervision import SupervisorLink
+from twin.opcua.backend import Caller
+from twin.opcua.server import PlantServer
+from twin.plc.alarms import Alarms, Change
+from twin.simulation import Landed, Simulation
+from twin.tags.alarms import SUPERVISOR_LOST
+from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
+from twin.tags.methods import MAX_TEXT_BYTES, Method
+
+TICK_S = 0.1
+SAVE_EVERY_S = 0.5
+PUBLISH_EVERY_S = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class LivePlant:
+    """The server's backend. `started` is set once the interlock, and the supervisor if it is waited for, are there."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        passwords: Mapping[User, str],
+        history: Historian,
+        start: Start,
+        wait_for_supervisor: bool,
+    ) -> None:
+        self.simulation, self.run, self.history = start.simulation, start.run, history
+        self.table, self._digest = self.simulation.table, settings.plant.digest
+        self.alarms, self._image, self._clock = Alarms(self.table), Image(self.table), WatchdogClock()
+        self.interlock = InterlockLink(self._clock, lambda: self.simulation.true_temperatures())
+        self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
+        self.pacer = Pacer(settings.plant.control.scan_s, start.speed, self._scan, self.publish)
+        self.pacer.partners += [self.interlock.partner, self.supervisor.partner]
+        self.started = asyncio.Event()
+        self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
+        self._methods = Methods(self).by_name
+        self._stamp_us = history.newest_us
+        self._published = self._saved = self._lateness_shown = 0.0
+        self._unsaved, self._tripped = True, False
+        self._faults: Counter[str] = Counter()
+        self._flushing: asyncio.Task[None] | None = None
+        self.server = PlantServer(settings, passwords, self)
+        self._begin(start.alarms, start.story)
+
+    @property
+    def time_s(self) -> float:
+        return self.simulation.time_s
+
+    def stamp(self) -> int:
+        self._stamp_us = max(time.time_ns() // 1000, self._stamp_us + 1)
+        return self._stamp_us
+
+    async def keep_running(self) -> None:
+        """Watchdogs, saving and the server's housekeeping, until cancelled or a scan fails."""
+        try:
+            while not self.pacer.failed.done():
+                await asyncio.sleep(TICK_S)
+                self._tick()
+            await self.pacer.failed
+        finally:
+            self.pacer.stop()
+            self.server.close()
+
+    def stop(self) -> None:
+        self.note(EventKind.SYSTEM, "Sim", "The twin stopped.")
+        self.publish()
+        self._save()
+
+    def load(self, simulation: Simulation, alarms: Mapping[str, Any] | None, story: str) -> None:
+        """Begin a new run. Whoever is attached stays so."""
+        self.pacer.abort_steps("A new run began during the step.")
+        self.simulation, self.run = simulation, next_run(self.run)
+        self.interlock.restart()
+        self.supervisor.restart(simulation, self.run)
+        self._image.keep({"Supervisor.Proposal": ""})
+        self._image.doubt_estimates()
+        if self.interlock.partner.silent:
+            simulation.trip(Cause.HEARTBEAT_LOST)
+        self._begin(alarms, story)
+        self.pacer.poke_soon()
+
+    def _begin(self, alarms: Mapping[str, Any] | None, story: str) -> None:
+        simulation, self._tripped = self.simulation, False
+        simulation.on_landed = self._landed
+        self.note(EventKind.SYSTEM, "Sim", story)
+        simulation.advance(0, lambda *_: None)
+        self.announce(self.alarms.restart(simulation.values) if alarms is None else self.alarms.restore(alarms))
+        self.publish()
+        self._save()
+
+    def _scan(self) -> None:
+        simulation = self.simulation
+        simulation.scan(self.interlock.take_demand())
+        self.interlock.send()
+        self._unsaved = True
+        if simulation.scans % self._scans_per_second == 0:
+            self.supervisor.send()
+            self._note_faults()
+        changes = self.alarms.scan(simulation.values)
+        due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.control.scan_s
+        if changes or bool(simulation.state.tripped) != self._tripped or time.monotonic() - self._published >= due_s:
+            self.publish()
+            self.announce(changes)
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        self._clock.tick(self.pacer.running)
+        if self.interlock.watch():
+            log.warning("The interlock has not answered for 1.5 s.")
+            self.simulation.trip(Cause.HEARTBEAT_LOST)
+            self.publish()
+            self.pacer.poke()
+        if self.supervisor.watch():
+            log.warning("The supervisor has not answered for 5 s, and is left behind.")
+            self.publish()
+            self.pacer.poke()
+        if now - self._lateness_shown >= 1:
+            self._image.keep(self.history.tags() | {"Sim.Lateness": round(self.pacer.worst_lateness_s * 1000, 2)})
+            self._lateness_shown, self.pacer.worst_lateness_s = now, 0.0
+        if now - self._published >= 1.5 * PUBLISH_EVERY_S:
+            self.publish()
+        if self._unsaved and now - self._saved >= SAVE_EVERY_S:
+            self._save()
+        self.server.tick()
+
+    def publish(self) -> None:
+        """Show the state as it is now, under one new stamp."""
+        image, simulation, interlock = self._image, self.simulation, self.interlock
+        self._note_faults()
+        image.keep(
+            {
+                "SIS.Attached": interlock.attached,
+                "SIS.Permissive": interlock.permissive,
+                "Supervisor.Attached": self.supervisor.partner.attached,
+                "Sim.Speed": float(self.pacer.speed),
+                "Sim.Run": self.run,
+                "Sim.Plant": self._digest,
+                "Sim.Started": self.started.is_set(),
+            }
+        )
+        if self.supervisor.lost:
+            image.doubt_estimates()
+        self._published = time.monotonic()
+        if changed := image.changes(simulation):
+            self._scan_stamp_us = self.stamp()
+            self.server.publish(self._scan_stamp_us, changed, image.qualities)
+        self.history.record_values(self._scan_stamp_us if changed else self.stamp(), changed, image.qualities)
+        if bool(simulation.state.tripped) != self._tripped:
+            self._note_trip()
+        self.announce(self.alarms.scan(simulation.values))
+        self.announce(self.alarms.observe(changed | {SUPERVISOR_LOST: self.supervisor.lost}))
+
+    def _note_trip(self) -> None:
+        self._tripped = not self._tripped
+        cause = str(self.simulation.read("SIS.FirstOut"))
+        message = f"Tripped: {cause}." if self._tripped else "The trip was reset."
+        log.log(logging.WARNING if self._tripped else logging.INFO, "%s", message)
+        self.note(EventKind.TRIP, "SIS", message, severity=900 if self._tripped else 100, new=cause)
+        self._save()
+        self._flushing = asyncio.create_task(self.history.flush())  # no crash may undo a latch
+
+    def _note_faults(self) -> None:
+        active = [str(fault) for fault in self.simulation.active_faults()]
+        if (text := "; ".join(active)) == self._image.values["Truth.Faults"]:
+            return
+        before, self._faults = self._faults, Counter(active)
+        self._image.keep({"Truth.Faults": text})
+        for verb, faults in (("ended", before - self._faults), ("began", self._faults - before)):
+            for fault in faults:
+                self.note(EventKind.FAULT, "Truth.Faults", f"Fault {verb}: {fault}", readers=TRUTH_READERS)
+
+    def _landed(self, write: Landed) -> None:
+        who = write.user.value if write.user == User.SUPERVISOR else "scenario"
+        outcome = f". Refused: {write.refusal}" if write.refusal else f", which was {write.old!r}"
+        message = f"{who} wrote {write.new!r} to {write.tag}{outcome}"
+        self.note(EventKind.WRITE, write.tag, message, user=who, old=write.old, new=write.new, refusal=write.refusal)
+        if write.user == User.SUPERVISOR:
+            self.supervisor.landed(write)
+
+    def _save(self) -> None:
+        self._saved, self._unsaved = time.monotonic(), False
+        self.history.save_state(capture(self.simulation, self.alarms) | {"run": self.run, "speed": self.pacer.speed})
+
+    def note(self, kind: EventKind, source: str, message: str, **more: Any) -> None:
+        self.record(Event(self.stamp(), kind, source, message, plant_time_s=self.time_s, **more))
+
+    def record(self, event: Event) -> None:
+        self.history.record_event(event)
+        self.server.emit(event)
+
+    def announce(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            event, self._unsaved = alarm_event(self.stamp(), change), True
+            if change.is_event:
+                self.history.record_event(event)
+            self.server.emit(event, change.is_event)
+
+    def start_if_ready(self) -> None:
+        supervised = self.supervisor.partner.attached or not self._wait_for_supervisor
+        if not self.started.is_set() and self.interlock.attached and supervised:
+            self.started.set()
+            self.pacer.start()
+
+    def caller_left(self, caller: Caller) -> None:
+        self.interlock.left(caller)
+        if caller is self.supervisor.partner.holder:
+            self.supervisor.left(caller)
+            self._image.keep({"Supervisor.Proposal": ""})
+            self.pacer.poke_soon()
+
+    def read(self, tag: Tag) -> Value:
+        return self.simulation.read(tag.name) if tag.field else self._image.values[tag.name]
+
+    def write(self, caller: Caller, tag: Tag, value: object) -> None:
+        if tag.field is None:
+            self._image.keep({tag.name: self._keep(caller, tag, value)})
+        elif caller.user == User.SUPERVISOR:
+            self.supervisor.write(tag, value)
+        else:
+            self.simulation.write(tag.name, value, caller.user)
+        self._unsaved = self._unsaved or tag.writers != {User.SUPERVISOR}
+
+    def _keep(self, caller: Caller, tag: Tag, value: object) -> Value:
+        """Check a write to a tag with no field, act on it, and return what the tag then holds."""
+        if tag.kind != Kind.TEXT or caller.user not in tag.writers:
+            number = self.table.check_write(tag, value, caller.user)
+            if tag.name == "Sim.Speed":
+                self.pacer.set_speed(number)
+            return number if tag.kind == Kind.ANALOG else bool(number) if tag.kind == Kind.FLAG else int(number)
+        if not isinstance(value, str):
+            raise Refused(Refusal.WRONG_TYPE, f"{tag.name} takes text.")
+        if len(encoded := value.encode(errors="replace")) > MAX_TEXT_BYTES:
+            raise Refused(Refusal.OUT_OF_RANGE, f"{tag.name} takes {MAX_TEXT_BYTES} bytes at most.")
+        if tag.name == "Supervisor.Proposal":
+            self.supervisor.propose(value)
+        return encoded.decode()
+
+    def call(self, caller: Caller, method: Method, arguments: list[Any]) -> Any:
+        result = self._methods[method.name](caller, *arguments)
+        if method.audited:
+            self._unsaved = True
+            self.publish()
+        return result

@@ -1,0 +1,94 @@
+"""The twin's process."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from filelock import FileLock, Timeout
+
+from twin.config.endpoint import Endpoint, announce, announced, withdraw
+from twin.config.scenario import Scenario, load_scenario
+from twin.config.secrets import ensure_passwords, private_folder
+from twin.config.settings import Settings
+from twin.errors import UserError
+from twin.history.historian import Historian
+from twin.live.plant import LivePlant
+from twin.live.saved import choose_start
+from twin.opcua.server import bind
+from twin.simulation import Simulation
+from twin.tags.table import tag_table
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    settings: Settings,
+    *,
+    fresh: bool = False,
+    restarted: bool = False,
+    wait_for_supervisor: bool = False,
+    on_listening: Callable[[Endpoint], None] = lambda endpoint: None,
+    on_ready: Callable[[Endpoint], None] = lambda endpoint: None,
+) -> None:
+    """Run the twin until cancelled, which is an orderly stop.
+
+    It resumes its saved state unless `fresh`, a scenario or a seed asks for a new run. A launcher passes `restarted`
+    after a crash: the twin then resumes whatever was asked, at its last speed and port, or else starts tripped.
+    `on_listening` is called once clients can connect, and `on_ready` once the plant can run: when the interlock,
+    and with `wait_for_supervisor` the supervisor, has attached.
+    """
+    async with _assembled(settings, fresh, restarted, wait_for_supervisor) as (plant, endpoint):
+
+        async def tell_ready() -> None:
+            await plant.started.wait()
+            on_ready(endpoint)
+
+        log.info("Listening on %s", endpoint.url)
+        on_listening(endpoint)
+        telling = asyncio.create_task(tell_ready())
+        try:
+            await plant.keep_running()
+        except asyncio.CancelledError:
+            plant.stop()
+            raise
+        finally:
+            telling.cancel()
+
+
+@asynccontextmanager
+async def _assembled(
+    settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
+) -> AsyncIterator[tuple[LivePlant, Endpoint]]:
+    """What the user can have got wrong is checked first, before the saved state is touched."""
+    table = tag_table(settings.plant)
+    scenario = (load_scenario(settings.scenario, table) if settings.scenario else Scenario()).with_seed(settings.seed)
+    async with AsyncExitStack() as stack:
+        folder, before = private_folder(private_folder(settings.state_dir) / "twin"), announced(settings)
+        try:
+            stack.enter_context(FileLock(folder / "lock", timeout=0))
+        except Timeout:
+            where = f", at {before.url}" if before else ""
+            raise UserError(
+                f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
+            ) from None
+        sockets = bind(settings.host, settings.port or (before.port if before and restarted else 0))
+        for listening in sockets:
+            stack.callback(listening.close)
+        passwords = ensure_passwords(settings)
+        Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
+        history = Historian(folder, table, settings.history)
+        await history.start()
+        stack.push_async_callback(history.stop)
+        start = choose_start(settings, scenario, history, fresh, restarted)
+        log.info("%s", start.story)
+        plant = LivePlant(settings, passwords, history, start, wait_for_supervisor)
+        await history.flush()
+        gc.freeze()  # or each full collection would walk the address space, and hold up a scan
+        stack.callback(gc.unfreeze)
+        await plant.server.listen(sockets)
+        endpoint = Endpoint.reaching(settings.host, sockets[0].getsockname()[1])
+        announce(settings, endpoint)
+        stack.callback(withdraw, settings)
+        yield plant, endpoint

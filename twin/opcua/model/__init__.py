@@ -1,0 +1,1 @@
+"""The address space: nodes, their live values, and events."""

@@ -1,0 +1,81 @@
+"""Pieces of the binary encoding (OPC UA Part 6), for the responses that are put together from shared bytes."""
+
+import struct
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from asyncua import ua
+from asyncua.ua.ua_binary import nodeid_to_binary, struct_to_binary
+
+from twin.errors import Refused, UserError
+
+int32, uint32 = struct.Struct("<i").pack, struct.Struct("<I").pack
+EMPTY = int32(0)
+GOOD = uint32(0)
+TICKS_AT_1970 = 116_444_736_000_000_000
+MAX_OPERATIONS = 1000
+_HEADER = struct.Struct("<qIIBi3x").pack
+
+
+class StatusError(UserError):
+    """A refusal by the name of its status code."""
+
+    def __init__(self, status: str, message: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def code(name: str) -> int:
+    return int(getattr(ua.StatusCodes, name))
+
+
+def status(name: str) -> bytes:
+    return uint32(code(name))
+
+
+def status_name(error: UserError) -> str:
+    return error.refusal.value if isinstance(error, Refused) else getattr(error, "status", "BadInvalidArgument")
+
+
+def ticks(time_us: int) -> int:
+    return time_us * 10 + TICKS_AT_1970
+
+
+def now_ticks() -> int:
+    return time.time_ns() // 100 + TICKS_AT_1970
+
+
+def array(elements: Sequence[bytes]) -> bytes:
+    return int32(len(elements)) + b"".join(elements)
+
+
+def results(elements: Sequence[bytes], reasons: Sequence[str] = ()) -> bytes:
+    """The usual end of a response: a result for each operation, then the reason for each refusal, if there is any."""
+    if not any(reasons):
+        return array(elements) + EMPTY
+    return array(elements) + array([struct_to_binary(ua.DiagnosticInfo(AdditionalInfo=why or None)) for why in reasons])
+
+
+def encoding_id(name: str) -> bytes:
+    return nodeid_to_binary(ua.NodeId(getattr(ua.ObjectIds, f"{name}_Encoding_DefaultBinary")))
+
+
+def extension_object(type_id: bytes, body: bytes) -> bytes:
+    return b"%b\x01%b%b" % (type_id, int32(len(body)), body)
+
+
+def response_header(handle: int, result: int = 0) -> bytes:
+    return _HEADER(now_ticks(), handle, result, 0, 0)
+
+
+def operations(given: list[Any] | None, most: int = MAX_OPERATIONS) -> list[Any]:
+    if not given:
+        raise StatusError("BadNothingToDo")
+    if len(given) > most:
+        raise StatusError("BadTooManyOperations")
+    return given
+
+
+def standard(name: str) -> ua.NodeId:
+    return ua.NodeId(getattr(ua.ObjectIds, name))
