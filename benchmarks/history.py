@@ -141,7 +141,9 @@ async def timed_reads(plant):
         day = (from_us(middle + offset_us), from_us(middle + offset_us + 1440 * MINUTE), interval_s)
 
         async def trend(day=day):
-            return [await plant.aggregate("TIC101.PV", *day, name) for name in ("average", "minimum", "maximum")][0]
+            for name in ("average", "minimum", "maximum"):
+                rows = await plant.aggregate("TIC101.PV", *day, name)
+            return rows
 
         seconds, rows = await median_s(trend)
         report(f"A day's average, minimum and maximum, {rows} intervals {label}", f"{seconds:.3f} s", "≤ 1 s")
