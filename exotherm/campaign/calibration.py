@@ -1,6 +1,6 @@
 """Fits the fault detector to fault-free runs of a plant."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,8 +18,12 @@ SEEDS = range(100)
 _MINUTES = 16
 
 
-def calibrate(plant: Plant, progress: Callable[[range], Iterable[int]] = iter) -> Detector:
-    runs = [residuals for seed in progress(SEEDS) if (residuals := _healthy_residuals(plant, seed)) is not None]
+def calibrate(plant: Plant, on_progress: Callable[[int, int], None] = lambda done, total: None) -> Detector:
+    runs = []
+    for done, seed in enumerate(SEEDS, 1):
+        if (residuals := _healthy_residuals(plant, seed)) is not None:
+            runs.append(residuals)
+        on_progress(done, len(SEEDS))
     if len(runs) < len(SEEDS) // 2:
         raise UserError(
             f"{len(SEEDS) - len(runs)} of {len(SEEDS)} fault-free runs of this plant tripped, so there is no normal "

@@ -1,12 +1,72 @@
-"""Policies by name."""
+"""Policies by name. Each is imported only when asked for, so that a run with none starts quickly."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from supervisor.policy import Policy
-from twin.errors import choose
+from twin.config.plant import Plant
+from twin.errors import UserError, choose
 from twin.simulation import Simulation
 
-POLICIES = ("none",)
+if TYPE_CHECKING:
+    from supervisor.perception.detector import Detector
+
+BASELINES = ("none", "max-cool", "park", "rule-table")
+POLICIES = (*BASELINES, "planner", "oracle")
 
 
-def make_policy(name: str, simulation: Simulation) -> Policy | None:
-    choose(name, POLICIES, "policy")
-    return None
+def policy_name(text: str) -> str:
+    """The name as it is spelt in results. It raises `UserError` if there is no such policy."""
+    if ":" in text:
+        users_class(text)
+        return text
+    try:
+        return choose(text.replace("_", "-"), POLICIES, "policy")
+    except UserError as error:
+        raise UserError(f"{error} Or your own, as module:Class.") from None
+
+
+def make_policy(text: str, simulation: Simulation, detector: "Detector | None" = None) -> Policy | None:
+    """Only the oracle is given the simulation. With no `detector`, the one fitted to the plant is loaded."""
+    name, plant = policy_name(text), simulation.plant
+    if name == "none":
+        return None
+    if ":" in name:
+        return users_class(name)(plant)
+    if name == "oracle":
+        from exotherm.offline.oracle import Oracle
+
+        return Oracle(simulation)
+
+    from supervisor import baselines
+    from supervisor.core import Supervisor
+    from supervisor.perception.detector import Detector
+
+    detector = detector or Detector.load(plant)
+    if name == "planner":
+        return Supervisor(plant, detector)
+    if name == "rule-table":
+        return baselines.RuleTable(plant, detector)
+    return baselines.AtFirstAlarm(plant, detector, baselines.PARK if name == "park" else baselines.MAX_COOL)
+
+
+def users_class(name: str) -> Callable[[Plant], Policy]:
+    """`module:Class`, where the module is installed or lies in the working folder."""
+    module_name, _, class_name = name.rpartition(":")
+    module_name = module_name.removesuffix(".py").replace("\\", "/").removeprefix("./").replace("/", ".")
+    if not all(part.isidentifier() for part in (*module_name.split("."), class_name)):
+        raise UserError(f"policy {name[:100]!r}: write module:Class, as in my_policy:MyPolicy.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"policy {name}: there is no module {error.name!r}, installed or in this folder.") from None
+    classes = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "decide")]
+    if not classes:
+        raise UserError(f"policy {name}: {module_name} has no class with a method decide(self, measurements).")
+    found: Callable[[Plant], Policy] = getattr(module, choose(class_name, classes, f"policy class in {module_name}"))
+    return found

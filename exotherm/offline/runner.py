@@ -1,5 +1,6 @@
 """One scenario under one policy, from start to end."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from exotherm.offline.protected import advance
 from supervisor.policy import Decision, Policy
 from twin.compiled import Array
+from twin.errors import Refused, UserError
 from twin.plc.state import STATE
 from twin.simulation import Columns, Landed, Simulation
+from twin.tags.declarations import User
 
 
 @dataclass
@@ -48,7 +51,20 @@ def run(simulation: Simulation, policy: Policy | None) -> Run:
         advance(simulation, 1)
         states[second] = simulation.values
         if policy is not None and (decision := policy.decide(simulation.measurements())):
-            result.decisions.append((simulation.time_s, decision))
-            simulation.submit(decision.setpoints, simulation.time_s)
+            _submit(result, decision)
     result.table = columns(states)
     return result
+
+
+def _submit(result: Run, decision: Decision) -> None:
+    """As on the live plant, setpoints past the supervisor's limits are refused and the run goes on."""
+    if not isinstance(decision, Decision):
+        raise UserError(f"a policy's decide() must return a Decision or None, not a {type(decision).__name__}.")
+    now_s = result.simulation.time_s
+    result.decisions.append((now_s, decision))
+    try:
+        result.simulation.submit(decision.setpoints, now_s)
+    except Refused as refusal:
+        for tag, value in decision.setpoints.items():
+            number = value if isinstance(value, int | float) else math.nan
+            result.writes.append(Landed(now_s, tag, math.nan, number, User.SUPERVISOR, str(refusal)))

@@ -60,6 +60,7 @@ class Estimator:
         self.screening = Screening(plant)
         self.feed_valve = ValveObserver(plant, plant.valves.feed_max_l_min, first.series("FIC101.OP")[0])
         self.coolant_valve = ValveObserver(plant, plant.valves.coolant_max_l_min, first.series("TIC102.OP")[0])
+        self._full_flows = {FEED: plant.valves.feed_max_l_min, COOLANT: plant.valves.coolant_max_l_min}
         concentration, sizes = plant.reactor.feed_concentration_mol_l, typical_sizes(plant)
         self._jumps = _vector(
             {f"level.{name}": size for name, size in sizes.items()}
@@ -68,7 +69,7 @@ class Estimator:
         )
         self._wander = (
             _vector(
-                {"reactant": 2e-5 * concentration, "temperature": 1e-3, "jacket_temperature": 1e-3}
+                {"reactant": 2e-5 * concentration, "temperature": 5e-4, "jacket_temperature": 3e-4}
                 | {"sensed_temperature": 5e-4, "sensed_jacket": 5e-4, "sensed_supply": 5e-4}
                 | {f"variation.{name}": 1e-3 for name in ("heat_transfer", "catalyst_activity", "feed_concentration")}
             )
@@ -178,7 +179,7 @@ class Estimator:
                 # A meter is read at the end of each scan, so its readings run half a scan ahead of the flow.
                 ahead = (second[meter] - first[meter]) * plant.control.scan_s
                 flows.append(Flow(first[meter] - ahead, second[meter] - ahead, design, 1.0))
-                flow_errors.append(math.sqrt(variances[meter]) + 0.02 * travel[meter])
+                flow_errors.append(math.sqrt(variances[meter]) + abs(second[meter] - first[meter]) ** 2 / self._full_flows[meter])
                 variances[meter] += (0.1 * travel[meter]) ** 2 + (0.002 * design) ** 2 * valve.sticks
             else:
                 flows.append(Flow(0.0, 0.0, design, 0.0))

@@ -1,0 +1,125 @@
+"""A campaign: conditions × seeds × policies, and what it shows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from exotherm.campaign import perception_scores
+from exotherm.campaign.calibration import SEEDS as DEVELOPMENT_SEEDS
+from exotherm.campaign.scoring import fault_free, score_run
+from exotherm.campaign.statistics import mean_over_seeds, share, unscored
+from exotherm.campaign.tasks import Result, Task, complete
+from exotherm.campaign.watching import features_only, watch
+from supervisor.perception.detector import Detector
+from twin.config.plant import Plant
+from twin.config.scenario import Scenario, bundled_scenarios, load_scenario
+from twin.tags.table import tag_table
+
+FORMAT_VERSION = 1
+GATE_SAMPLE = 1000
+TRAINING_SEEDS = 40
+
+_NO_YARDSTICK = "the fault-free run trips or produces nothing"
+
+
+def benchmark(plant: Plant) -> dict[str, Scenario]:
+    names = ["nominal", *(name for name in bundled_scenarios() if name.endswith(("-mild", "-severe")))]
+    return {name: load_scenario(name, tag_table(plant)) for name in names}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: list[dict[str, Any]]
+    summary: dict[str, Any]
+    traces: dict[str, dict[str, Result]]  # of the first seed, by condition and policy
+
+
+def evaluate(
+    plant: Plant,
+    conditions: Mapping[str, Scenario],
+    seeds: Sequence[int],
+    policies: Sequence[str],
+    cache: Path,
+    scheduler: str | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Evaluation:
+    """Detection, diagnosis and the gate belong to the planner, and are scored when it is among the policies."""
+    detector = Detector.load(plant)
+    cases = {(name, seed): scenario.with_seed(seed) for name, scenario in conditions.items() for seed in seeds}
+    runs = {
+        (*case, policy): Task(score_run, plant, detector, scenario, policy)
+        for policy in policies
+        for case, scenario in cases.items()
+    }
+    watched = {
+        case: Task(watch, plant, detector, scenario) for case, scenario in cases.items() if "planner" in policies
+    }
+    twins = {case: Task(watch, plant, detector, fault_free(cases[case])) for case in watched}
+    bundled = benchmark(plant)
+    unused = [seed for seed in DEVELOPMENT_SEEDS if seed not in seeds][:TRAINING_SEEDS]
+    teachable = (
+        watched and len(conditions) > 1 and all(bundled.get(name) == given for name, given in conditions.items())
+    )
+    lessons = [
+        Task(features_only, plant, detector, scenario.with_seed(seed))
+        for scenario in (conditions.values() if teachable else ())
+        for seed in unused
+    ]
+    results = complete([*runs.values(), *watched.values(), *twins.values(), *lessons], cache, scheduler, on_progress)
+
+    scored = {key: results[task.key] for key, task in runs.items()}
+    rows = [_row(key, scored) for key in scored]
+    summary = {
+        "version": FORMAT_VERSION,
+        "exotherm": version("exotherm"),
+        "plant": plant.digest,
+        "seeds": list(seeds),
+        "policies": {policy: _policy_summary(rows, policy, conditions) for policy in policies},
+    }
+    if watched:
+        faulted, healthy = ({case: results[task.key] for case, task in group.items()} for group in (watched, twins))
+        distinct = [results[key] for key in {task.key for task in twins.values()}]
+        summary["detection"] = perception_scores.detection(faulted, healthy, distinct)
+        summary["diagnosis"] = perception_scores.diagnosis(faulted, [results[task.key] for task in lessons])
+        summary["gate"] = _gate_summary([trial for result in scored.values() for trial in result["gate"]])
+    else:
+        summary |= dict.fromkeys(("detection", "diagnosis", "gate"), unscored("the planner is not among the policies"))
+    traces = {name: {policy: scored[name, seeds[0], policy]["traces"] for policy in policies} for name in conditions}
+    return Evaluation(rows, summary, traces)
+
+
+def _row(key: tuple[str, int, str], scored: Mapping[tuple[str, int, str], Result]) -> dict[str, Any]:
+    condition, seed, policy = key
+    row, oracle = scored[key]["row"], scored.get((condition, seed, "oracle"))
+    regret = row["cost"] - oracle["row"]["cost"] if oracle and row["cost"] is not None else None
+    return {"condition": condition, "seed": seed, "policy": policy, **row, "regret": regret}
+
+
+def _policy_summary(rows: list[dict[str, Any]], policy: str, conditions: Mapping[str, Scenario]) -> dict[str, Any]:
+    no_regret = (
+        _NO_YARDSTICK if any(row["policy"] == "oracle" for row in rows) else "the oracle is not among the policies"
+    )
+
+    def figures(own: list[dict[str, Any]]) -> dict[str, Any]:
+        reasons = {"production": _NO_YARDSTICK, "cost": _NO_YARDSTICK, "regret": no_regret, "moves": ""}
+        means = {name: mean_over_seeds(((row["seed"], row[name]) for row in own), why) for name, why in reasons.items()}
+        trips = sum(row["tripped"] for row in own)
+        return {"runs": len(own), "trips": trips, "safe": share(len(own) - trips, len(own), "no runs"), **means}
+
+    own = [row for row in rows if row["policy"] == policy]
+    by_condition = {name: figures([row for row in own if row["condition"] == name]) for name in conditions}
+    return figures(own) | {"conditions": by_condition}
+
+
+def _gate_summary(trials: list[Result]) -> dict[str, Any]:
+    """Over a random sample of each sort, of up to GATE_SAMPLE."""
+    trials = sorted(trials, key=lambda trial: trial["rank"])
+    unsafe = [trial["passed"] for trial in trials if trial["unsafe"]][:GATE_SAMPLE]
+    safe = [trial["passed"] for trial in trials if not trial["unsafe"]][:GATE_SAMPLE]
+    return {
+        "saves": share(unsafe.count(False), len(unsafe), "no random proposal was unsafe"),
+        "misses": share(unsafe.count(True), len(unsafe), "no random proposal was unsafe"),
+        "over_blocks": share(safe.count(False), len(safe), "no random proposal was safe"),
+    }

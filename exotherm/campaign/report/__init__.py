@@ -1,0 +1,1 @@
+"""A campaign's results as files: a row per run, JSON, and a page."""

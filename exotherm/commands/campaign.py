@@ -1,0 +1,166 @@
+"""Commands that make many runs."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from exotherm.cli import with_settings
+from twin.errors import UserError
+
+if TYPE_CHECKING:
+    from twin.config.plant import Plant
+    from twin.config.scenario import Scenario
+    from twin.config.settings import Settings
+
+MAX_SEEDS = 10_000
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME|FILE|FOLDER]...")
+@click.option("--seeds", default="0-9", show_default=True, metavar="LIST", help="Such as 100-109, or 1,5,7-9.")
+@click.option(
+    "--policy", "given", multiple=True, metavar="NAME", help="Repeat it for several.  [default: all built in]"
+)
+@click.option(
+    "--out", type=Path, default="runs/evaluation", show_default=True, metavar="DIR", help="Where the files go."
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="A Dask scheduler to do the work.  [default: this machine's cores]"
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
+@with_settings()
+def evaluate(
+    settings: "Settings",
+    names: tuple[str, ...],
+    seeds: str,
+    given: tuple[str, ...],
+    out: Path,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
+    """Score policies on the bundled benchmark, or on your scenarios.
+
+    Policies: none, max-cool, park, rule-table, planner, oracle, or your own as module:Class.
+    Writes runs.csv, summary.json and report.html. After an interruption, the same command goes on.
+    """
+    from exotherm.offline.policies import POLICIES, policy_name
+
+    # In `--policy planner oracle`, the second is a policy too.
+    trailing = [name for name in names if given and _is_policy(name, POLICIES)]
+    words = [word.strip() for text in (*given, *trailing) for word in text.split(",") if word.strip()]
+    policies, seed_list = list(dict.fromkeys(map(policy_name, words or POLICIES))), _seeds(seeds)
+    conditions = _conditions([name for name in names if name not in trailing], settings.plant)
+
+    from exotherm.campaign import evaluation
+    from exotherm.campaign.report import files
+
+    try:
+        (out / "cache").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"--out: cannot write to {out}: {error.strerror}.") from None
+    with _progress("Evaluating") as on_progress:
+        result = evaluation.evaluate(
+            settings.plant,
+            conditions or evaluation.benchmark(settings.plant),
+            seed_list,
+            policies,
+            out / "cache",
+            scheduler,
+            on_progress,
+        )
+    files.write_files(result, out, settings.plant.trip.temperature_k)
+    if as_json:
+        click.echo(json.dumps(result.summary))
+        return
+    for line in _in_brief(result.summary, files.in_words):
+        click.echo(line)
+    click.echo(f"\nWrote {files.RUNS}, {files.SUMMARY} and {files.PAGE} to {out}")
+
+
+def _is_policy(word: str, built_in: tuple[str, ...]) -> bool:
+    return word.lower() in built_in or (bool(re.fullmatch(r".+:\w+", word)) and not Path(word).exists())
+
+
+def _seeds(text: str) -> list[int]:
+    from twin.config.settings import MAX_SEED
+
+    seeds: list[int] = []
+    for part in text.replace("–", "-").split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:-\s*([0-9]{1,10})\s*)?", part)
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
+        if not first <= last <= MAX_SEED:
+            raise UserError(
+                f"--seeds: cannot read {part[:40]!r}. Write seeds from 0 to {MAX_SEED}, as in 0-9 or 1,5,7-9."
+            )
+        if len(seeds) + last - first >= MAX_SEEDS:
+            raise UserError(f"--seeds: more than the limit of {MAX_SEEDS} seeds.")
+        seeds += range(first, last + 1)
+    return list(dict.fromkeys(seeds))
+
+
+def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
+    from twin.config.scenario import load_scenario, scenario_path
+    from twin.tags.table import tag_table
+
+    paths: list[Path] = []
+    for name in names:
+        if not Path(name).is_dir():
+            paths.append(scenario_path(name))
+        elif found := sorted(
+            path for path in Path(name).iterdir() if path.suffix.lower() in (".yaml", ".yml", ".json")
+        ):
+            paths += found
+        else:
+            raise UserError(f"{name} holds no .yaml or .json scenario.")
+    paths = list(dict.fromkeys(paths))
+    stems = [path.stem for path in paths]
+    return {
+        path.stem if stems.count(path.stem) == 1 else str(path): load_scenario(str(path), tag_table(plant))
+        for path in paths
+    }
+
+
+def _in_brief(summary: dict[str, Any], in_words: Callable[..., str]) -> Iterator[str]:
+    width = max(len(name) for name in ("Policy", *summary["policies"])) + 2
+    yield f"{'Policy':{width}}{'Trips':12}{'Production':26}Regret"
+    for name, scores in summary["policies"].items():
+        trips = f"{scores['trips']} of {scores['runs']}"
+        yield f"{name:{width}}{trips:12}{in_words(scores['production']):24}  {in_words(scores['regret'])}"
+    if why := summary["gate"].get("not_scored"):
+        yield f"\nDetection, diagnosis and the gate are not scored: {why}."
+        return
+    yield f"\nFalse alarms: {in_words(summary['detection']['false_alarms'], '.2%')}"
+    yield f"Gate, unsafe passed: {in_words(summary['gate']['misses'], '.1%')}"
+    yield f"Gate, safe blocked: {in_words(summary['gate']['over_blocks'], '.1%')}"
+    for method, score in summary["diagnosis"]["macro_f1"].items():
+        yield f"Diagnosis macro-F1, {method}: {in_words(score)}"
+
+
+@click.command()
+@with_settings()
+def calibrate(settings: "Settings") -> None:
+    """Fit the fault detector to your plant. Needed once after any change to its parameters."""
+    from exotherm.campaign import calibration
+    from supervisor.perception.detector import user_fits
+
+    with _progress("Running fault-free plants") as on_progress:
+        detector = calibration.calibrate(settings.plant, on_progress)
+    try:
+        click.echo(f"Wrote {detector.save(user_fits())}")
+    except OSError as error:
+        raise UserError(f"cannot write to {user_fits()}: {error.strerror}.") from None
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
