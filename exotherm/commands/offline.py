@@ -119,7 +119,7 @@ def scenarios() -> None:
 @click.argument("file", type=Path, default="plant.yaml")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def init(file: Path, force: bool) -> None:
-    """Write a plant file to edit for your own reactor (default: plant.yaml)."""
+    """Write a plant file to edit for your own reactor. FILE is plant.yaml unless you name another."""
     from twin.config.settings import BUNDLED_PLANT
 
     with _writing(file):
@@ -134,7 +134,7 @@ def init(file: Path, force: bool) -> None:
 @click.command()
 @with_settings()
 def check(settings: "Settings") -> None:
-    """Report the plant's steady states, and whether its loops hold it. Exits with 1 if they do not."""
+    """Report the plant's steady states and stability. Exits with 1 if the closed loop is unstable."""
     from twin.plc.state import design_point
     from twin.process import analysis
 

@@ -57,9 +57,9 @@ def shown(tag: Tag, reading: "Reading") -> str:
 @click.argument("names", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object; Bad quality is null.")
 async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> None:
-    """Show tags: all, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV).
+    """Show the tags of a running plant.
 
-    Truth needs --user instructor.
+    All, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV). Truth needs --user instructor.
     """
     readings = await plant.read([found for name in names for found in _matching(plant, name)] or None)
     if as_json:
@@ -70,7 +70,8 @@ async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> N
         tag = plant.table.tags[name]
         value = shown(tag, reading)
         value = value if names or len(value) <= 80 else f"{value[:77]}..."
-        click.echo(f"{name:{width}}{value:18}  {click.style(tag.description, dim=True) if len(value) <= 18 else ''}")
+        note = click.style(tag.description, dim=True) if len(value) < 20 else ""
+        click.echo(f"{name:{width}}{value:20}{note}")
 
 
 def _matching(plant: "PlantClient", pattern: str) -> list[str]:
@@ -98,7 +99,7 @@ async def _write(plant: "PlantClient", name: str, text: str | None) -> None:
 @click.argument("tag")
 @click.argument("value")
 async def write(plant: "PlantClient", tag: str, value: str) -> None:
-    """Write one tag, as in: exotherm write TIC101.SP 348, or TIC102.MODE man."""
+    """Write one tag. For example: exotherm write TIC101.SP 348, or TIC102.MODE man."""
     await _write(plant, tag, value)
 
 
@@ -123,14 +124,14 @@ async def _rule(plant: "PlantClient", method: str, proposal_id: str | None) -> s
 @plant_command("operator")
 @click.argument("proposal_id", metavar="[ID]", required=False)
 async def approve(plant: "PlantClient", proposal_id: str | None) -> None:
-    """Approve the supervisor's proposal: the one with this id, or else the one now waiting."""
+    """Approve the supervisor's proposal. With no ID, the one now waiting."""
     click.echo(f"Approved {await _rule(plant, 'Supervisor.Approve', proposal_id)}")
 
 
 @plant_command("operator")
 @click.argument("proposal_id", metavar="[ID]", required=False)
 async def reject(plant: "PlantClient", proposal_id: str | None) -> None:
-    """Reject the supervisor's proposal: the one with this id, or else the one now waiting."""
+    """Reject the supervisor's proposal. With no ID, the one now waiting."""
     click.echo(f"Rejected {await _rule(plant, 'Supervisor.Reject', proposal_id)}")
 
 
@@ -195,7 +196,7 @@ async def clear(plant: "PlantClient") -> None:
 @plant_command("instructor")
 @click.argument("name", metavar="NAME|FILE")
 async def load(plant: "PlantClient", name: str) -> None:
-    """Start a scenario on the running plant, from its design point."""
+    """Start a scenario on the running plant."""
     from twin.config import documents
     from twin.config.scenario import scenario_path
 
@@ -217,7 +218,7 @@ async def speed(plant: "PlantClient", factor: str | None) -> None:
 @plant_command("instructor", signed_arguments=True)
 @click.argument("seconds", type=float, default=1.0)
 async def step(plant: "PlantClient", seconds: float) -> None:
-    """Advance the plant by so many seconds, as fast as possible."""
+    """Advance the plant by SECONDS, as fast as possible."""
     await plant.step(seconds)
     await _write(plant, "Sim.Time", None)
 
@@ -225,7 +226,7 @@ async def step(plant: "PlantClient", seconds: float) -> None:
 @click.command()
 @with_settings(*CONNECTION)
 def logins(settings: "Settings") -> None:
-    """Print the endpoint, and the passwords for the clients that you connect."""
+    """Print the endpoint and the passwords."""
     from twin.config.endpoint import find_endpoint
     from twin.config.secrets import known_password, password_variable
 

@@ -21,6 +21,7 @@ Say = Callable[[str, str, int], None]
 
 _LONGEST_PAUSE_S = 30.0
 _HEALTHY_AFTER_S = 20.0
+_ONLY_NEWS_BY_HAND = ("Waiting:", "Listening on")
 _LONGEST_LINE = 2**24
 
 
@@ -76,7 +77,7 @@ class Child:
                 self.ready.set_result(text)
         elif level == logging.CRITICAL and not self.restarts:
             self._complaint = text
-        elif level > logging.INFO or not self._stopping:
+        elif level > logging.INFO or not (self._stopping or text.startswith(_ONLY_NEWS_BY_HAND)):
             self._say(self.role.name, text, level)
 
     def wind_down(self) -> None:

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 
+from filelock import FileLock, Timeout
 from rich.console import Console
 
 from exotherm.launcher.child import Child
 from exotherm.launcher.roles import ROLES, SUPERVISOR, TWIN
 from exotherm.launcher.view import View
 from twin.config.scenario import load_scenario
-from twin.config.secrets import ensure_passwords
+from twin.config.secrets import ensure_passwords, private_folder
 from twin.config.settings import Passwords, Settings
+from twin.errors import UserError
 from twin.tags.table import tag_table
 
 
@@ -18,6 +20,18 @@ async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
     """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
     if settings.scenario:
         load_scenario(settings.scenario, tag_table(settings.plant))
+    try:
+        # The twin has a lock of its own, but by the time that it fails its clients would have joined the other plant.
+        with FileLock(private_folder(settings.state_dir) / "up.lock", timeout=0):
+            await _launch(settings, fresh, supervised)
+    except Timeout:
+        raise UserError(
+            f"`exotherm up` is already running in {settings.state_dir}. Stop it, or start a second plant with "
+            "another --state-dir and --port."
+        ) from None
+
+
+async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
     passwords = Passwords.model_validate({user.value: text for user, text in ensure_passwords(settings).items()})
     settings = settings.model_copy(update={"passwords": passwords})
     # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.

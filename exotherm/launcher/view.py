@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ STATUS_TAGS = (
 PLAIN_STATUS_EVERY_S = 10.0
 
 _LOOPS = (("TIC101", "Reactor", "K", "K"), ("TIC102", "Jacket", "K", "%"), ("FIC101", "Feed", "L/min", "%"))
+_OWN_TIME = re.compile(r"At (\d+) s: (.*)", re.DOTALL)
 _MOST_WAITING_LINES = 10_000
 # Comments and a model's words reach this terminal, and must not steer it.
 _CONTROLS = {code: " " for code in (*range(32), *range(127, 160)) if code != ord("\n")}
@@ -55,6 +57,8 @@ class View:
     def say(self, source: str, text: str, level: int = logging.INFO, time_s: float | None = None) -> None:
         if self._lines.qsize() < _MOST_WAITING_LINES:
             style = "bold red" if level >= logging.ERROR else "yellow" if level >= logging.WARNING else ""
+            if timed := _OWN_TIME.fullmatch(text):
+                time_s, text = float(timed[1]), timed[2]
             time_s = self._values.get("Sim.Time") if time_s is None else time_s
             clock = "" if time_s is None else _clock(time_s)
             self._lines.put((Text(f"{clock:>8}  {source:11}", "dim"), Text(text.translate(_CONTROLS), style)))
@@ -125,7 +129,7 @@ class View:
             yield "Alarms", ", ".join(sorted(self.alarms)), "yellow"
         mode = SupervisorMode(values["Supervisor.Mode"])
         if values["Supervisor.Attached"]:
-            yield "Supervisor", f"[{mode.name.lower()}] {(values['Supervisor.Status'] or '')[:400]}", ""
+            yield "Supervisor", (values["Supervisor.Status"] or "")[:400], ""
         else:
             yield "Supervisor", "not attached", "dim"
         if values["SIS.Tripped"]:
