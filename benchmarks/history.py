@@ -148,6 +148,14 @@ async def timed_reads(plant):
         seconds, rows = await median_s(trend)
         report(f"A day's average, minimum and maximum, {rows} intervals {label}", f"{seconds:.3f} s", "≤ 1 s")
 
+    began, out = time.perf_counter(), plant.settings.state_dir / "export.parquet"
+    span = ["--from", from_us(START_US + MINUTE).isoformat(), "--to", from_us(END_US - MINUTE).isoformat()]
+    command = [sys.executable, "-m", "exotherm", "export", "--state-dir", out.parent, "--out", out, *span]
+    process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.DEVNULL)
+    if await process.wait():
+        raise SystemExit("exotherm export failed")
+    report(f"exotherm export, {MINUTES - 2} minutes of every tag", f"{time.perf_counter() - began:.1f} s", "")
+
 
 async def main():
     with tempfile.TemporaryDirectory() as temporary:

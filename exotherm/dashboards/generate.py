@@ -22,6 +22,7 @@ from exotherm.dashboards.panels import (
 from twin.config.settings import bundled_plant
 from twin.history.records import EventKind
 from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
+from twin.tags.history import SAMPLED
 from twin.tags.table import TagTable, tag_table
 
 MOUNTED_AT = "/etc/grafana/dashboards"
@@ -76,9 +77,11 @@ def _safety(table: TagTable) -> Layout:
 
 
 def _supervisor(table: TagTable) -> Layout:
-    """Every number under Supervisor.* gets a trend, in the row that its name implies."""
+    """Every text under Supervisor.* gets a log, and every number a trend in the row that its name implies."""
     tags = table.tags
-    numbers = [tag for tag in tags.values() if tag.module == "Supervisor" and tag.kind in (Kind.ANALOG, Kind.COUNT)]
+    own = [tag for tag in tags.values() if tag.module == "Supervisor" and tag.name not in SAMPLED]
+    texts = [tag for tag in own if tag.kind == Kind.TEXT and tag.name != "Supervisor.Status"]
+    numbers = [tag for tag in own if tag.kind in (Kind.ANALOG, Kind.COUNT)]
     residuals = [tag for tag in numbers if tag.name.endswith("Residual")]
     statistics = [tags["Supervisor.T2"], tags["Supervisor.SPE"]]
     model = [tag for tag in numbers if _item(tag).startswith("Model")]
@@ -87,9 +90,7 @@ def _supervisor(table: TagTable) -> Layout:
     yield current("Status", tags["Supervisor.Status"], 20)
     yield trend("Residuals, in standard deviations", residuals)
     yield trend("T² and SPE, over their limits", statistics, function="max", limit=1)
-    yield text_log("Diagnosis", tags["Supervisor.Diagnosis"], 24)
-    yield text_log("Proposals", tags["Supervisor.Proposal"])
-    yield text_log("Verdicts", tags["Supervisor.Verdict"])
+    yield from (text_log(_item(tag), tag, width) for tag, width in _side_by_side(texts, 2))
     for title, group in (("Estimates", estimates), ("Language model", model)):
         if group:
             yield title
@@ -100,10 +101,10 @@ def _item(tag: Tag) -> str:
     return tag.name.partition(".")[2]
 
 
-def _side_by_side(tags: Sequence[Tag]) -> Iterator[tuple[Tag, int]]:
-    """Each with its width, three to a line at most, in a grid of 24."""
-    for first in range(0, len(tags), 3):
-        line = tags[first : first + 3]
+def _side_by_side(tags: Sequence[Tag], most: int = 3) -> Iterator[tuple[Tag, int]]:
+    """Each with its width, `most` to a line, in a grid of 24."""
+    for first in range(0, len(tags), most):
+        line = tags[first : first + most]
         yield from ((tag, 24 // len(line)) for tag in line)
 
 

@@ -89,7 +89,7 @@ def test_safety_shows_the_trip_and_its_alarms(rows):
 
 
 def test_supervisor_shows_what_was_published(rows):
-    for title in ("Diagnosis", "Proposals", "Verdicts"):
+    for title in ("Diagnosis", "Proposal", "Action", "Verdict"):
         assert [json.loads(text)["id"] for text in column(rows, "supervisor", title, "text")] == ["second", "first"]
     queries = [target for (board, _), panel in PANELS.items() if board == "supervisor" for target in panel["targets"]]
     for tag in ("Supervisor.EnergyResidual", "Supervisor.ModelLatency", "Supervisor.ModelSpend"):
