@@ -1,0 +1,66 @@
+"""The console's process: listen, and serve until cancelled. It opens no session of its own on the plant."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from exotherm.console import address
+from exotherm.console.app import console_app
+from exotherm.console.tickets import console_folder
+from twin.config.certificates import Certificates
+from twin.config.secrets import write_private
+from twin.config.settings import Settings
+from twin.tags.methods import MAX_DOCUMENT_BYTES
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the launcher's
+
+
+async def serve(settings: Settings, listen: str = "localhost", plain_http: bool = False) -> None:
+    """`settings.host` is the plant's address. Beyond loopback `listen` gets HTTPS, unless told to be plain."""
+    encrypted = address.needs_encryption(listen) and not plain_http
+    names = [name for name in ("localhost", listen, *settings.server.names) if name not in ("0.0.0.0", "::")]
+    config = uvicorn.Config(
+        console_app(settings, [*names, socket.gethostname()] if address.needs_encryption(listen) else names),
+        ws="websockets-sansio",
+        ws_max_size=2 * MAX_DOCUMENT_BYTES,
+        ws_per_message_deflate=False,
+        lifespan="off",
+        log_config=None,
+        log_level=logging.ERROR,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+        **(_certificate(settings, names) if encrypted else {}),
+    )
+    sockets, server = address.listen(listen, settings.http_port), _Server(config)
+    url, announcement = address.url_of(listen, sockets[0].getsockname()[1], encrypted), address.announcement
+    write_private(announcement(settings.state_dir), url.encode())
+    log.info("Console at %s", url)
+    serving = asyncio.create_task(server.serve(sockets))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        announcement(settings.state_dir).unlink(missing_ok=True)
+        server.should_exit = True
+        await serving
+
+
+def _certificate(settings: Settings, names: list[str]) -> dict[str, Any]:
+    # In a folder of its own: the plant trusts every certificate in the state folder's.
+    identity = Certificates(console_folder(settings.state_dir)).identity("console", names)
+    path = identity.certificate_path.with_suffix(".crt")
+    write_private(path, identity.certificate.public_bytes(Encoding.PEM))
+    return {"ssl_certfile": path, "ssl_keyfile": identity.key_path}

@@ -1,0 +1,73 @@
+"""What the page may ask for. Each runs in the user's own OPC UA session, so the plant decides what is allowed."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, StrictFloat, validate_call
+
+from exotherm.console.trends import WINDOWS, trend
+from twin.client import Event, PlantClient
+from twin.errors import UserError
+
+RECENT_EVENTS = 200
+
+Handler = Callable[..., Awaitable[Any]]
+
+REQUESTS: dict[str, Handler] = {}
+
+
+def _request(handler: Handler) -> Handler:
+    REQUESTS[handler.__name__] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(handler)
+    return handler
+
+
+def event_fields(event: Event) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(event).items() if name not in ("old", "new")}
+    return fields | {"id": event.id.hex(), "time": event.time.timestamp()}
+
+
+@_request
+async def write(plant: PlantClient, tag: str, value: StrictFloat) -> None:
+    await plant.write(tag, int(value) if value.is_integer() else value)
+
+
+@_request
+async def call(plant: PlantClient, method: str, arguments: list[StrictFloat | str]) -> None:
+    await plant.call(method, *arguments)
+
+
+@_request
+async def acknowledge(plant: PlantClient, alarm: str, event: Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]) -> None:
+    await plant.acknowledge(alarm, event_id=bytes.fromhex(event))
+
+
+@_request
+async def shelve(plant: PlantClient, alarm: str, seconds: StrictFloat) -> None:
+    await plant.shelve(alarm, seconds)
+
+
+@_request
+async def unshelve(plant: PlantClient, alarm: str) -> None:
+    await plant.unshelve(alarm)
+
+
+@_request
+async def history(plant: PlantClient, tags: Annotated[list[str], Field(max_length=24)], seconds: int) -> Any:
+    if seconds not in WINDOWS:
+        raise UserError(f"A trend is {', '.join(map(str, WINDOWS))} seconds long.")
+    return await trend(plant, tags, seconds)
+
+
+@_request
+async def events(plant: PlantClient) -> Any:
+    recent = await plant.event_history(datetime.now(UTC) - timedelta(hours=1))
+    return [event_fields(event) for event in recent[-RECENT_EVENTS:]]
+
+
+@_request
+async def ask(plant: PlantClient, question: str, conversation: str) -> str:
+    reply = await plant.request("ask", json.dumps({"question": question, "conversation": conversation}))
+    return str(json.loads(reply)["answer"])

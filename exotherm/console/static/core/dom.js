@@ -1,0 +1,71 @@
+// Building the page. Strings become text nodes, never markup, whoever wrote them.
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const option = (value, label = value) => html("option", { value }, label);
+
+// Rewriting the same text would drop the user's selection.
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+// A row of buttons of which one is pressed. The caller says which, once the plant agrees.
+export function choices(container, options, choose) {
+  const buttons = options.map(([value, label]) => html("button", { type: "button", onclick: () => choose(value) }, label));
+  container.replaceChildren(...buttons);
+  return (current, enabled = true) =>
+    buttons.forEach((button, index) => {
+      button.setAttribute("aria-pressed", options[index][0] === current);
+      button.disabled = !enabled;
+    });
+}
+
+export function tabs(container, shown = () => {}) {
+  const buttons = [...container.querySelectorAll("[role=tab]")];
+  for (const chosen of buttons) {
+    chosen.addEventListener("click", () => {
+      for (const button of buttons) {
+        button.setAttribute("aria-selected", button === chosen);
+        document.getElementById(button.getAttribute("aria-controls")).hidden = button !== chosen;
+      }
+      shown(chosen.getAttribute("aria-controls"));
+    });
+  }
+}
+
+let toastTimer;
+
+export function toast(text) {
+  const element = $("#toast");
+  element.textContent = text;
+  element.hidden = false;
+  element.onclick = () => (element.hidden = true);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(element.onclick, 10_000);
+}
+
+export function confirmed(question, detail, verb) {
+  const dialog = $("#confirm");
+  $("h2", dialog).textContent = question;
+  $("p", dialog).textContent = detail;
+  $("[value=yes]", dialog).textContent = verb;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}

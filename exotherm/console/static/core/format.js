@@ -1,0 +1,47 @@
+// Numbers, times and names as an operator reads and types them.
+
+export function decimals(tag) {
+  if (tag.high - tag.low <= 5) return 3;
+  return 1;
+}
+
+export function fixed(value, places) {
+  const text = value.toFixed(places);
+  return (Number(text) === 0 ? text.replace("-", "") : text).replace("-", "−");
+}
+
+export const brief = (value) => String(Number(value.toPrecision(5)));
+
+// Number() alone would read an empty field as 0. A lone comma is a decimal one, unless it could mark thousands.
+export function typedNumber(text) {
+  const plain = text.trim().replace("−", "-").replace(/^([+-]?\d*),(\d{1,2}|\d{4,})$|^([+-]?0),(\d+)$/, "$1$3.$2$4");
+  return /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(plain) && Number.isFinite(Number(plain)) ? Number(plain) : null;
+}
+
+const twoDigits = (number) => String(Math.floor(number)).padStart(2, "0");
+
+export const plantClock = (s) => `${Math.floor(s / 3600)}:${twoDigits((s / 60) % 60)}:${twoDigits(s % 60)}`;
+
+export function wallClock(seconds) {
+  const time = new Date(seconds * 1000);
+  return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(":");
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const moduleOf = (name) => name.split(".")[0];
+
+// ISA-101 wants a priority told by shape and number as well as by colour.
+export function priority(severity) {
+  const rank = severity >= 900 ? 1 : severity >= 700 ? 2 : severity >= 500 ? 3 : 4;
+  return { rank, name: ["urgent", "high", "medium", "low"][rank - 1] };
+}
+
+export function parsed(text) {
+  try {
+    const value = JSON.parse(text);
+    return typeof value === "object" ? value : null;
+  } catch {
+    return null;
+  }
+}

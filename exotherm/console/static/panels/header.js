@@ -1,0 +1,92 @@
+// The top of the page: the plant's state, trip, reset and start-up, the banner, and logging in.
+
+import { $, confirmed, setText } from "../core/dom.js";
+import { brief, plantClock } from "../core/format.js";
+import { call, connect, logOut } from "../core/link.js";
+import { plant } from "../core/plant.js";
+
+const dialog = $("#login");
+const form = $("form", dialog);
+
+$("#trip").onclick = async () => {
+  const detail = "The feed shuts and the coolant valve opens fully. The trip latches until it is reset.";
+  if (await confirmed("Trip the plant?", detail, "Trip")) call("SIS.Trip");
+};
+$("#reset").onclick = () => call("SIS.Reset");
+$("#start-up").onclick = async () => {
+  const detail = "The loops close, and the setpoints ramp to the design point.";
+  if (await confirmed("Start up?", detail, "Start up")) call("Startup.Begin");
+};
+
+$("#account").onclick = () => (plant.user ? logOut() : dialog.showModal());
+$("[value=cancel]", form).onclick = () => dialog.close();
+form.onsubmit = (event) => {
+  event.preventDefault();
+  setText($(".problem", form), "");
+  connect({ user: form.elements.user.value, password: form.elements.password.value.trim() });
+};
+
+plant.on("refused", (reason) => {
+  if (reason) setText($(".problem", form), reason);
+  if (!dialog.open) dialog.showModal();
+  form.elements.password.select();
+});
+
+plant.on("login", () => {
+  if (!form.elements.password.value) return;
+  form.reset();
+  dialog.close();
+});
+
+plant.on("table", () => {
+  if (plant.user) dialog.close();
+  setText($("#user"), plant.user ?? "view only");
+  setText($("#account"), plant.user ? "Log out" : "Log in");
+  $("#safety").hidden = !plant.table.methods.includes("SIS.Trip");
+});
+
+function state() {
+  if (!plant.live) return plant.loss ? ["lost", "No connection"] : ["idle", "Connecting"];
+  if (plant.value("SIS.Tripped")) return ["tripped", "Tripped"];
+  if (!plant.value("Sim.Started")) return ["idle", "Waiting"];
+  if (plant.value("Sim.Speed") === 0) return ["idle", "Paused"];
+  return ["running", plant.value("Startup.Active") ? "Starting up" : "Running"];
+}
+
+function banner() {
+  if (!plant.live) return plant.loss ? ["lost", "No live data.", plant.loss] : [];
+  if (plant.value("SIS.Tripped")) {
+    const next = plant.value("SIS.Permissive") ? "Reset, then start up." : "A cause still stands, so it cannot be reset.";
+    return ["tripped", `Tripped. First out: ${plant.value("SIS.FirstOut")}.`, next];
+  }
+  if (plant.value("Sim.Plant") !== plant.table.digest) {
+    return ["notice", "The ranges and limits shown may be wrong.", "Start the console with the twin's --config."];
+  }
+  const forced = Object.keys(plant.readings).filter((name) => plant.quality(name) === "forced");
+  if (forced.length) return ["forced", "Forced:", forced.join(", ")];
+  if (!plant.value("Sim.Started")) return ["notice", "The plant waits for its interlock or supervisor.", ""];
+  return [];
+}
+
+plant.on("change", () => {
+  const [kind, label] = state();
+  document.body.dataset.state = kind;
+  setText($("#state"), label);
+  const calling = plant.annunciated().filter((alarm) => !alarm.acknowledged).length;
+  const title = `${calling ? `(${calling}) ` : ""}${label} · Exotherm`;
+  if (document.title !== title) document.title = title;
+
+  const [time, speed] = [plant.value("Sim.Time"), plant.value("Sim.Speed")];
+  setText($("#clock"), time === null ? "?:??:??" : plantClock(time));
+  setText($("#pace"), speed && speed !== 1 ? `${brief(speed)}×` : "");
+
+  const [tone, headline = "", detail = ""] = banner();
+  Object.assign($("#banner"), { hidden: !tone, className: tone ?? "" });
+  setText($("#banner strong"), headline);
+  setText($("#banner span"), detail);
+
+  const tripped = plant.value("SIS.Tripped");
+  $("#trip").disabled = !plant.mayCall("SIS.Trip") || tripped;
+  $("#reset").disabled = !plant.mayCall("SIS.Reset") || !tripped;
+  $("#start-up").disabled = !plant.mayCall("Startup.Begin") || tripped || plant.value("Startup.Active");
+});
