@@ -6,12 +6,14 @@ import logging
 import numpy as np
 
 from supervisor.core import Supervisor
+from supervisor.live.assistant import Assistant
 from supervisor.live.audit import AuditLog, audit_path
 from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
 from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.supervision import SupervisorLink
 from twin.config.plant import Plant
+from twin.config.secrets import known_password
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.measurements import Measurements, measured_columns
@@ -33,13 +35,15 @@ async def serve(settings: Settings) -> None:
         detector = None
         notes.append("T², SPE and the residual limits are off until `exotherm calibrate` has run")
         log.warning("%s Until then the supervisor works without T², SPE and residual limits.", error)
-    log.info("The planner runs alone: ANTHROPIC_API_KEY is not set.")
+    assistant = Assistant(settings)
+    audit.hide([assistant.model.access.key if assistant.model else None])
     _compile(settings.plant)
     reported = ""
     while True:
         try:
             async with PlantClient(settings, User.SUPERVISOR) as client:
-                session = Session(settings.plant, detector, await SupervisorLink.attach(client), audit)
+                audit.hide([known_password(settings, User.SUPERVISOR)])
+                session = Session(settings.plant, detector, await SupervisorLink.attach(client), audit, assistant)
                 session.notes += notes
                 log.info("Supervisor attached to %s", client.endpoint.url)
                 reported = ""

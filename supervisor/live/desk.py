@@ -1,52 +1,32 @@
 """The one door for setpoints: every proposal, whoever makes it, is gated, recorded, and handled as the mode says."""
 
+import asyncio
 import json
 import logging
-import secrets
-from dataclasses import asdict, dataclass, field
-from enum import StrEnum
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from supervisor.assistant.station import PLANNER, Fate, Proposal, Result, Veto
+from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.live.audit import AuditLog
-from supervisor.planning.gate import ATTENDED, UNATTENDED, Setpoints, Standard, Verdict
+from supervisor.live.throttle import Throttle
+from supervisor.planning.gate import PLANTS, STALE_S, Verdict
 from supervisor.planning.planner import Goal, Plan
+from supervisor.plausible import Plausible
 from twin.client.supervision import Frame, Landing, Ruling, SupervisorLink
 from twin.errors import Refused
 from twin.measurements import Measurements
-from twin.tags.declarations import SupervisorMode
+from twin.plc.state import STATE
+from twin.tags.declarations import SupervisorMode, Value
 
-PLANNER = "planner"
 APPROVAL_S = 120.0
 QUIET_AFTER_REJECTION_S = 30.0
+SHUTDOWN_ADVICE_S = 600.0
 
 log = logging.getLogger(__name__)
-
-
-class Fate(StrEnum):
-    REFUSED = "refused"
-    ADVISED = "shown as advice"
-    PENDING = "waiting for approval"
-    WRITTEN = "written"
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """With `goal_s`, the planner follows these setpoints for that long once they are written."""
-
-    setpoints: Setpoints
-    reason: str
-    source: str
-    goal_s: float = 0.0
-    urgent: bool = False
-    id: str = field(default_factory=lambda: str(secrets.randbelow(900_000) + 100_000))
-
-    @property
-    def standard(self) -> Standard:
-        return ATTENDED if self.source == PLANNER else UNATTENDED
-
-    def __str__(self) -> str:
-        return ", ".join(f"{tag} = {value:g}" for tag, value in self.setpoints.items())
 
 
 @dataclass(frozen=True)
@@ -54,31 +34,39 @@ class Pending:
     proposal: Proposal
     verdict: Verdict
     expires_s: float
-    context: tuple[float, float]  # the mode and the operator's count of actions; a change in either ends it
+    overrides: float
+
+
+@dataclass
+class Sent:
+    """A setpoint that was submitted, and that no measurement shows yet."""
+
+    tag: str
+    value: float
+    proposal: Proposal
+    landed: bool = False
 
 
 class Desk:
-    """Serves one run of the plant."""
+    """Serves one run of the plant. Frames, rulings and others' proposals take turns at it."""
 
     def __init__(self, supervisor: Supervisor, link: SupervisorLink, audit: AuditLog, run: int) -> None:
-        self.supervisor, self.run = supervisor, run
+        self.supervisor, self.run, self.trends = supervisor, run, Trends()
         self.pending: Pending | None = None
-        self.last_verdict = self.last_action = self.trouble = ""
-        self._link, self._audit = link, audit
-        self._quiet_until_s = 0.0
+        self.decisions: deque[tuple[float, str]] = deque(maxlen=100)
+        self.last_verdict = self.last_action = self.trouble = self.shutdown_advice = ""
+        self.mode, self.overrides = SupervisorMode.ADVISORY, -1.0
+        self.closed = False
+        self._link, self._audit, self._turn, self._throttle = link, audit, asyncio.Lock(), Throttle()
+        self._sent: list[Sent] = []
+        self._goal: Goal | None = None
+        self._quiet_until_s = self._advice_until_s = 0.0
         self._published = "not yet"
 
     @property
     def measurements(self) -> Measurements:
         assert self.supervisor.perception is not None
         return self.supervisor.perception.measurements
-
-    @property
-    def mode(self) -> SupervisorMode:
-        return SupervisorMode(int(self.measurements["Supervisor.Mode"]))
-
-    def _context(self) -> tuple[float, float]:
-        return self.mode, self.measurements["Supervisor.Overrides"]
 
     def record(self, kind: str, **fields: Any) -> bool:
         """False if the record could not be kept, in which case nothing may be written."""
@@ -92,54 +80,167 @@ class Desk:
         self.trouble = ""
         return True
 
-    async def on_frame(self, frame: Frame, measurements: Measurements) -> None:
-        plan = self.supervisor.decide(measurements)
-        if self.pending and (why := self._lapsed(self.pending, plan)):
-            self._withdraw(why)
-        if plan and self._planner_has_the_floor():
-            proposal = Proposal(plan.setpoints, plan.reason, PLANNER, urgent=plan.urgent)
-            now_s = await self._link.client.value("Sim.Time")
-            await self._handle(proposal, plan.verdict if now_s == frame.time_s else self._judge(proposal, now_s))
-        await self._publish()
+    def note(self, text: str) -> None:
+        self.decisions.append((self.measurements.time_s, text))
+        log.info("At %.0f s: %s", self.measurements.time_s, text)
 
-    async def propose(self, proposal: Proposal) -> tuple[Fate, Verdict]:
-        """For anyone but the planner."""
-        verdict = self._judge(proposal, await self._link.client.value("Sim.Time"))
-        if verdict.passed and self.pending and self.pending.proposal.urgent:
-            verdict = Verdict(
-                False, f"the planner's proposal {self.pending.proposal.id} is more urgent", verdict.outcome
-            )
-        handled = await self._handle(proposal, verdict)
-        await self._publish()
-        return handled
+    async def on_frame(self, frame: Frame, measurements: Measurements) -> None:
+        async with self._turn:
+            plan = self.supervisor.decide(measurements)
+            self.trends.add(measurements)
+            self._sent = [sent for sent in self._sent if not sent.landed]
+            self._follow(measurements["Supervisor.Mode"], measurements["Supervisor.Overrides"])
+            if self.pending and (why := self._lapsed(self.pending, plan)):
+                self._withdraw(why)
+            if measurements["SIS.Tripped"] or measurements.time_s >= self._advice_until_s:
+                self.shutdown_advice = ""
+            if plan and self._planner_has_the_floor():
+                # The plan was made without the writes that are still on their way, so it puts those back.
+                planned_on = {
+                    sent.tag: measurements[sent.tag] for sent in self._sent if sent.proposal.source != PLANNER
+                }
+                proposal = Proposal(planned_on | dict(plan.setpoints), plan.reason, PLANNER, urgent=plan.urgent)
+                now_s = await self._link.client.value("Sim.Time")
+                self._enter(proposal)
+                stands = now_s - frame.time_s <= STALE_S and not self._sent
+                await self._handle(proposal, plan.verdict if stands else self._judge(proposal, now_s))
+            await self._publish()
+
+    async def on_operator(self) -> None:
+        """A paused plant sends no frames, so the operator's actions are also watched for."""
+        async with self._turn:
+            await self._catch_up()
+            await self._publish()
 
     async def on_ruling(self, ruling: Ruling) -> None:
-        self.record("ruling", id=ruling.id, approved=ruling.approved, user=ruling.user)
-        if self.pending is None or self.pending.proposal.id != ruling.id:
-            return
-        proposal, self.pending = self.pending.proposal, None
-        if not ruling.approved:
-            self._quiet_until_s = ruling.time_s + QUIET_AFTER_REJECTION_S
-            self._say(f"{ruling.user} rejected {proposal}")
-        elif (verdict := self._note(proposal, self._judge(proposal, ruling.time_s))).passed:
-            await self._write(proposal, f"approved by {ruling.user}")
-        else:
-            self._say(f"Did not write {proposal}: since it was proposed it has become {verdict.reason}")
-        await self._publish()
+        async with self._turn:
+            self.record("ruling", id=ruling.id, approved=ruling.approved, user=ruling.user)
+            if self.pending is None or self.pending.proposal.id != ruling.id:
+                return
+            proposal, self.pending = self.pending.proposal, None
+            if not ruling.approved:
+                if proposal.source == PLANNER:
+                    self._quiet_until_s = ruling.time_s + QUIET_AFTER_REJECTION_S
+                self._say(f"{ruling.user} rejected {proposal}")
+            elif (verdict := self._note(proposal, self._judge(proposal, ruling.time_s))).passed:
+                await self._write(proposal, f"Approved by {ruling.user}. {proposal.reason}")
+            else:
+                self._say(f"Did not write {proposal}, as the gate now refuses it: {verdict.reason}")
+            await self._publish()
 
     def on_landing(self, landing: Landing) -> None:
-        self.record("landing", tag=landing.tag, old=landing.old, new=landing.new, refusal=landing.refusal)
+        sent = next((sent for sent in self._sent if sent.tag == landing.tag and not sent.landed), None)
+        name = {"id": sent.proposal.id} if sent else {}
+        self.record("landing", **name, tag=landing.tag, old=landing.old, new=landing.new, refusal=landing.refusal)
+        if sent:
+            sent.landed = True
         if landing.refusal:
+            self._sent = [other for other in self._sent if other is not sent]
             self._say(f"{landing.tag} = {landing.new:g} did not land. {landing.refusal}")
 
+    async def propose(self, proposal: Proposal, veto: Veto | None = None) -> tuple[Fate, Verdict]:
+        """For anyone but the planner. The rollouts run beside the planner, and again here if the plant has moved on."""
+        self._enter(proposal)
+        gate = self.supervisor.planner.gate
+        async with self._throttle.turn():
+            plants, judged = self._plants(), (self.measurements, list(self._sent))
+            verdict = await asyncio.to_thread(gate.judge, plants, proposal.setpoints, self.measurements.time_s)
+        if verdict.passed and veto:
+            self._note(proposal, verdict)
+            if (objection := await veto(proposal, verdict)) is not None:
+                self.record("veto", id=proposal.id, reason=objection)
+                self._say(f"The panel vetoed {proposal}", objection)
+                return Fate.VETOED, Verdict(False, objection, verdict.outcome)
+        if not verdict.passed:
+            return Fate.REFUSED, self._note(proposal, verdict)
+        async with self._throttle.turn(), self._turn:
+            now_s = await self._catch_up()
+            if objection := self._overtaken(proposal):
+                verdict = Verdict(False, objection)
+            elif judged[0] is not self.measurements or judged[1] != self._sent or now_s - judged[0].time_s > STALE_S:
+                verdict = self._judge(proposal, now_s)
+            handled = await self._handle(proposal, verdict)
+            await self._publish()
+            return handled
+
+    async def simulate(self, work: Callable[[Plausible | None], Result]) -> Result:
+        async with self._throttle.turn():
+            return await asyncio.to_thread(work, self._plants())
+
+    async def read(self, tags: Sequence[str]) -> dict[str, Value | None]:
+        return {name: reading.value for name, reading in (await self._link.client.read(tags)).items()}
+
+    async def alarms(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": alarm.alarm,
+                "message": alarm.message,
+                "severity": alarm.severity,
+                "active": alarm.active,
+                "acknowledged": alarm.acknowledged,
+                "shelved": alarm.shelved,
+                "plant_time_s": alarm.plant_time_s,
+            }
+            | ({"untrusted_comment": alarm.comment[:500]} if alarm.comment else {})
+            for alarm in await self._link.client.alarms()
+        ]
+
+    def recommend_shutdown(self, source: str, reason: str) -> None:
+        self.record("shutdown advice", source=source, reason=reason)
+        self.shutdown_advice = f"{source} recommends a shutdown: {reason}"
+        self._advice_until_s = self.measurements.time_s + SHUTDOWN_ADVICE_S
+        self._say(self.shutdown_advice.rstrip("."), "If you agree: exotherm trip")
+
+    def _plants(self) -> Plausible | None:
+        """With the setpoints that are on their way: two moves may each be safe, and not be safe together."""
+        assert self.supervisor.perception is not None
+        if (plants := self.supervisor.perception.plausible(PLANTS)) is None:
+            return None
+        states, tags = plants.states.copy(), self.supervisor.planner.gate.table.tags
+        for sent in self._sent:
+            states[:, STATE.index[tags[sent.tag].field or ""]] = sent.value
+        return replace(plants, states=states)
+
     def _judge(self, proposal: Proposal, now_s: float) -> Verdict:
-        return self.supervisor.judge(proposal.setpoints, now_s, proposal.standard)
+        on_the_way = {sent.tag: sent.value for sent in self._sent}
+        return self.supervisor.judge(on_the_way | dict(proposal.setpoints), now_s, proposal.standard)
+
+    async def _catch_up(self) -> float:
+        """Returns the plant's time now."""
+        now: dict[str, Any] = await self.read(("Sim.Time", "Sim.Run", "Supervisor.Mode", "Supervisor.Overrides"))
+        if now["Sim.Run"] == self.run:
+            self._follow(now["Supervisor.Mode"], now["Supervisor.Overrides"])
+        else:
+            self.closed, self.pending = True, None
+        return float(now["Sim.Time"])
+
+    def _follow(self, mode: float, overrides: float) -> None:
+        """A frame may be older than what `_catch_up` has seen, and the count of actions only grows."""
+        planner = self.supervisor.planner
+        if overrides >= self.overrides:
+            self.mode, self.overrides = SupervisorMode(int(mode)), overrides
+        if self.pending and self.pending.overrides != self.overrides:
+            self._withdraw("the operator acted")
+        if (goal := self._goal) and (goal.overrides != self.overrides or planner.goal is None):
+            why = "it expired" if goal.overrides == self.overrides else "the operator acted"
+            planner.goal = self._goal = None
+            self.record("goal ended", source=goal.source, setpoints=dict(goal.setpoints), reason=why)
+            self.note(f"The goal from {goal.source} has ended: {why}.")
+
+    def _overtaken(self, proposal: Proposal) -> str | None:
+        if self.closed:
+            return "the plant has started another run since this was thought out"
+        if proposal.overrides not in (None, self.overrides):
+            return "an operator has acted since this was thought out, and that stands"
+        if self.overrides != self.measurements["Supervisor.Overrides"]:
+            return "an operator has acted since the newest measurements; try again once the plant has run a second"
+        if self.pending and self.pending.proposal.urgent:
+            return f"the planner's proposal {self.pending.proposal.id} is more urgent"
+        return None
 
     def _lapsed(self, pending: Pending, plan: Plan | None) -> str | None:
         """A proposal keeps its id for as long as it would pass, so that a person has the time to approve it."""
         now_s, holding = self.measurements.time_s, self.supervisor.planner.holding
-        if pending.context != self._context():
-            return "the operator acted"
         if self.measurements["SIS.Tripped"]:
             return "the plant tripped"
         if now_s >= pending.expires_s:
@@ -153,32 +254,30 @@ class Desk:
         return None
 
     def _planner_has_the_floor(self) -> bool:
+        if self.overrides != self.measurements["Supervisor.Overrides"]:
+            return False  # the operator has acted since this frame; the next one makes the planner think again
         return self.mode == SupervisorMode.AUTO or (
             not self.pending and self.measurements.time_s >= self._quiet_until_s
         )
 
+    def _enter(self, proposal: Proposal) -> None:
+        fields = {name: getattr(proposal, name) for name in ("id", "source", "reason", "goal_s", "cycle")}
+        self.record("proposal", **fields, setpoints=dict(proposal.setpoints), mode=self.mode.name.lower())
+
     async def _handle(self, proposal: Proposal, verdict: Verdict) -> tuple[Fate, Verdict]:
-        mode = self.mode
-        self.record(
-            "proposal",
-            id=proposal.id,
-            source=proposal.source,
-            setpoints=dict(proposal.setpoints),
-            reason=proposal.reason,
-            mode=mode.name.lower(),
-        )
         if not self._note(proposal, verdict).passed:
             return Fate.REFUSED, verdict
-        if mode == SupervisorMode.AUTO:
-            objection = await self._write(proposal, proposal.reason)
+        why = proposal.reason if proposal.source == PLANNER else f"From {proposal.source}: {proposal.reason}"
+        if self.mode == SupervisorMode.AUTO:
+            objection = await self._write(proposal, why)
             return (Fate.REFUSED, Verdict(False, objection, verdict.outcome)) if objection else (Fate.WRITTEN, verdict)
         if self.pending:
             self._withdraw(f"proposal {proposal.id} replaced it")
-        self.pending = Pending(proposal, verdict, self.measurements.time_s + APPROVAL_S, self._context())
-        if mode == SupervisorMode.ADVISORY:
-            self._say(f"Advises {proposal}", proposal.reason)
+        self.pending = Pending(proposal, verdict, self.measurements.time_s + APPROVAL_S, self.overrides)
+        if self.mode == SupervisorMode.ADVISORY:
+            self._say(f"Advises {proposal}", why)
             return Fate.ADVISED, verdict
-        self._say(f"Proposes {proposal} (exotherm approve {proposal.id})", proposal.reason)
+        self._say(f"Proposes {proposal} (exotherm approve {proposal.id})", why)
         return Fate.PENDING, verdict
 
     def _note(self, proposal: Proposal, verdict: Verdict) -> Verdict:
@@ -190,19 +289,22 @@ class Desk:
 
     async def _write(self, proposal: Proposal, why: str) -> str | None:
         """Returns the objection, if there is one."""
-        measurements = self.measurements
-        if not self.record("write", id=proposal.id, setpoints=dict(proposal.setpoints)):
+        time_s = self.measurements.time_s
+        if not self.record("write", id=proposal.id, source=proposal.source, setpoints=dict(proposal.setpoints)):
             return self.trouble
+        # Listed first, as a landing may overtake the reply.
+        self._sent += [Sent(tag, value, proposal) for tag, value in proposal.setpoints.items()]
         try:
-            await self._link.submit(self.run, measurements.time_s, proposal.setpoints)
+            await self._link.submit(self.run, time_s, proposal.setpoints)
         except Refused as refusal:
+            self._sent = [sent for sent in self._sent if sent.proposal is not proposal]
             self.record("write refused", id=proposal.id, reason=str(refusal))
             self._say(f"The plant refused {proposal}: {refusal}")
             return str(refusal)
         if proposal.goal_s:
-            planner, expires_s = self.supervisor.planner, measurements.time_s + proposal.goal_s
-            standing = dict(planner.goal.setpoints) if planner.goal else {}
-            planner.goal = Goal(standing | dict(proposal.setpoints), proposal.source, expires_s, self._context()[1])
+            standing = dict(self._goal.setpoints) if self._goal else {}
+            goal = Goal(standing | dict(proposal.setpoints), proposal.source, time_s + proposal.goal_s, self.overrides)
+            self.supervisor.planner.goal = self._goal = goal
         self._say(f"Wrote {proposal}", why)
         return None
 
@@ -213,7 +315,7 @@ class Desk:
 
     def _say(self, what: str, why: str = "") -> None:
         self.last_action = f"{what}. {why}".strip()
-        log.info("At %.0f s: %s", self.measurements.time_s, self.last_action)
+        self.note(self.last_action)
 
     async def _publish(self) -> None:
         text = ""
@@ -230,6 +332,6 @@ class Desk:
                     "expires_s": pending.expires_s,
                 }
             )
-        if text != self._published:
+        if text != self._published and not self.closed:
             self._published = text
             await self._link.client.write("Supervisor.Proposal", text)

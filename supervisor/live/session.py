@@ -3,15 +3,21 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 
 from supervisor.core import Supervisor
-from supervisor.live import status
+from supervisor.live import requests, status
+from supervisor.live.assistant import Assistant
 from supervisor.live.audit import AuditLog
 from supervisor.live.desk import Desk
+from supervisor.live.reviews import Reviews
+from supervisor.llm.tools import Malformed, plain
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
-from twin.client.supervision import Frame, Landing, Ruling, SupervisorLink
+from twin.client import ConnectionLost
+from twin.client.supervision import Frame, Landing, Request, Ruling, SupervisorLink
 from twin.config.plant import Plant
+from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Value
 
@@ -23,37 +29,64 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    def __init__(self, plant: Plant, detector: Detector | None, link: SupervisorLink, audit: AuditLog) -> None:
+    def __init__(
+        self, plant: Plant, detector: Detector | None, link: SupervisorLink, audit: AuditLog, assistant: Assistant
+    ) -> None:
         self.desk: Desk | None = None
         self.notes: list[str] = []
         self._plant, self._detector, self._link, self._audit = plant, detector, link, audit
+        self._assistant, self._reviews = assistant, Reviews(assistant.settings, link.client)
         self._columns = measured_columns(link.client.table)
         self._changed = asyncio.Event()
         self._published: dict[str, Value] = {}
         self._announced: set[str] = set()
         self._headline: object = None
+        assistant.on_change = self._changed.set
 
     async def run(self) -> None:
         """Until the connection is lost."""
+        await self._start_afresh()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish_in_background())
+            tasks.create_task(self._watch_operator())
+            if self._assistant.model:
+                tasks.create_task(self._reviews.run(self._review))
+                tasks.create_task(self._beside_the_planner(self._reviews.watch_alarms()))
             async for message in self._link:
                 if isinstance(message, Frame):
                     await self._on_frame(message)
                 elif isinstance(message, Ruling | Landing):
                     await self._on_outcome(message)
                 else:
-                    await self._link.refuse(message, f"unknown request {message.kind!r}.")
+                    tasks.create_task(self._beside_the_planner(self._on_request(message)))
                 self._changed.set()
 
+    async def _start_afresh(self) -> None:
+        """What an earlier supervisor or run left in the tags no longer stands."""
+        self._assistant.forget_review()
+        self._published, self._announced, self._headline = {}, set(), None
+        await self._link.client.write("Supervisor.Proposal", "")
+        await self._publish(status.waiting(self._notes()) | self._assistant.tags())
+
+    def _notes(self) -> list[str]:
+        return [*self._assistant.notes(), *self.notes]
+
     async def _on_frame(self, frame: Frame) -> None:
-        if self.desk is None or self.desk.run != frame.run:
-            self.desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
-            self._announced = set()
-        await self.desk.on_frame(frame, Measurements.from_bytes(frame.packed, self._columns))
-        self._announce(self.desk)
-        await self._publish_news(self.desk)
+        if (desk := self.desk) is None or desk.run != frame.run:
+            await self._close_desk()
+            desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
+        await desk.on_frame(frame, Measurements.from_bytes(frame.packed, self._columns))
+        if desk is not self.desk:
+            self.desk = desk  # only now has it measurements for the other tasks to read
+            self._reviews.new_run()
+        self._announce(desk)
+        await self._publish_news(desk)
         await self._link.answer(frame)
+
+    async def _close_desk(self) -> None:
+        if self.desk:
+            self.desk.closed, self.desk = True, None
+            await self._start_afresh()
 
     async def _on_outcome(self, message: Ruling | Landing) -> None:
         if self.desk is None or self.desk.run != message.run:
@@ -63,39 +96,86 @@ class Session:
         else:
             self.desk.on_landing(message)
 
+    async def _watch_operator(self) -> None:
+        async with self._link.client.subscribe(("Supervisor.Overrides", "Sim.Run")) as changes:
+            async for _ in changes:
+                if desk := self.desk:
+                    await desk.on_operator()
+                    if desk.closed and desk is self.desk:
+                        await self._close_desk()
+                    self._changed.set()
+
+    async def _on_request(self, request: Request) -> None:
+        try:
+            if self.desk:
+                await self.desk.on_operator()
+            reply = await requests.answer(request, self._assistant, self.desk)
+            await self._publish_words()
+            await self._link.reply(request, reply)
+        except UserError as error:
+            refusal = Refusal.WRONG_TYPE if isinstance(error, Malformed) else Refusal.WRONG_MODE
+            await self._publish_words()
+            await self._link.refuse(
+                request, plain(str(error)), error.refusal if isinstance(error, Refused) else refusal
+            )
+        except Exception:
+            await self._link.refuse(request, "The supervisor failed on this request. Its log says why.")
+            raise
+
+    async def _review(self, occasion: str) -> None:
+        if self.desk:
+            await self._beside_the_planner(self._assistant.review(self.desk, occasion))
+
+    async def _beside_the_planner(self, work: Awaitable[None]) -> None:
+        """No fault in work for a model or an agent may stop the planner."""
+        try:
+            await work
+        except ConnectionLost:
+            raise
+        except Exception:
+            log.exception("Work for a model or an agent failed. The planner is in charge.")
+        self._changed.set()
+
     def _announce(self, desk: Desk) -> None:
         assert desk.supervisor.perception is not None
-        diagnosis, now_s = desk.supervisor.perception.diagnosis, desk.measurements.time_s
+        diagnosis = desk.supervisor.perception.diagnosis
         for finding in diagnosis.findings:
             if finding.probability > _ANNOUNCED_PROBABILITY and finding.label not in self._announced:
                 self._announced.add(finding.label)
-                log.info("At %.0f s: Noticed %s: %s.", now_s, finding.headline, finding.evidence)
+                desk.note(f"Noticed {finding.headline}: {finding.evidence}.")
                 desk.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
         if self._announced and diagnosis.fault_probability < 1 - _ANNOUNCED_PROBABILITY:
             self._announced = set()
-            log.info("At %.0f s: The fault has cleared.", now_s)
+            desk.note("The fault has cleared.")
             desk.record("diagnosis", finding=NO_FAULT, evidence="")
 
     async def _publish_news(self, desk: Desk) -> None:
         """What changed in kind goes out before the plant moves on, so that whoever stepped it reads it at once."""
-        assert desk.supervisor.perception is not None
-        headline = (desk.supervisor.perception.diagnosis.label, desk.mode, desk.last_action, desk.last_verdict)
+        perception, goal = desk.supervisor.perception, desk.supervisor.planner.goal
+        assert perception is not None
+        state = (desk.mode, desk.pending, desk.trouble, desk.shutdown_advice, desk.measurements["SIS.Tripped"])
+        headline = (perception.diagnosis.label, goal, desk.last_action, desk.last_verdict, *state)
         if headline != self._headline:
             self._headline = headline
-            await self._publish(status.words(desk, self.notes))
+            await self._publish(status.words(desk, self._notes()))
+
+    async def _publish_words(self) -> None:
+        words = status.words(self.desk, self._notes()) if self.desk else status.waiting(self._notes())
+        await self._publish(words | self._assistant.tags())
 
     async def _publish_in_background(self) -> None:
         forecast_at, forecast_for = 0.0, None
         while True:
             await self._changed.wait()
             self._changed.clear()
+            await self._publish_words()
             if desk := self.desk:
-                values = status.words(desk, self.notes) | status.numbers(desk)
+                values = status.numbers(desk)
                 subject = (desk.run, desk.pending, desk.last_action, desk.measurements["SIS.Tripped"])
                 if subject != forecast_for or time.monotonic() - forecast_at > _FORECAST_S:
                     forecast_at, forecast_for = time.monotonic(), subject
-                    values["Supervisor.Forecast"] = status.forecast(desk)
-                await self._publish(values)
+                    values["Supervisor.Forecast"] = await asyncio.to_thread(status.forecaster(desk))
+                await self._publish(values if desk is self.desk else {})
             await asyncio.sleep(_PUBLISH_S)
 
     async def _publish(self, values: dict[str, Value]) -> None:

@@ -1,6 +1,7 @@
 """What the supervisor shows of its mind, as values for its tags."""
 
 import json
+from collections.abc import Callable
 
 from supervisor.live.desk import Desk
 from supervisor.planning.gate import ATTENDED, PLANTS
@@ -27,6 +28,17 @@ def situation(desk: Desk) -> str:
     return f"holding {', '.join(away)}" if away else "at the targets"
 
 
+def _sentences(*parts: str) -> str:
+    return " ".join(f"{part[0].upper()}{part[1:].rstrip('.')}." for part in parts if part)[:3000]
+
+
+def waiting(notes: list[str]) -> dict[str, Value]:
+    """Before the first measurements of a run."""
+    blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "Verdict", "Action", "Forecast", "Shutdown")}
+    status = _sentences("Waiting for the plant's first second", *notes)
+    return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False}
+
+
 def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
     perception, goal = desk.supervisor.perception, desk.supervisor.planner.goal
     assert perception is not None
@@ -35,10 +47,12 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
         setpoints = ", ".join(f"{tag} = {value:g}" for tag, value in goal.setpoints.items())
         parts.append(f"Goal from {goal.source} until {goal.expires_s:.0f} s: {setpoints}")
     return {
-        "Supervisor.Status": ". ".join(part.rstrip(".") for part in (*parts, *notes) if part) + ".",
+        "Supervisor.Status": _sentences(*parts, *notes),
         "Supervisor.Diagnosis": str(perception.diagnosis),
         "Supervisor.Verdict": desk.last_verdict,
         "Supervisor.Action": desk.last_action[:3000],
+        "Supervisor.Shutdown": desk.shutdown_advice,
+        "Supervisor.ShutdownAdvised": bool(desk.shutdown_advice),
     }
 
 
@@ -61,15 +75,20 @@ def numbers(desk: Desk) -> dict[str, Value]:
     return {tag.name: min(max(tag.low, round(value, 4)), tag.high) for tag, value in tags}
 
 
-def forecast(desk: Desk) -> str:
-    """JSON: `hold`, and `proposal` if one is pending, each with lists `time_s`, `low`, `middle` and `high`."""
-    supervisor = desk.supervisor
+def forecaster(desk: Desk) -> Callable[[], str]:
+    """The rollouts as work for another thread, on the plants as they are now.
+
+    It returns JSON: `hold`, and `proposal` if one is pending, each with lists `time_s`, `low`, `middle` and `high`.
+    """
+    supervisor, proposal = desk.supervisor, desk.pending and desk.pending.proposal
     assert supervisor.perception is not None
-    plants = supervisor.perception.plausible(PLANTS // 2)
-    if plants is None or desk.measurements["SIS.Tripped"]:
-        return ""
-    trial = supervisor.planner.gate.trial(plants, desk.pending.proposal.standard if desk.pending else ATTENDED)
-    bands = {"hold": trial.band({})} | (
-        {"proposal": trial.band(desk.pending.proposal.setpoints)} if desk.pending else {}
-    )
-    return json.dumps(bands | {"trip_k": supervisor.plant.trip.temperature_k}, separators=(",", ":"))
+    plants = None if desk.measurements["SIS.Tripped"] else supervisor.perception.plausible(PLANTS // 2)
+
+    def forecast() -> str:
+        if plants is None:
+            return ""
+        trial = supervisor.planner.gate.trial(plants, proposal.standard if proposal else ATTENDED)
+        bands = {"hold": trial.band({})} | ({"proposal": trial.band(proposal.setpoints)} if proposal else {})
+        return json.dumps(bands | {"trip_k": supervisor.plant.trip.temperature_k}, separators=(",", ":"))
+
+    return forecast

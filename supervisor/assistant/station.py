@@ -1,0 +1,86 @@
+"""What the tools need from the supervisor around them, live or offline."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol, TypeVar
+
+from supervisor.assistant.trends import Trends
+from supervisor.core import Supervisor
+from supervisor.planning.gate import ATTENDED, UNATTENDED, Setpoints, Standard, Verdict
+from supervisor.plausible import Plausible
+from twin.measurements import Measurements
+from twin.tags.declarations import SupervisorMode, Value
+
+PLANNER = "planner"
+
+Result = TypeVar("Result")
+
+
+class Fate(StrEnum):
+    REFUSED = "refused"
+    VETOED = "vetoed by the panel"
+    ADVISED = "shown as advice"
+    PENDING = "waiting for approval"
+    WRITTEN = "written"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """With `goal_s`, the planner follows these setpoints for that long once they are written.
+
+    `overrides` is the operator's count of actions when its author began to think. A later action refuses it.
+    `cycle` names the author's records in the audit log.
+    """
+
+    setpoints: Setpoints
+    reason: str
+    source: str
+    goal_s: float = 0.0
+    urgent: bool = False
+    overrides: float | None = None
+    cycle: str = ""
+    id: str = field(default_factory=lambda: str(secrets.randbelow(900_000) + 100_000))
+
+    @property
+    def standard(self) -> Standard:
+        return ATTENDED if self.source == PLANNER else UNATTENDED
+
+    def __str__(self) -> str:
+        return ", ".join(f"{tag} = {value:g}" for tag, value in self.setpoints.items())
+
+
+# Hears a proposal that has passed the gate, and returns its objection, if it has one.
+Veto = Callable[[Proposal, Verdict], Awaitable[str | None]]
+
+
+class Station(Protocol):
+    """Serves one run of the plant, from its first measurements on."""
+
+    supervisor: Supervisor
+    trends: Trends
+
+    @property
+    def measurements(self) -> Measurements: ...
+
+    @property
+    def mode(self) -> SupervisorMode: ...
+
+    @property
+    def overrides(self) -> float: ...
+
+    @property
+    def decisions(self) -> Sequence[tuple[float, str]]: ...
+
+    async def read(self, tags: Sequence[str]) -> dict[str, Value | None]:
+        """With the supervisor's rights."""
+
+    async def alarms(self) -> list[dict[str, Any]]: ...
+
+    async def simulate(self, work: Callable[[Plausible | None], Result]) -> Result:
+        """Run rollouts on the newest plausible plants without holding up the planner."""
+
+    async def propose(self, proposal: Proposal, veto: Veto | None = None) -> tuple[Fate, Verdict]: ...
+
+    def recommend_shutdown(self, source: str, reason: str) -> None: ...

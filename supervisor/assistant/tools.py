@@ -1,0 +1,189 @@
+"""The tools of the catalogue, on one station and for one asker."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from supervisor.assistant import catalogue
+from supervisor.assistant.briefing import in_words, main_tags
+from supervisor.assistant.catalogue import CATALOGUE
+from supervisor.assistant.station import Fate, Proposal, Station, Veto
+from supervisor.assistant.trends import rounded
+from supervisor.llm.tools import Tool, Toolbox, plain
+from supervisor.planning.gate import UNATTENDED, Outcome, Setpoints
+from supervisor.plausible import Plausible
+from twin.errors import UserError, choose
+from twin.tags.history import SAMPLED
+
+_LEAST_RESERVE_PERCENT = 10
+_MOST_DECISIONS = 20
+
+
+@dataclass
+class PlantTools:
+    """`panel` hears the proposals that ask for it, or all with `panel_always`. Without `hints`, a refusal gives only
+    its reason. `proposals` collects what became of each."""
+
+    station: Station
+    source: str
+    cycle: str = ""
+    most_proposals: float = math.inf
+    hints: bool = True
+    panel: Veto | None = None
+    panel_always: bool = False
+    proposals: list[tuple[Proposal, Fate]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._planner = self.station.supervisor.planner
+        self._gate = self._planner.gate
+        self._overrides = self.station.overrides
+
+    def toolbox(self, names: Iterable[str] = CATALOGUE) -> Toolbox:
+        return Toolbox(Tool(name, CATALOGUE[name], getattr(self, name)) for name in names)
+
+    async def read_tags(self, given: catalogue.ReadTags) -> dict[str, Any]:
+        table, names = self._gate.table, []
+        for name in given.tags:
+            of_module = [tag.name for tag in table.tags.values() if tag.module.lower() == name.strip().lower()]
+            names += [tag for tag in of_module if tag not in SAMPLED] or [table.find(name).name]
+        values = await self.station.read(names or [tag.name for tag in main_tags(table)])
+        tags = ((table.tags[name], value) for name, value in values.items())
+        return {tag.name: {"value": in_words(tag, v), "unit": tag.unit, "is": tag.description} for tag, v in tags}
+
+    async def summarise_trend(self, given: catalogue.SummariseTrend) -> dict[str, Any]:
+        tag = self._gate.table.find(given.tag)
+        return {"tag": tag.name, "unit": tag.unit} | self.station.trends.summary(tag.name, given.minutes)
+
+    async def list_alarms(self, given: catalogue.ListAlarms) -> dict[str, Any]:
+        return {"alarms": await self.station.alarms()}
+
+    async def diagnose(self, given: catalogue.Diagnose) -> Any:
+        perception = self.station.supervisor.perception
+        assert perception is not None
+        diagnosis, estimator = perception.diagnosis, perception.estimator
+        return rounded(
+            {
+                "likeliest": diagnosis.headline,
+                "fault_probability": diagnosis.fault_probability,
+                "findings": [*map(asdict, diagnosis.findings)],
+                "estimated_true_temperature_k": estimator["temperature"],
+                "estimated_concentration_mol_l": estimator["reactant"],
+            }
+            | residuals(self.station)
+        )
+
+    async def recent_decisions(self, given: catalogue.RecentDecisions) -> dict[str, Any]:
+        recent = list(self.station.decisions)[-_MOST_DECISIONS:]
+        return {"oldest_first": [{"plant_time_s": time_s, "text": text} for time_s, text in recent]}
+
+    async def check_constraints(self, given: catalogue.CheckConstraints) -> Any:
+        holding = await self.station.simulate(self._holding)
+        station, table, trip = self.station, self._gate.table, self.station.supervisor.plant.trip
+        now, perception = station.measurements, station.supervisor.perception
+        assert perception is not None
+        temperature = perception.estimator["temperature"]
+        rise = station.trends.summary("TIC101.PV", 5 / 60).get("slope_per_min")
+        valve = station.trends.summary("TIC102.OP", 0.5)["mean"]
+        checks = [
+            (
+                "estimated true temperature, K",
+                temperature,
+                f"< {trip.temperature_k:g}",
+                temperature < trip.temperature_k,
+            ),
+            (
+                "measured rise over 5 s, K/min",
+                rise,
+                f"< {trip.rate_k_min:g} while above {trip.rate_above_k:g} K",
+                rise is not None and (rise < trip.rate_k_min or temperature < trip.rate_above_k),
+            ),
+            (
+                "coolant valve travel in reserve over 30 s, %",
+                100 - valve,
+                f">= {_LEAST_RESERVE_PERCENT}",
+                100 - valve >= _LEAST_RESERVE_PERCENT,
+            ),
+            *(
+                (tag, now[tag], f"{limits.low:g} to {limits.high:g}", limits.low <= now[tag] <= limits.high)
+                for tag, limits in table.movables.items()
+            ),
+            ("tripped", bool(now["SIS.Tripped"]), "false", not now["SIS.Tripped"]),
+            ("trip risk if nobody acts", holding and holding.trip_risk, "0", bool(holding and not holding.trip_risk)),
+        ]
+        rows = [{"name": name, "value": value, "limit": limit, "met": bool(met)} for name, value, limit, met in checks]
+        return rounded({"all_met": all(row["met"] for row in rows), "constraints": rows, "holding": _shown(holding)})
+
+    async def what_if(self, given: catalogue.WhatIf) -> Any:
+        setpoints = self._by_proper_names(given.setpoints)
+        verdict, holding = await self.station.simulate(
+            lambda plants: (self._gate.judge(plants, setpoints, plants.time_s if plants else 0), self._holding(plants))
+        )
+        outcomes = {"outcome": _shown(verdict.outcome), "holding": _shown(holding)}
+        return {"would_pass_the_gate": verdict.passed, "reason": verdict.reason} | outcomes
+
+    async def propose_setpoints(self, given: catalogue.ProposeSetpoints) -> dict[str, Any]:
+        if len(self.proposals) >= self.most_proposals:
+            raise UserError("No more proposals are taken this time. Say what could not be had.")
+        if (heard := given.panel or self.panel_always) and self.panel is None:
+            raise UserError("The review panel needs a language model, and the supervisor has none.")
+        setpoints, reason = self._by_proper_names(given.setpoints), " ".join(plain(given.reason).split())
+        proposal = Proposal(setpoints, reason, self.source, given.minutes * 60, False, self._overrides, self.cycle)
+        fate, verdict = await self.station.propose(proposal, self.panel if heard else None)
+        self.proposals.append((proposal, fate))
+        result: dict[str, Any] = {"result": fate, "reason": verdict.reason, "outcome": _shown(verdict.outcome)}
+        if fate == Fate.PENDING:
+            result["id"] = proposal.id
+        if fate == Fate.REFUSED and self.hints and self.station.overrides == self._overrides:
+            result["nearest_safe"] = await self._nearest_safe(setpoints)
+        if fate in (Fate.REFUSED, Fate.VETOED) and self.most_proposals < math.inf:
+            result["proposals_left"] = self.most_proposals - len(self.proposals)
+        return result
+
+    async def recommend_shutdown(self, given: catalogue.RecommendShutdown) -> dict[str, Any]:
+        if self.station.measurements["SIS.Tripped"]:
+            raise UserError("The plant is already tripped.")
+        self.station.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
+        return {"result": "An alarm asks the operator to decide. The plant runs on until a person trips it."}
+
+    def _by_proper_names(self, setpoints: Setpoints) -> dict[str, float]:
+        movables = self._gate.table.movables
+        try:
+            named = {choose(tag, movables, "setpoint"): value for tag, value in setpoints.items()}
+        except UserError:
+            return {plain(tag): value for tag, value in setpoints.items()}  # the gate refuses it, on the record
+        if len(named) < len(setpoints):
+            raise UserError("A setpoint is given twice.")
+        return named
+
+    def _holding(self, plants: Plausible | None) -> Outcome | None:
+        return self._gate.trial(plants, UNATTENDED).outcome({}) if plants else None
+
+    async def _nearest_safe(self, refused: Setpoints) -> Setpoints | None:
+        now, limits = self.station.measurements, self._gate.table.movables
+        if now["SIS.Tripped"] or not refused.keys() <= limits.keys():
+            return None
+        wanted = {tag: min(max(refused.get(tag, now[tag]), each.low), each.high) for tag, each in limits.items()}
+
+        def search(plants: Plausible | None) -> Setpoints | None:
+            if plants is None:
+                return None
+            return self._planner.search(plants, wanted).nearest_safe(self._gate.trial(plants, UNATTENDED))
+
+        return await self.station.simulate(search) or None
+
+
+def residuals(station: Station) -> dict[str, Any]:
+    assert station.supervisor.perception is not None
+    if (detection := station.supervisor.perception.detection) is None:
+        return {"residuals_sigma": None}
+    return {
+        "residuals_sigma": {name: round(value, 1) for name, value in detection.residuals.items()},
+        "residuals_beyond_limit": detection.beyond_limit,
+        "t2_over_limit": round(detection.t2, 2),
+        "spe_over_limit": round(detection.spe, 2),
+    }
+
+
+def _shown(outcome: Outcome | None) -> Any:
+    return outcome and rounded({name: value for name, value in asdict(outcome).items() if name != "mean_survival_s"})

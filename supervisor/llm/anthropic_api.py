@@ -1,0 +1,75 @@
+"""The Messages API: Claude, and the self-hosted servers that speak it."""
+
+from typing import Any
+
+import anthropic
+from anthropic.types import Message
+
+from supervisor.llm.access import Access
+from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Said, ToolCall, Usage
+from twin.config.model import ModelSettings
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_FAILURES = {
+    "refusal": Failure.REFUSAL,
+    "max_tokens": Failure.TRUNCATION,
+    "model_context_window_exceeded": Failure.TRUNCATION,
+    "pause_turn": Failure.TRUNCATION,
+    "schema_enforcement_failed": Failure.MALFORMED,
+}
+
+
+class AnthropicApi:
+    def __init__(self, settings: ModelSettings, access: Access) -> None:
+        self._settings, self._access = settings, access
+        url = access.url.removesuffix("/v1")  # the SDK adds it, and most servers' instructions include it
+        # Retries and deadlines are ours, as each attempt must pass the budget.
+        self._messages = anthropic.AsyncAnthropic(api_key=access.key, base_url=url, max_retries=0).messages
+
+    async def reply(self, prompt: Prompt) -> Reply:
+        messages = [_message(turn) for turn in prompt.turns]
+        # One breakpoint keeps the tools and system prompt between cycles, the other the turns within one.
+        messages[-1]["content"][-1] |= _CACHED
+        request: dict[str, Any] = {"system": [{"type": "text", "text": prompt.system, **_CACHED}], "messages": messages}
+        if prompt.tools:
+            request["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                for tool in prompt.tools
+            ]
+        try:
+            settings = self._settings
+            return _reply(await self._messages.create(model=settings.name, max_tokens=settings.max_tokens, **request))
+        except anthropic.APIStatusError as error:
+            retry_after = error.response.headers.get("retry-after", "")
+            raise self._access.refused(error.status_code, str(error.body), retry_after) from None
+        except anthropic.APIConnectionError:
+            raise self._access.unreachable() from None
+        except (anthropic.AnthropicError, AttributeError, TypeError, ValueError):
+            raise ModelFailed(Failure.OUTAGE, f"what {self._access.url} sent is no Messages API reply") from None
+
+
+def _message(turn: Said | Reply) -> dict[str, Any]:
+    text = [{"type": "text", "text": turn.text}] if turn.text else []
+    if isinstance(turn, Reply):
+        return {"role": "assistant", "content": list(turn.blocks) or text}
+    results = [
+        {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.failed}
+        for result in turn.results
+    ]
+    return {"role": "user", "content": [*results, *text]}
+
+
+def _reply(message: Message) -> Reply:
+    blocks = [block for block in message.content if block.type != "text" or block.text.strip()]
+    if message.stop_reason != "tool_use":
+        # A call in a reply that stopped for another reason may be half written.
+        blocks = [block for block in blocks if block.type != "tool_use"]
+    used = message.usage
+    read, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
+    return Reply(
+        "\n".join(block.text for block in blocks if block.type == "text"),
+        tuple(ToolCall(str(block.id), str(block.name), block.input) for block in blocks if block.type == "tool_use"),
+        Usage(int(used.input_tokens) + read + written, int(used.output_tokens), read, written),
+        _FAILURES.get(message.stop_reason or ""),
+        tuple(block.to_dict(warnings=False) for block in blocks),
+    )
