@@ -52,6 +52,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
         await watch(as_client, view)
 
     with view.showing():
+        view.say("up", "Starting. The first start compiles the model, and takes longer.")
         tasks = [asyncio.create_task(child.keep_running()) for child in (twin, *others)]
         tasks.append(watching := asyncio.create_task(once_ready()))
         try:

@@ -39,7 +39,7 @@ class View:
         self._console, self._live = console, console.is_terminal and not console.is_dumb_terminal
         self._lines: queue.SimpleQueue[tuple[Text, Text] | None] = queue.SimpleQueue()
         self._values: dict[str, Any] = {}
-        self._absence, self._next_status = "Starting. The first start compiles the model, and takes longer.", 0.0
+        self._absence, self._next_status = "Waiting for the processes to attach.", 0.0
 
     @contextmanager
     def showing(self) -> Iterator[None]:
