@@ -25,7 +25,6 @@ from pathlib import Path
 
 from twin.client import PlantClient
 from twin.config import documents
-from twin.config.endpoint import announced
 from twin.config.settings import BUNDLED_PLANT, Settings
 from twin.tags.declarations import User
 
@@ -141,13 +140,11 @@ def plant_in_thread(state_dir, **options):
 @contextmanager
 def spawned(role, state_dir, **changes):
     """A twin, once it listens, or an interlock. Clients find them through `make_settings(state_dir)`."""
-    settings = make_settings(state_dir)
-    before = announced(settings)
     command = [sys.executable, "-m", "tests.live", role, str(state_dir), json.dumps(changes)]
     with subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as process:
         try:
             if role == "twin":
-                assert process.stdout.readline(), f"the twin did not start; before it, {before} was announced"
+                assert process.stdout.readline(), "the twin did not start"
             yield process
         finally:
             process.kill()

@@ -40,7 +40,8 @@ class Event:
     """An alarm's new state, an audited write or call, or a message.
 
     `alarm` is the name that `acknowledge` and `shelve` take. An alarm list shows it for as long as `retain` holds.
-    `source` is the tag, the method or the alarm's module. A call's arguments are in `new`; `accepted` is False for a refusal.
+    `source` is the tag, the method or the alarm's module. A call's arguments are in `new`.
+    `accepted` is False for a refusal.
     """
 
     kind: Literal["alarm", "write", "call", "message"]

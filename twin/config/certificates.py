@@ -126,6 +126,13 @@ class Certificates:
         write_private(self.trusted / name, certificate.public_bytes(Encoding.DER))
         (self.rejected / name).unlink(missing_ok=True)
 
+    def distrust(self, certificate: x509.Certificate) -> bool:
+        """False if it was not in `trusted`."""
+        paths = [path for path, trusted in self.listing(self.trusted).items() if trusted == certificate]
+        for path in paths:
+            path.unlink()
+        return bool(paths)
+
 
 def _read_key(path: Path) -> RSAPrivateKey:
     with suppress(OSError, ValueError, TypeError):

@@ -36,7 +36,8 @@ class Mailbox:
         self._waiting[number] = (caller.user, reply)
         late = StatusError("BadTimeout", f"The supervisor gave no reply in {REPLY_WITHIN_S:g} s.")
         timer = loop.call_later(REPLY_WITHIN_S, self._settle, number, late)
-        reply.add_done_callback(lambda _: (timer.cancel(), self._waiting.pop(number)))
+        reply.add_done_callback(lambda _: timer.cancel())
+        reply.add_done_callback(lambda _: self._waiting.pop(number))
         self._deliver({"id": number, "user": caller.user, "session": caller.name, "kind": kind, "payload": payload})
         return reply
 

@@ -161,10 +161,10 @@ class LivePlant:
         if self.supervisor.lost:
             image.doubt_estimates()
         self._published = time.monotonic()
-        if changed := image.changes(simulation):
-            self._scan_stamp_us = self.stamp()
-            self.server.publish(self._scan_stamp_us, changed, image.qualities)
-        self.history.record_values(self._scan_stamp_us if changed else self.stamp(), changed, image.qualities)
+        changed, time_us = image.changes(simulation), self.stamp()
+        if changed:
+            self.server.publish(time_us, changed, image.qualities)
+        self.history.record_values(time_us, changed, image.qualities)
         if bool(simulation.state.tripped) != self._tripped:
             self._note_trip()
         self.announce(self.alarms.scan(simulation.values))

@@ -69,6 +69,7 @@ class InterlockLink:
         if self.partner.falls_silent():
             self.standing, self.permissive = Cause.HEARTBEAT_LOST, False
             self.outbox.queue.clear()
+            self.outbox.hang_up("A scan went unanswered for too long.")
             return True
         if self.has_answered and self._clock() - self._sent_at > HEARTBEAT_S:
             self.send()

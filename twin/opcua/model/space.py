@@ -89,7 +89,7 @@ class Space:
         description: str = "",
         label: str = "",
     ) -> ua.NodeId:
-        """`label` is the browse name, such as 0:EURange; by default, the last part of `name`. Hidden with its parent."""
+        """`label` is the browse name, such as 0:EURange; by default, the end of `name`. Hidden with its parent."""
         browse_name = ua.QualifiedName.from_string(label or f"{NAMESPACE_INDEX}:{name.rpartition('.')[2]}")
         attributes.DisplayName, attributes.Description = map(ua.LocalizedText, (browse_name.Name, description or None))
         node_class = ua.NodeClass[type(attributes).__name__.removesuffix("Attributes")]

@@ -5,6 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from asyncua import ua
+from asyncua.ua.uaprotocol_auto import DataChangeFilter  # what the decoder makes; ua's is a subclass
 
 from twin.opcua import wire
 from twin.opcua.model.events import Notice
@@ -95,7 +96,7 @@ class DataItem(Item):
     def _read_filter(self, given: Any) -> tuple[ua.DataChangeTrigger, float]:
         if given is None or (isinstance(given, ua.ExtensionObject) and given.TypeId.is_null()):
             return _Trigger.StatusValue, 0.0
-        if not isinstance(given, ua.DataChangeFilter):
+        if not isinstance(given, DataChangeFilter):
             raise StatusError(
                 "BadFilterNotAllowed" if isinstance(given, ua.EventFilter) else "BadMonitoredItemFilterUnsupported"
             )
@@ -124,10 +125,11 @@ class DataItem(Item):
             self._last = sample
             self.queue.append(sample)
             self.subscription.wake(self)
-        elif self.mode != _Mode.Disabled and self._last is not None:
-            # A change of quality is never sampled away.
-            if sample.quality != self._last.quality or (not self.every and self._differs(sample)):
-                self._enqueue(sample)
+            return
+        # A change of quality is never sampled away.
+        between_samples = self.every and self._last and sample.quality == self._last.quality
+        if self.mode != _Mode.Disabled and not between_samples and self._differs(sample):
+            self._enqueue(sample)
 
     def _differs(self, sample: Sample) -> bool:
         last = self._last

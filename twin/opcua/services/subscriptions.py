@@ -114,7 +114,7 @@ class Subscription:
     def _collect(self) -> list[bytes]:
         changes: list[bytes] = []
         events: list[bytes] = []
-        room, room_bytes, unfinished = self.most, MAX_NOTIFICATION_BYTES, {}
+        room, room_bytes, unfinished = self.most, MAX_NOTIFICATION_BYTES, dict[Item, None]()
         for item in self.pending:
             into, queue = changes if type(item) is DataItem else events, item.queue
             while queue and room and room_bytes > 0:

@@ -1,0 +1,110 @@
+import socket
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.live import becomes, eventually, make_settings, running_plant
+from twin.client import ConnectionLost, PlantClient
+from twin.errors import UserError
+from twin.live.lockstep import WatchdogClock
+from twin.tags.declarations import User
+
+KEPT = ["Sim.Time", "Truth.T", "TIC101.KC", "FIC101.MODE", "Supervisor.Mode", "SIS.FirstOut", "Truth.Faults"]
+
+
+async def values(client, names=KEPT):
+    return {name: reading.value for name, reading in (await client.read(names)).items()}
+
+
+async def test_a_restarted_twin_resumes_and_a_users_scenario_starts_anew_with_the_history(tmp_path):
+    start = datetime.now(UTC)
+    async with running_plant(tmp_path, scenario="demo", mode="auto") as plant:
+        client = await plant.client()
+        await client.write("TIC101.KC", 5.5)
+        await client.step(31)
+        await client.call("SIS.Trip")
+        await client.step(1)
+        await client.acknowledge("SIS.TRIP", "seen")
+        before, run = await values(client), await client.value("Sim.Run")
+    for options in ({}, {"scenario": "demo", "mode": "advisory", "speed": 1, "restarted": True}):
+        async with running_plant(tmp_path, **options) as plant:
+            client = await plant.client()
+            assert await values(client, [*KEPT, "Sim.Speed"]) == before | {"Sim.Speed": 0}
+            assert await client.value("Sim.Run") > run
+            assert [(alarm.alarm, alarm.comment) for alarm in await client.alarms()] == [("SIS.TRIP", "seen")]
+    async with running_plant(tmp_path, scenario="nominal") as plant:
+        client = await plant.client()
+        assert await values(client, ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 0, "SIS.Tripped": False}
+        assert 5.5 in [reading.value for reading in await client.history("TIC101.KC", start)]
+
+
+async def test_a_twin_that_crashed_with_nothing_to_resume_starts_tripped(tmp_path):
+    async with running_plant(tmp_path, restarted=True) as plant:
+        assert "no state to resume" in await (await plant.client()).value("SIS.FirstOut")
+
+
+async def test_a_plant_is_found_by_its_folder_and_keeps_folder_and_port_to_itself(tmp_path):
+    async with running_plant(tmp_path / "a", speed=1) as plant:
+        async with (
+            PlantClient(make_settings(tmp_path / "a"), User.VIEWER) as viewer,
+            viewer.subscribe(["Sim.Time"]) as changes,
+        ):
+            while (await anext(changes))["Sim.Time"].value < 0.3:
+                pass
+        with pytest.raises(UserError, match=f"already running .*{plant.port}"):
+            await running_plant(tmp_path / "a").__aenter__()
+        with pytest.raises(UserError, match="--port"):
+            await running_plant(tmp_path / "b", port=plant.port).__aenter__()
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionLost, match="exotherm up"):
+            await PlantClient(
+                make_settings(tmp_path / "a", host="127.0.0.1", port=unused.getsockname()[1])
+            ).__aenter__()
+
+
+async def test_a_subscription_fails_when_the_plant_goes(tmp_path):
+    running = running_plant(tmp_path)
+    plant = await running.__aenter__()
+    async with PlantClient(plant.settings) as viewer, viewer.subscribe(["TIC101.SP"]) as changes:
+        await anext(changes)
+        await running.__aexit__(None, None, None)
+        with pytest.raises(ConnectionLost):
+            await anext(changes)
+
+
+async def test_a_restored_snapshot_repeats_its_future_and_an_operator_can_recover_from_a_trip(tmp_path):
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        await client.call("Sim.Inject", "{kind: capacity, target: coolant_valve, size: 0}")
+        snapshot, futures = await client.call("Sim.Snapshot"), []
+        for _ in range(2):
+            await client.call("Sim.Restore", snapshot)
+            await client.step(30)
+            futures.append(await values(client))
+        assert futures[0] == futures[1]
+        assert futures[0]["SIS.FirstOut"]
+        with pytest.raises(UserError, match="not a snapshot"):
+            await client.call("Sim.Restore", snapshot.replace("coolant_valve", "nothing"))
+        with pytest.raises(UserError, match="a cause stands"):
+            await client.call("SIS.Reset")
+        await client.call("Sim.ClearFaults")
+        await client.write("Sim.Speed", 10_000)
+        await becomes(client, "SIS.Permissive", True)
+        await client.call("SIS.Reset")
+        await client.call("Startup.Begin")
+
+        async def feeding():
+            return await client.value("FIC101.PV") > 2
+
+        await eventually(feeding)
+
+
+def test_the_watchdog_counts_neither_a_pause_nor_the_twins_own_absence(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("twin.live.lockstep.time", type("Time", (), {"monotonic": lambda: now[0]}))
+    clock = WatchdogClock()
+    for seconds, running in ((60, True), (0.1, True), (3600, False), (60, False)):
+        now[0] += seconds
+        clock.tick(running)
+    assert clock() == pytest.approx(0.35)
