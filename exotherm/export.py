@@ -128,7 +128,7 @@ async def write(out: Path, tables: AsyncIterator[pa.Table]) -> int:
                 async for table in tables:
                     kind = pa.csv.CSVWriter if csv else pa.parquet.ParquetWriter
                     writer = writer or writers.enter_context(kind(file, table.schema))
-                    writer.write_table(_inert(table) if csv else table)
+                    writer.write_table(inert(table) if csv else table)
                     rows += len(table)
             if rows:
                 partial.replace(out)
@@ -137,7 +137,7 @@ async def write(out: Path, tables: AsyncIterator[pa.Table]) -> int:
     return rows
 
 
-def _inert(table: pa.Table) -> pa.Table:
+def inert(table: pa.Table) -> pa.Table:
     """An apostrophe before each text that a spreadsheet would run as a formula."""
     columns = [
         pa.compute.replace_substring_regex(column, _FORMULA, r"'\1", max_replacements=1)

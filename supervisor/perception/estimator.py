@@ -19,8 +19,8 @@ _INDEX = ESTIMATE.index
 # Joining in mid-run, faults may be standing already: for a while, onsets are taken as far likelier.
 _JOINING_S = 15
 _JOINING_BOOST = 300.0
-# Hotter than this above the trip limit, a runaway is too stiff for the filter, which waits for it to pass.
-_TOO_HOT_K = 20.0
+# Hotter than this above the trip limit, a runaway is too stiff for the filter, which waits for the reset.
+_TOO_HOT_K = 8.0
 # The sum of squared normalised innovations, about 4 on average, that no chance explains.
 _SURPRISING = 30.0
 
@@ -33,7 +33,7 @@ def _vector(values: dict[str, float]) -> Array:
 
 
 def typical_sizes(plant: Plant) -> dict[str, float]:
-    """How large a step in each fault tends to be. A ramp covers a fifth of that in a minute."""
+    """How large a step in each fault tends to be. A ramp covers half of that in a minute."""
     valves = plant.valves
     return {
         "heat_transfer": 25.0,
@@ -64,7 +64,7 @@ class Estimator:
         concentration, sizes = plant.reactor.feed_concentration_mol_l, typical_sizes(plant)
         self._jumps = _vector(
             {f"level.{name}": size for name, size in sizes.items()}
-            | {f"per_min.{name}": size / 5 for name, size in sizes.items() if not name.endswith("valve")}
+            | {f"per_min.{name}": size / 2 for name, size in sizes.items() if not name.endswith("valve")}
             | {"reactant": 0.05 * concentration, "temperature": 2.0, "jacket_temperature": 2.0}
         )
         self._wander = (
@@ -111,7 +111,7 @@ class Estimator:
         # A little wider than the uniform ranges, so that a plant at their ends is no surprise.
         deviations = _vector(
             {
-                "reactant": (0.1 if joining else 1e-3) * plant.reactor.feed_concentration_mol_l,
+                "reactant": (0.2 if joining else 1e-3) * plant.reactor.feed_concentration_mol_l,
                 "variation.heat_transfer": 0.7 * ranges.heat_transfer_percent,
                 "variation.catalyst_activity": 0.7 * ranges.catalyst_activity_percent,
                 "variation.feed_concentration": 0.35 * (concentration[1] - concentration[0]),
@@ -143,7 +143,9 @@ class Estimator:
         errors = np.empty((len(readings), 2))
         valves = ((self.feed_valve, FEED, "FIC101.OP"), (self.coolant_valve, COOLANT, "TIC102.OP"))
         for column, (valve, meter, command) in enumerate(valves):
-            flows = readings[:, meter] - self[f"level.{SENSORS[meter].lower()}"]
+            # A small offset may itself be the first sign of sticking, so the observer must still see it.
+            offset = self[f"level.{SENSORS[meter].lower()}"]
+            flows = readings[:, meter] - (offset if abs(offset) > 0.03 * self._full_flows[meter] else 0.0)
             if screening.frozen[meter] or (screening.noise_is_on and flows[-1] == flows[-2]) or tripped.any():
                 flows[:] = np.nan
             errors[:, column] = valve.update(measurements.series(command).copy(), flows, screening.noise[meter])
@@ -153,6 +155,8 @@ class Estimator:
             self.following = False
             return
         if not self.following:
+            if tripped.any():
+                return
             self._start(measurements)
         misfit = self._filter(measurements.time_s, readings, float(tripped.mean()))
         if math.isnan(misfit):
@@ -175,11 +179,17 @@ class Estimator:
         flows, flow_errors = [], []
         for valve, meter in ((self.feed_valve, FEED), (self.coolant_valve, COOLANT)):
             design = valve.mean_design_flow * (1 - tripped_share if meter == FEED else 1)
-            if screening.live(meter):
+            if design < 1e-3 * self._full_flows[meter] and (tripped_share or not valve.sticks) and meter == FEED:
+                # Through a closed valve the meter shows only noise, which would pass for a clue about the feed.
+                flows.append(Flow(0.0, 0.0, design, 0.0))
+                flow_errors.append(0.0)
+            elif screening.live(meter):
                 # A meter is read at the end of each scan, so its readings run half a scan ahead of the flow.
                 ahead = (second[meter] - first[meter]) * plant.control.scan_s
                 flows.append(Flow(first[meter] - ahead, second[meter] - ahead, design, 1.0))
-                flow_errors.append(math.sqrt(variances[meter]) + abs(second[meter] - first[meter]) ** 2 / self._full_flows[meter])
+                flow_errors.append(
+                    math.sqrt(variances[meter]) + abs(second[meter] - first[meter]) ** 2 / self._full_flows[meter]
+                )
                 variances[meter] += (0.1 * travel[meter]) ** 2 + (0.002 * design) ** 2 * valve.sticks
             else:
                 flows.append(Flow(0.0, 0.0, design, 0.0))
@@ -188,6 +198,8 @@ class Estimator:
                 means[meter] = np.nan
         wander = self._wander.copy()
         wander[_INDEX["reactant"]] += (flow_errors[0] / 60 / plant.reactor.volume_l * self["reactant"]) ** 2
+        heating = plant.reactor.feed_temperature_k - self["temperature"]
+        wander[_INDEX["temperature"]] += (flow_errors[0] / 60 / plant.reactor.volume_l * heating) ** 2
         cooling = self["jacket_temperature"] - self["sensed_supply"]
         wander[_INDEX["jacket_temperature"]] += (flow_errors[1] / 60 / plant.jacket.volume_l * cooling) ** 2
 

@@ -56,6 +56,6 @@ class Perception:
             estimator.surprises,
             *screening.failed,
             *screening.frozen,
-            *(round(noise / rated / 3) for noise, rated in zip(screening.noise, screening.rated, strict=True)),
+            *screening.noise,
             *(valve.sticks and 1 + valve.best.least_stiction // 3 for valve in valves),
         )

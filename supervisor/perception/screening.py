@@ -77,10 +77,14 @@ class Screening:
         self._watch_analyser(float(readings[-1, ANALYSER]), expected_reactant)
 
     def _follow_noise(self, sensor: int, instant: float) -> None:
-        smoothed = self._smoothed[sensor]
-        sudden = instant > 5 * max(smoothed, self.rated[sensor])
-        smoothed = self._smoothed[sensor] = instant if sudden else smoothed + 0.08 * (instant - smoothed)
-        self.noise[sensor] = smoothed if smoothed > 1.5 * self.rated[sensor] else self.rated[sensor]
+        smoothed, rated, stated = self._smoothed[sensor], self.rated[sensor], self.noise[sensor]
+        sudden = instant > 5 * max(smoothed, rated) or (stated > 5 * rated and instant < stated / 8)
+        smoothed = self._smoothed[sensor] = instant if sudden else smoothed + 0.06 * (instant - smoothed)
+        # The stated figure moves only in steps, as each change of it reopens the plan.
+        if smoothed < 1.5 * rated:
+            self.noise[sensor] = rated
+        elif not 0.75 * stated < smoothed < 1.25 * stated:
+            self.noise[sensor] = smoothed
 
     def _watch_analyser(self, reading: float, expected: float) -> None:
         # A first reading, or one held over from before a failure, is of unknown age.

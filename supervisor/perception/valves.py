@@ -18,6 +18,8 @@ _BEAM = 12
 # Costs are negative log-probabilities.
 _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
+# Each scan counts a little against sticking, so that a suspicion which nothing confirms fades.
+_STICKING_RENT = 0.01
 _TAIL = 8.0
 
 
@@ -85,7 +87,8 @@ def _score(candidate: Explanation, flow: float, per_percent: float, lag: float, 
         return
     design_flow = per_percent * candidate.position
     error = flow - candidate.gain * design_flow
-    candidate.gain_variance += 1e-8
+    candidate.gain_variance += 3e-8
+    candidate.cost += _STICKING_RENT * (candidate.most_stiction > 0)
     # A command written by hand shows one scan before it acts, hence the term in `moved`.
     variance = noise**2 + (0.5 * per_percent * moved) ** 2 + candidate.gain_variance * design_flow**2
     surprise = 1 + error**2 / (_TAIL * variance)

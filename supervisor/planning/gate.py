@@ -39,6 +39,8 @@ class Standard:
     process_growth_s: float
     sensor_growth_s: float
     handicap: float
+    # In some plants the growth stops early, since setpoints must not be safe only because a fault gets worse.
+    growth_shares: tuple[float, ...] = (1.0, 1.0, 0.4, 0.0)
 
 
 # Anyone else's setpoints must be safe even if nobody ever touches them again.
@@ -96,11 +98,14 @@ class Trial:
         for field in gate.noise_fields:
             start[field] *= gate.noise_factor
         self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
+        growth_shares = start.per_plant(np.resize(standard.growth_shares, len(plants.states)))
         for growth in plants.growth:
             field, per_min = f"state.{growth.field}", start.per_plant(growth.per_min)
             start[field] += per_min
             limit_s = standard.sensor_growth_s if ".sensors." in field else standard.process_growth_s
-            self._growth_ends.setdefault(max(round(min(growth.lasts_s, limit_s, 1e9)), 1), []).append((field, per_min))
+            for share in set(standard.growth_shares):
+                end_s = round(min(growth.lasts_s, share * min(limit_s, HORIZON_S + PARKING_S)))
+                self._growth_ends.setdefault(max(end_s, 1), []).append((field, per_min * (growth_shares == share)))
 
     def outcome(self, setpoints: Setpoints, delay_s: int = WRITE_DELAY_S, hold_s: int = HORIZON_S) -> Outcome:
         rollout = self._start.fork()
@@ -188,17 +193,26 @@ class Gate:
         outcome = trial.outcome(setpoints)
         if not outcome.trip_risk:
             return Verdict(True, f"safe: {outcome}", outcome)
-        # With no way out that meets the standard, what counts is the plants as they are believed to be.
-        escapes = self.escapes(plants)
-        if any(trial.is_safe(escape) for escape in escapes) or trial.is_safe({}):
+        if trial.is_safe({}) or any(trial.is_safe(escape) for escape in self._escapes(plants)):
             return Verdict(False, f"unsafe: {outcome}", outcome)
-        plain = self.trial(plants, replace(standard, handicap=0.0))
-        own, best = plain.outcome(setpoints), min(plain.outcome(escape).badness for escape in escapes)
-        if own.badness <= best:
+        escape, best = self.best_escape(plants, standard)
+        own = self._plain_trial(plants, standard).outcome(setpoints)
+        standing = {tag: plants.states[0, STATE.index[self.table.tags[tag].field or ""]] for tag in escape}
+        if standing | dict(setpoints) == escape or own.badness < best.badness or not own.trip_risk:
             return Verdict(True, f"the best way out, as no setpoints are surely safe: {own}", own)
         return Verdict(False, f"unsafe, and not the best way out: {outcome}", outcome)
 
-    def escapes(self, plants: Plausible) -> list[dict[str, float]]:
+    def best_escape(self, plants: Plausible, standard: Standard) -> tuple[dict[str, float], Outcome]:
+        """Parking, unless another escape loses fewer plants."""
+        trial = self._plain_trial(plants, standard)
+        outcomes = ((escape, trial.outcome(escape)) for escape in self._escapes(plants))
+        return min(outcomes, key=lambda pair: pair[1].trip_risk)
+
+    def _plain_trial(self, plants: Plausible, standard: Standard) -> Trial:
+        """With no way out that meets the standard, what counts is the plants as they are believed to be."""
+        return self.trial(plants, replace(standard, handicap=0.0))
+
+    def _escapes(self, plants: Plausible) -> list[dict[str, float]]:
         """Parking, and parking with each setpoint in turn at its other limit: a cold feed can be the way to cool."""
         parked = {tag: self.parked[tag] for tag in self.movable(plants)}
         return [parked, *(parked | {tag: self.table.movables[tag].high} for tag in parked)]

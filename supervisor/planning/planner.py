@@ -13,7 +13,8 @@ from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode
 
 # Holding is judged more mildly than a move. That gap is what keeps the planner from hunting.
-HOLDING = Standard(60, 40, 0.005)
+HOLDING = Standard(60, 40, 0.005, growth_shares=(1.0,))
+HOLDING_FOR_PERSON = replace(HOLDING, process_growth_s=ATTENDED.process_growth_s, sensor_growth_s=60)
 _WATCHED_PLANTS = 32
 _CALM_REVIEW_S = 8
 _CERTAIN_RISK = 0.6
@@ -56,6 +57,7 @@ class Planner:
         self._reviewed_s = self._moved_s = self._advanced_s = self._review_s = self._search_s = (
             self._rested_s
         ) = -math.inf
+        self._retreated_s = -math.inf
         self._dwell_s = _DWELL_S
         self._lingering = self._risk_since_s = 0.0
 
@@ -82,7 +84,7 @@ class Planner:
             return None
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         standard = ATTENDED if unaided else AWAITING_PERSON
-        if self._must_act(plants, HOLDING if unaided else replace(ATTENDED, handicap=HOLDING.handicap)):
+        if self._must_act(plants, HOLDING if unaided else HOLDING_FOR_PERSON):
             return self._retreat(belief, targets, standard, unaided)
         if now_s >= max(self._search_s, self._rested_s if unaided else 0) or self._needs_trim(plants, targets):
             return self._advance(belief, plants, targets, standard)
@@ -100,7 +102,8 @@ class Planner:
             self._risk_since_s = now_s
         if not risk:
             return False
-        if risk >= _CERTAIN_RISK or now_s - self._risk_since_s >= _LINGERING_S:
+        clear = risk >= _CERTAIN_RISK or now_s - self._risk_since_s >= _LINGERING_S
+        if clear and now_s - self._retreated_s >= _WAIT_S:
             return True
         return trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _PRESSING_RISK
 
@@ -110,12 +113,14 @@ class Planner:
         now_s, search = plants.time_s, self.search(plants, targets)
         if unaided and now_s - self._advanced_s < _REGRET_S:
             self._dwell_s, self._advanced_s = min(2 * self._dwell_s, _LONGEST_DWELL_S), -math.inf
-        self._rested_s, self._lingering = now_s + self._dwell_s, 0.0
+        if unaided and now_s - self._retreated_s < 2 * _WAIT_S:
+            # The last retreat did not hold, so this one goes further instead of creeping.
+            standard = replace(standard, handicap=2 * standard.handicap)
+        self._retreated_s, self._rested_s, self._lingering = now_s, now_s + self._dwell_s, 0.0
         self._review_s = now_s + (1 if unaided else 4)
         chosen = search.nearest_safe(self.gate.trial(plants, standard))
         if chosen is None:
-            plain = self.gate.trial(plants, replace(standard, handicap=0.0))
-            chosen = min(self.gate.escapes(plants), key=lambda escape: plain.outcome(escape).badness)
+            chosen, _ = self.gate.best_escape(plants, standard)
         why = f"If the setpoints hold, {self.holding}. Of {search.tried} candidates tried, this is the nearest safe one"
         return self._gated(plants, search, chosen, standard, why, urgent=True)
 
@@ -128,7 +133,7 @@ class Planner:
         now_s, search = few.time_s, self.search(few, targets)
         nearest = search.nearest_possible()
         gain = search.distance(search.current) - search.distance(nearest)
-        arrives = nearest != search.current and all(value == targets[tag] for tag, value in search.wanted.items())
+        arrives = nearest != search.current and not search.compensating
         if gain < _WORTHWHILE and not arrives:
             return None
         plants = belief.plausible(PLANTS)

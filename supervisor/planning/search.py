@@ -40,6 +40,7 @@ class Search:
         self._plant, self._targets = plant, targets
         self._design = steady_production(plant, plant.design_point.temperature_k, plant.design_point.feed_l_min)
         self.tried = 0
+        self.compensating = False
         self.current: dict[str, float] = {}
         self.wanted: dict[str, float] = {}
         self._ladders: dict[str, list[float]] = {}
@@ -49,12 +50,13 @@ class Search:
             current = self.current[name] = float(plants.states[0, STATE.index[tag.field or ""]])
             error = _sensor_error(plants, sensor)
             self.wanted[name] = round(targets[name] + error, 2) if error else targets[name]
+            self.compensating |= bool(error)
+            if plants.states[0, STATE.index[f"{sensor}.frozen"]]:
+                # On a frozen reading, any other setpoint winds the output to a stop; this one leaves it be.
+                self.wanted[name] = float(plants.states[0, STATE.index[f"{sensor}.reading"]])
             top = min(max(self.wanted[name], limits.low), limits.high)
             rungs = [top, *(round(top - share * (top - limits.low), 1) for share in _RUNGS[name]), limits.low]
             rungs += [min(round(current + share * (top - limits.low), 1), top) for share in _STEPS[name]]
-            if plants.states[0, STATE.index[f"{sensor}.frozen"]]:
-                # On a frozen reading, any other setpoint winds the output to a stop; this one leaves it be.
-                rungs.append(float(plants.states[0, STATE.index[f"{sensor}.reading"]]))
             self._ladders[name] = sorted({current, *(rung for rung in rungs if limits.low <= rung <= limits.high)})
 
     def distance(self, setpoints: Setpoints) -> float:

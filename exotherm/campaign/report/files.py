@@ -11,7 +11,7 @@ from jinja2 import Environment
 from exotherm.campaign.evaluation import Evaluation
 from exotherm.campaign.report import plots
 from exotherm.campaign.statistics import Figure
-from exotherm.export import _inert as inert
+from exotherm.export import inert
 
 RUNS, SUMMARY, PAGE = "runs.csv", "summary.json", "report.html"
 
