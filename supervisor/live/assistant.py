@@ -106,7 +106,7 @@ class Assistant:
         except ModelFailed:
             self.forget_review()  # an old "normal" must not stand for the present
             return
-        said = {
+        said: dict[str, Any] = {
             "status": review.status,
             "analysis": plain(review.analysis),
             "recommendations": [*map(plain, review.recommendations)],

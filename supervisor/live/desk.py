@@ -68,10 +68,10 @@ class Desk:
         assert self.supervisor.perception is not None
         return self.supervisor.perception.measurements
 
-    def record(self, kind: str, **fields: Any) -> bool:
+    def record(self, kind: str, time_s: float | None = None, **fields: Any) -> bool:
         """False if the record could not be kept, in which case nothing may be written."""
         try:
-            self._audit.append(kind, self.run, self.measurements.time_s, **fields)
+            self._audit.append(kind, self.run, self.measurements.time_s if time_s is None else time_s, **fields)
         except OSError as error:
             if not self.trouble:
                 log.error("The audit log cannot be written (%s), so no setpoint will be.", error.strerror)
@@ -130,8 +130,8 @@ class Desk:
 
     def on_landing(self, landing: Landing) -> None:
         sent = next((sent for sent in self._sent if sent.tag == landing.tag and not sent.landed), None)
-        name = {"id": sent.proposal.id} if sent else {}
-        self.record("landing", **name, tag=landing.tag, old=landing.old, new=landing.new, refusal=landing.refusal)
+        name: dict[str, Any] = {"id": sent.proposal.id} if sent else {}
+        self.record("landing", **name, **{key: value for key, value in asdict(landing).items() if key != "run"})
         if sent:
             sent.landed = True
         if landing.refusal:

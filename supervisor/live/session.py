@@ -75,6 +75,8 @@ class Session:
         if (desk := self.desk) is None or desk.run != frame.run:
             await self._close_desk()
             desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
+        if frame.skipped:
+            self._published = {}  # the twin has marked these as doubtful, until they are written again
         await desk.on_frame(frame, Measurements.from_bytes(frame.packed, self._columns))
         if desk is not self.desk:
             self.desk = desk  # only now has it measurements for the other tasks to read

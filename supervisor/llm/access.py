@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 from supervisor.llm.messages import Failure, ModelFailed, Responder
 from twin.config.history import plain_url
@@ -27,7 +28,10 @@ class Access:
     def unreachable(self) -> ModelFailed:
         return ModelFailed(Failure.OUTAGE, f"no answer from {self.url}", retry_after_s=0.0, free=True)
 
-    def refused(self, status: int, message: str, retry_after: str) -> ModelFailed:
+    def refused(self, status: int, body: Any, retry_after: str) -> ModelFailed:
+        for key in ("error", "message"):
+            body = body.get(key, body) if isinstance(body, dict) else body
+        message = str(body)
         detail = f"HTTP {status} from {self.url}: {' '.join(self.without_key(message).split())[:200]}"
         if status < 500 and status not in _PASSING:
             return ModelFailed(Failure.REJECTED, detail, free=True)

@@ -41,7 +41,7 @@ class AnthropicApi:
             return _reply(await self._messages.create(model=settings.name, max_tokens=settings.max_tokens, **request))
         except anthropic.APIStatusError as error:
             retry_after = error.response.headers.get("retry-after", "")
-            raise self._access.refused(error.status_code, str(error.body), retry_after) from None
+            raise self._access.refused(error.status_code, error.body, retry_after) from None
         except anthropic.APIConnectionError:
             raise self._access.unreachable() from None
         except (anthropic.AnthropicError, AttributeError, TypeError, ValueError):

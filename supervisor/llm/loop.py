@@ -76,7 +76,7 @@ class Cycle:
                     problems.append(nudge := str(error))
                     self.witness("prompt", text=nudge)
             if len(problems) >= _MOST_MALFORMED:
-                raise ModelFailed(Failure.MALFORMED, plain(problems[-1])[:200])
+                raise ModelFailed(Failure.MALFORMED, plain(problems[-1])[:200].rstrip("."))
             turns += [reply if reply.calls or reply.text else Reply("(nothing)"), Said(nudge, tuple(results))]
         raise ModelFailed(Failure.ENDLESS, f"it was still calling tools after {self.max_turns} turns")
 

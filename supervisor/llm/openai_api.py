@@ -32,7 +32,7 @@ class OpenAiApi:
             return _reply(await self._completions.create(**request))
         except openai.APIStatusError as error:
             retry_after = error.response.headers.get("retry-after", "")
-            raise self._access.refused(error.status_code, str(error.body), retry_after) from None
+            raise self._access.refused(error.status_code, error.body, retry_after) from None
         except openai.APIConnectionError:
             raise self._access.unreachable() from None
         except (openai.OpenAIError, AttributeError, TypeError, ValueError, IndexError):

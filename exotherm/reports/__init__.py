@@ -1,0 +1,1 @@
+"""The plant's past in words: shift and incident reports from the journal, and the supervisor's audit log."""
