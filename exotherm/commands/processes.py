@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from exotherm.cli import CONNECTION, Callback, with_settings
+from twin.errors import UserError
+from twin.tags.declarations import User
 
 if TYPE_CHECKING:
     from twin.config.settings import Settings
@@ -18,7 +20,7 @@ _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resum
 @_fresh
 @click.option("--no-supervisor", is_flag=True, help="Leave the plant to its PLC and interlock.")
 def up(settings: "Settings", fresh: bool, no_supervisor: bool) -> None:
-    """Start the twin, the interlock and the supervisor."""
+    """Start the twin, the interlock, the supervisor and the console."""
     from exotherm.launcher.serving import run_until_stopped
     from exotherm.launcher.up import up
 
@@ -59,3 +61,22 @@ twin = process_command(
 )
 interlock = process_command("interlock", "Run only the interlock.", with_settings(*CONNECTION))
 supervisor = process_command("supervisor", "Run only the supervisor.", with_settings(*CONNECTION))
+console = process_command(
+    "console",
+    "Run only the operator's web page.",
+    with_settings(*CONNECTION, "http_port"),
+    click.option("--listen", default="localhost", show_default=True, metavar="ADDRESS", help="Beyond loopback, HTTPS."),
+    click.option("--plain-http", is_flag=True, help="No HTTPS: for a container, or behind a proxy that adds it."),
+)
+
+
+@click.command()
+@click.argument("user", type=click.Choice(["instructor", "operator", "viewer"], False), default="instructor")
+@with_settings("state_dir")
+def link(settings: "Settings", user: str) -> None:
+    """Print a link that logs in to the running console, as instructor unless you name a user."""
+    from exotherm.console.address import login_link
+
+    if (found := login_link(settings, User(user))) is None:
+        raise UserError(f"no console runs in {settings.state_dir}. Start `exotherm up`, or give its --state-dir.")
+    click.echo(found)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,7 +27,12 @@ class _Server(uvicorn.Server):
         yield  # they are the launcher's
 
 
-async def serve(settings: Settings, listen: str = "localhost", plain_http: bool = False) -> None:
+async def serve(
+    settings: Settings,
+    listen: str = "localhost",
+    plain_http: bool = False,
+    on_ready: Callable[[str], None] = lambda url: log.info("Listening on %s. `exotherm link` logs you in.", url),
+) -> None:
     """`settings.host` is the plant's address. Beyond loopback `listen` gets HTTPS, unless told to be plain."""
     encrypted = address.needs_encryption(listen) and not plain_http
     names = [name for name in ("localhost", listen, *settings.server.names) if name not in ("0.0.0.0", "::")]
@@ -46,14 +51,14 @@ async def serve(settings: Settings, listen: str = "localhost", plain_http: bool 
         **(_certificate(settings, names) if encrypted else {}),
     )
     sockets, server = address.listen(listen, settings.http_port), _Server(config)
-    url, announcement = address.url_of(listen, sockets[0].getsockname()[1], encrypted), address.announcement
-    write_private(announcement(settings.state_dir), url.encode())
-    log.info("Console at %s", url)
+    url = address.url_of(listen, sockets[0].getsockname()[1], encrypted)
+    write_private(announcement := address.announcement(settings.state_dir), url.encode())
+    on_ready(url)
     serving = asyncio.create_task(server.serve(sockets))
     try:
         await asyncio.shield(serving)
     finally:
-        announcement(settings.state_dir).unlink(missing_ok=True)
+        announcement.unlink(missing_ok=True)
         server.should_exit = True
         await serving
 

@@ -50,7 +50,7 @@ class Tickets:
             expires, user = _HEAD.unpack_from(plain)
             if time.time() < expires:
                 return Login(PEOPLE[user], plain[_HEAD.size :].decode())
-        raise UserError("That link or login has expired, or is another console's. `exotherm logins` prints a new one.")
+        raise UserError("That link or login has expired, or is another console's. `exotherm link` prints a new one.")
 
     def link(self, url: str, login: Login) -> str:
         """A browser sends a fragment to no server, so the ticket is in no request line, log or referrer."""

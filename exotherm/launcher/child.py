@@ -12,8 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from exotherm.launcher.roles import Role
+from exotherm.launcher.roles import SUPERVISOR, Role
 from exotherm.launcher.serving import READY, STOP_GRACE_S
+from twin.config.model import is_model_variable
 from twin.config.settings import PREFIX, Settings
 from twin.errors import UserError
 
@@ -52,7 +53,11 @@ class Child:
     async def _run(self) -> int:
         # -P keeps a user's own twin.py or supervisor.py, in the working folder, from standing in for ours.
         command = (sys.executable, "-P", "-m", "exotherm", self.role.name, "--managed")
-        inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.upper().startswith(PREFIX) and (self.role is SUPERVISOR or not is_model_variable(name))
+        }
         environment = {"OPENBLAS_NUM_THREADS": "1"} | inherited
         self._process = process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=environment, limit=_LONGEST_LINE

@@ -14,12 +14,12 @@ from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
-from exotherm.launcher.roles import TWIN, Role
+from exotherm.launcher.roles import CONSOLE, TWIN, Role
 from twin.config.settings import Settings
 from twin.errors import UserError
 
 STOP_GRACE_S = 8.0
-READY = logging.INFO + 1  # the level of the record by which a managed twin gives its URL
+READY = logging.INFO + 1  # the level of the record by which a managed twin or console gives its URL
 
 _OURS = ("twin", "interlock", "supervisor", "exotherm")
 _FROM_THE_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
@@ -69,6 +69,8 @@ def serve_managed(role: Role) -> None:
     settings, options = pickle.loads(bytes.fromhex(lifeline.readline().decode()))
     if role is TWIN:
         options["on_ready"] = lambda endpoint: logging.getLogger(__name__).log(READY, "%s", endpoint.url)
+    elif role is CONSOLE:
+        options["on_ready"] = lambda url: logging.getLogger(__name__).log(READY, "%s", url)
     stoppers: list[Callable[[], None]] = []
 
     def follow_launcher() -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 from rich.console import Console
 
+from exotherm.console.address import login_link
 from exotherm.launcher.child import Child
-from exotherm.launcher.roles import ROLES, SUPERVISOR, TWIN
+from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN
 from exotherm.launcher.view import View
 from twin.config.scenario import load_scenario
 from twin.config.secrets import ensure_passwords, private_folder
@@ -38,13 +40,16 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
     as_client = settings.model_copy(update={"port": 0})
     view = View(Console(highlight=False))
     twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
-    roles = [role for role in ROLES.values() if role is not TWIN and (supervised or role is not SUPERVISOR)]
-    others = [Child(role, as_client, view.say) for role in roles]
+    console = Child(CONSOLE, as_client, view.say, listen=settings.host)
+    roles = [role for role in ROLES.values() if role not in (TWIN, CONSOLE) and (supervised or role is not SUPERVISOR)]
+    others = [console, *(Child(role, as_client, view.say) for role in roles)]
 
     async def once_ready() -> None:
         from exotherm.launcher.watching import watch
 
         url = await twin.ready
+        # Open pages must find a restarted console where it was, also after --http-port 0.
+        console.settings = as_client.model_copy(update={"http_port": urlsplit(await console.ready).port})
         twin.options |= {"restarted": True, "wait_for_supervisor": False}
         for child in (twin, *others):
             child.restarts = True
@@ -78,6 +83,8 @@ async def _stop(twin: Child, others: list[Child]) -> None:
 
 def _announce(view: View, settings: Settings, url: str) -> None:
     folder = f' --state-dir "{settings.state_dir}"' if "state_dir" in settings.model_fields_set else ""
+    link = login_link(settings)
     view.announce(f"Ready: {url}", "bold green")
+    view.announce(f"  Console   {link}", "bold")
     view.announce("  Tags      such as ns=2;s=TIC101.PV, which anyone on this machine may read")
     view.announce(f"  Logins    exotherm logins{folder}")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,8 +13,11 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 import pytest
 from asyncua import Client
+from click.testing import CliRunner
 
-from exotherm.launcher.roles import INTERLOCK, SUPERVISOR
+from exotherm.cli import main
+from exotherm.launcher.roles import CONSOLE, INTERLOCK, SUPERVISOR
+from tests.exotherm.console.serving import wire
 from tests.live import DEADLINE_S, becomes, eventually, make_settings
 from twin.client import ConnectionLost, PlantClient
 from twin.tags.declarations import User
@@ -34,7 +38,7 @@ class Up:
         self._log, self._seen = folder / "up.log", set()
         self._settings = make_settings(folder / "state", passwords={"instructor": PASSWORD})
         command = [*EXOTHERM, "up", "--state-dir", "state", "--port", "0", "--http-port", "0", *flags.split()]
-        environment = os.environ | {"EXOTHERM_PASSWORDS__INSTRUCTOR": PASSWORD}
+        environment = os.environ | {"EXOTHERM_PASSWORDS__INSTRUCTOR": PASSWORD, "OPENAI_API_KEY": "not a key"}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
 
@@ -94,6 +98,8 @@ async def test_the_supervisor_saves_the_demo_and_a_killed_launcher_leaves_an_unt
         await launched.says("Wrote FIC101.SP")
         supervisor = launched.children()["supervisor"]
         assert not {"demo", PASSWORD} & {*supervisor.cmdline(), *supervisor.environ().values()}
+        holders = [name for name, child in launched.children().items() if "OPENAI_API_KEY" in child.environ()]
+        assert holders == ["supervisor"]
         await launched.ends_whole(getattr(signal, "SIGKILL", signal.SIGTERM))
 
     async with up(tmp_path, "--no-supervisor") as launched, launched.client() as plant:
@@ -130,6 +136,21 @@ async def test_without_the_supervisor_the_demo_trips_and_dead_processes_come_bac
             await becomes(plant, "SIS.Attached", True)
             assert await plant.value("SIS.Tripped")
 
+        console, _, ticket = re.search(r"Console +(\S+)", launched.output)[1].partition("/#")
+
+        async def link_logs_in():
+            with suppress(OSError):
+                async with wire(console, {"ticket": ticket}) as page:
+                    return page.first["user"] == "instructor"
+
+        assert await link_logs_in()
+        launched.children()["console"].kill()
+        await launched.says("The console ended")
+        await eventually(link_logs_in, DEADLINE_S)
+        again = CliRunner().invoke(main, ["link", "Operator", "--state-dir", str(tmp_path / "state")]).output
+        async with wire(console, {"ticket": again.strip().partition("#")[2]}) as page:
+            assert page.first["user"] == "operator"
+
         second = await asyncio.to_thread(
             subprocess.run, [*EXOTHERM, "up", "--state-dir", tmp_path / "state"], capture_output=True, text=True
         )
@@ -137,20 +158,23 @@ async def test_without_the_supervisor_the_demo_trips_and_dead_processes_come_bac
         assert await launched.ends_whole(signal.SIGINT) == 0
 
 
-def test_a_taken_port_names_the_flag(tmp_path):
+@pytest.mark.parametrize("flag", ["--port", "--http-port"])
+def test_a_taken_port_names_the_flag(tmp_path, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        launched = Up(tmp_path, f"--no-supervisor --port {taken.getsockname()[1]}")
+        launched = Up(tmp_path, f"--no-supervisor {flag} {taken.getsockname()[1]}")
         try:
             assert launched.process.wait(DEADLINE_S) == 1
         finally:
             launched.kill()
-    assert "is taken. Choose another with --port" in launched.output
+    assert f"is taken. Choose another with {flag}" in launched.output
     assert "Traceback" not in launched.output
 
 
-@pytest.mark.parametrize("role", [INTERLOCK, SUPERVISOR], ids=lambda role: role.name)
+@pytest.mark.parametrize("role", [INTERLOCK, SUPERVISOR, CONSOLE], ids=lambda role: role.name)
 def test_a_process_gets_its_own_password_and_nothing_of_the_scenario(role, tmp_path):
     secrets = {"passwords": {user.value: "secret" for user in User}, "history": {"influx": {"token": "secret"}}}
     given = role.narrow(make_settings(tmp_path, scenario="demo", seed=7, **secrets))
     assert (given.scenario, given.seed, given.history.influx.token) == (None, None, None)
-    assert list(json.loads(given.passwords.model_dump_json(exclude_none=True))) == [role.name]
+    assert list(json.loads(given.passwords.model_dump_json(exclude_none=True))) == (
+        [] if role is CONSOLE else [role.name]
+    )

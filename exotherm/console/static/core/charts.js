@@ -2,11 +2,11 @@
 
 import { colour } from "./dom.js";
 
-const FONT = "11px system-ui, sans-serif";
+const font = (pixels) => `${pixels}px ${getComputedStyle(document.body).fontFamily}`;
 
 export function axis(options = {}) {
   const grid = { stroke: colour("grid"), width: 1 };
-  return { stroke: colour("muted"), font: FONT, grid, ticks: { show: false }, gap: 4, size: 38, space: 26, ...options };
+  return { stroke: colour("muted"), font: font(11), grid, ticks: { show: false }, gap: 4, size: 38, space: 26, ...options };
 }
 
 // A chart that fills its container.
@@ -31,7 +31,7 @@ export function drawLimit(plot, value, label, ink) {
   ctx.moveTo(bbox.left, y);
   ctx.lineTo(bbox.left + bbox.width, y);
   ctx.stroke();
-  ctx.font = FONT.replace("11", 10 * devicePixelRatio);
+  ctx.font = font(Math.round(11 * devicePixelRatio));
   ctx.textAlign = "left";
   ctx.textBaseline = "bottom";
   ctx.fillText(label, bbox.left + 4 * devicePixelRatio, y - devicePixelRatio);

@@ -16,6 +16,9 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// Left to itself an <output> is a live region, and a screen reader would call out every scan.
+export const output = () => html("output", { "aria-live": "off" });
+
 export const option = (value, label = value) => html("option", { value }, label);
 
 // Rewriting the same text would drop the user's selection.

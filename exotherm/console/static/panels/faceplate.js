@@ -1,6 +1,6 @@
 // One module's faceplate: its PV against setpoint and limits, its mode, and every other tag that it has.
 
-import { $, choices, html, setText } from "../core/dom.js";
+import { $, choices, html, output, setText } from "../core/dom.js";
 import { brief, moduleOf, sentence, typedNumber } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
@@ -50,7 +50,7 @@ async function send(tag, value) {
 }
 
 function reading(name) {
-  const [value, quality] = [html("output"), html("small")];
+  const [value, quality] = [output(), html("small")];
   updates.push(() => {
     setText(value, plant.shown(name));
     value.dataset.quality = plant.quality(name);
@@ -90,7 +90,7 @@ function modes(name) {
 // The value in force stays in view beside what is being typed.
 function row(name) {
   const tag = plant.table.tags[name];
-  const value = html("output");
+  const value = output();
   const input = html("input", { inputmode: "decimal", autocomplete: "off", "aria-label": `New ${name}` });
   const button = html("button", {}, "Set");
   const range = `${brief(tag.low)} to ${brief(tag.high)}`;

@@ -1,7 +1,7 @@
 // Trends: history from the journal, carried on live. Each pen is the lowest and highest value in every interval.
 
 import { axis, chart, drawLimit } from "../core/charts.js";
-import { $, choices, colour, html, option, setText } from "../core/dom.js";
+import { $, choices, colour, html, option, output, setText } from "../core/dom.js";
 import { brief, decimals, fixed, moduleOf, wallClock } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
@@ -72,9 +72,9 @@ function build() {
 function trendChart(subject, position) {
   const pens = pensOf(subject);
   const tag = plant.table.tags[pens[0].tag];
-  const outputs = pens.map(() => html("output"));
+  const outputs = pens.map(() => output());
   const keys = pens.map((pen, index) =>
-    html("span", { class: `key ${pen.ink}` }, pen.label, outputs[index], plant.table.tags[pen.tag].unit),
+    html("span", { class: `key ${pen.ink}` }, pen.label, outputs[index], (!index || pen.scale) && plant.table.tags[pen.tag].unit),
   );
   const area = html("div", { class: "plot" });
   $("#charts").append(html("figure", {}, html("figcaption", {}, picker(position), keys), area));
@@ -123,8 +123,8 @@ function past(name, index) {
 // Never so tight that noise looks like an upset. The trip limit stays in view from the usual operating point.
 function span(low, high, tag, trip) {
   if (low === null) return [0, 1];
-  const least = Math.min(tag.high - tag.low, 4 * Math.max(Math.abs(low), Math.abs(high), 1)) / 30;
-  if (trip && trip - high < 4 * least) high = Math.max(high, trip + 1);
+  const least = Math.min(tag.high - tag.low, 2 * Math.max(Math.abs(low), Math.abs(high), 1)) / 10;
+  if (trip && trip - high < least) high = Math.max(high, trip + 1);
   const margin = Math.max((least - (high - low)) / 2, (high - low) * 0.08);
   return [low - margin, high + margin];
 }
