@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 import psutil
 import pytest
+from asyncua import ua
 
 from interlock.process import serve
 from tests.live import becomes, eventually, make_settings, running_plant, spawned, stop
+from tests.twin.opcua.raw import node, session
 from twin.client import PlantClient
 from twin.errors import Refused
 from twin.tags.declarations import Cause, User
@@ -103,3 +105,28 @@ async def test_the_plant_waits_for_an_interlock_with_its_own_limits_and_stale_an
             while not await instructor.value("SIS.Tripped"):
                 await stuck.call("SIS.Answer", first, 0, True)
         assert await instructor.value("SIS.FirstOut") == Cause.HEARTBEAT_LOST.text
+
+
+async def test_a_flood_of_heavy_requests_cannot_starve_it(tmp_path):
+    there_and_back = [
+        ua.RelativePathElement(ua.NodeId(), inverse, True, ua.QualifiedName(name, 2))
+        for inverse, name in ((False, "PV"), (True, "TIC101"))
+    ]
+    paths = [ua.BrowsePath(node("TIC101"), ua.RelativePath(there_and_back * 16))] * 150
+    async with running_plant(tmp_path, speed=1) as plant, session(plant) as flooder:
+        instructor = await plant.client()
+
+        async def flood():
+            while True:
+                await flooder.send("TranslateBrowsePathsToNodeIds", paths)
+
+        floods = [asyncio.create_task(flood()) for _ in range(3)]
+
+        async def two_seconds_have_passed():
+            return await instructor.value("Sim.Time") >= 2
+
+        await eventually(two_seconds_have_passed, 120)
+        assert not any(each.done() for each in floods)
+        for each in floods:
+            await stop(each)
+        assert not await instructor.value("SIS.Tripped")

@@ -51,7 +51,7 @@ def seen(tmp_path_factory):
 
 
 def test_it_is_refused_until_trusted_and_then_logs_in_under_every_policy(seen):
-    assert "exotherm trust" in seen["untrusted"] or "BadSecurityChecksFailed" in seen["untrusted"]
+    assert "rejected by server" in seen["untrusted"]
     assert seen["policies"] == {"None": 350, "Basic256Sha256": 350, "Aes256_Sha256_RsaPss": 350}
 
 

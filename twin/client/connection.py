@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from asyncua import Client, ua
+from asyncua.common.utils import Buffer
 from asyncua.crypto import uacrypto
 from asyncua.crypto.security_policies import SecurityPolicyAes256Sha256RsaPss
 from asyncua.ua.ua_binary import struct_from_binary
@@ -48,6 +49,7 @@ class Connection:
         self.endpoint, self.user = endpoint, user
         self._certificates, self._password = Certificates(settings.state_dir), password
         self._client: Client | None = None
+        self._thumbprint = ""
         self._upkeep: asyncio.Task[None] | None = None
         library_log = logging.getLogger("asyncua")
         if library_log.level == logging.NOTSET:
@@ -117,18 +119,22 @@ class Connection:
         if status.name in ("BadSecurityChecksFailed", "BadCertificateUntrusted"):
             return LoginRefused(
                 f"{where} does not trust this client's certificate. On its machine, run: "
-                f"exotherm trust {getattr(self, '_thumbprint', '')}"
+                f"exotherm trust {self._thumbprint}"
             )
         return ConnectionLost(f"{where} refused the connection: {status.doc} ({status.name})")
 
     async def send(self, request: Any, answer: type[Response], timeout_s: float | None = TIMEOUT_S) -> Response:
         """One service call. With no timeout it waits for as long as the plant answers keep-alives."""
+        return cast(Response, struct_from_binary(answer, await self.exchange(request, timeout_s)))
+
+    async def exchange(self, request: Any, timeout_s: float | None) -> Buffer:
+        """The response, still encoded."""
         protocol = self._client.uaclient.protocol if self._client else None
         request.RequestHeader.ReturnDiagnostics = _OPERATION_REASONS
         try:
             if protocol is None:
                 raise ConnectionError
-            data = await protocol.send_request(request, timeout_s or 0, skip_pre_request_hook=True)
+            return await protocol.send_request(request, timeout_s or 0, skip_pre_request_hook=True)
         except ua.UaStatusCodeError as error:
             status = ua.StatusCode(error.code)
             if not status.name.startswith(("BadSession", "BadSecureChannel", "BadShutdown")):
@@ -136,7 +142,6 @@ class Connection:
             raise self._lost() from None
         except (OSError, ua.UaError):
             raise self._lost() from None
-        return struct_from_binary(answer, data)
 
     def _lost(self) -> ConnectionLost:
         self._drop()

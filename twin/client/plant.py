@@ -1,10 +1,10 @@
 """A running plant, by tag name."""
 
 import math
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from asyncua import ua
 
@@ -28,6 +28,8 @@ AGGREGATES = {
 }
 _SERVER = ua.NodeId(ua.ObjectIds.Server)
 _VALUE = ua.AttributeIds.Value
+
+Row = TypeVar("Row")
 
 
 class PlantClient:
@@ -85,7 +87,7 @@ class PlantClient:
     async def _read(self, names: list[str]) -> list[ua.DataValue]:
         request = ua.ReadRequest()
         request.Parameters.NodesToRead = [ua.ReadValueId(node_id(name), _VALUE) for name in names]
-        return (await self._connection.send(request, ua.ReadResponse)).Results
+        return list((await self._connection.send(request, ua.ReadResponse)).Results)
 
     async def value(self, name: str) -> Any:
         """One tag's value; None if its quality is Bad."""
@@ -229,8 +231,7 @@ class PlantClient:
     ) -> list[Reading]:
         """A tag's recorded changes from `start` up to `end` or now. `bounds` adds the values in force at both ends."""
         details = ua.ReadRawModifiedDetails(False, start, end or datetime.now(UTC), 0, bounds)
-        pages = await self._history(name, node_id(self._find(name)), details)
-        readings = (Reading.of(value) for page in pages for value in page.DataValues)
+        readings = await self._history(name, node_id(self._find(name)), details, records.readings_of)
         return [reading for reading in readings if reading.status != "BadBoundNotFound"]
 
     async def aggregate(
@@ -239,26 +240,24 @@ class PlantClient:
         """The average, minimum or maximum in each interval, stamped with its start; Bad where there is no data."""
         kind = ua.NodeId(AGGREGATES[choose(function, AGGREGATES, "aggregate")])
         details = ua.ReadProcessedDetails(start, end or datetime.now(UTC), interval_s * 1000, [kind])
-        pages = await self._history(name, node_id(self._find(name)), details)
-        return [Reading.of(value) for page in pages for value in page.DataValues]
+        return await self._history(name, node_id(self._find(name)), details, records.readings_of)
 
     async def event_history(self, start: datetime, end: datetime | None = None) -> list[Event]:
         details = ua.ReadEventDetails(0, start, end or datetime.now(UTC), records.event_filter())
-        pages = await self._history("events", _SERVER, details)
-        return [records.event_of(event.EventFields) for page in pages for event in page.Events]
+        return await self._history("events", _SERVER, details, records.events_of)
 
-    async def _history(self, subject: str, node: ua.NodeId, details: Any) -> list[Any]:
-        wanted, pages = ua.HistoryReadValueId(node), []
+    async def _history(
+        self, subject: str, node: ua.NodeId, details: Any, decode: Callable[[bytes], list[Row]]
+    ) -> list[Row]:
+        wanted, rows = ua.HistoryReadValueId(node), list[Row]()
         parameters = ua.HistoryReadParameters(details, ua.TimestampsToReturn.Source, False, [wanted])
         while True:
-            request = ua.HistoryReadRequest(Parameters=parameters)
-            response = await self._connection.send(request, ua.HistoryReadResponse, None)
-            result = response.Results[0]
-            check(result.StatusCode, subject, response.DiagnosticInfos)
-            pages.append(result.HistoryData)
-            if not result.ContinuationPoint:
-                return pages
-            wanted.ContinuationPoint = result.ContinuationPoint
+            response = await self._connection.exchange(ua.HistoryReadRequest(Parameters=parameters), None)
+            status, wanted.ContinuationPoint, page, diagnostics = records.history_result(response)
+            check(status, subject, diagnostics)
+            rows += decode(page)
+            if not wanted.ContinuationPoint:
+                return rows
 
 
 def _variant(value: Any, declared: str = "") -> ua.Variant:

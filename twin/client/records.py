@@ -1,14 +1,19 @@
 """Values and events as the client hands them out."""
 
+import struct
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from asyncua import ua
+from asyncua.common.utils import Buffer
+from asyncua.ua.ua_binary import from_binary
 
 from twin.tags.declarations import NAMESPACE_INDEX, Value
 
 ALARM_PREFIX = "Alarms."
+_GOOD_DOUBLE = struct.Struct("<HdIq")  # a DataValue: its mask and type, value, status and source timestamp
+_YEAR_1601 = datetime(1601, 1, 1, tzinfo=UTC)
 
 
 def node_id(name: str) -> ua.NodeId:
@@ -108,3 +113,30 @@ def event_of(variants: list[ua.Variant]) -> Event:
         field["NewValue"] if arguments is None else [argument.Value for argument in arguments],
         field["Status"] is not False,
     )
+
+
+def history_result(response: Buffer) -> tuple[ua.StatusCode, bytes | None, bytes, list[ua.DiagnosticInfo]]:
+    """A HistoryRead response for one node: its status, continuation point, still encoded page and diagnostics."""
+    head = (ua.NodeId, ua.ResponseHeader, ua.Int32, ua.StatusCode, ua.ByteString, ua.NodeId, ua.Byte)
+    *_, status, point, _, has_page = [from_binary(kind, response) for kind in head]
+    page = from_binary(ua.ByteString, response) if has_page else b""
+    return status, point, page, from_binary(list[ua.DiagnosticInfo], response)
+
+
+def readings_of(page: bytes) -> list[Reading]:
+    """Good doubles, which nearly all of history is, skip asyncua's general decoder: it takes five times as long."""
+    readings, at, size = [], 4, _GOOD_DOUBLE.size
+    while at < len(page):
+        kind, value, status, ticks = _GOOD_DOUBLE.unpack_from(page, at) if at + size <= len(page) else (0, 0, 0, 0)
+        if kind == 0x0B07 and not status >> 16:
+            readings.append(Reading(value, "Good", _YEAR_1601 + timedelta(0, 0, ticks // 10)))
+            at += size
+        else:
+            rest = Buffer(page, at)
+            readings.append(Reading.of(from_binary(ua.DataValue, rest)))
+            at = len(page) - len(rest)
+    return readings
+
+
+def events_of(page: bytes) -> list[Event]:
+    return [event_of(event.EventFields) for event in from_binary(ua.HistoryEvent, Buffer(page)).Events]

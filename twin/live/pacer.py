@@ -1,6 +1,7 @@
 """When to scan: in real time, faster, paused or stepped."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -26,7 +27,7 @@ class Pacer:
         self.speed, self.started, self.worst_lateness_s = speed, False, 0.0
         self._steps: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._step_scans = 0
-        self._due = 0.0
+        self._due = math.inf
         self._timer: asyncio.Handle | None = None
 
     @property
@@ -38,7 +39,7 @@ class Pacer:
         return self.speed > 1 or bool(self._steps)
 
     def start(self) -> None:
-        self.started = True
+        self.started, self._due = True, math.inf
         self.set_speed(self.speed)
 
     def stop(self) -> None:
@@ -47,10 +48,14 @@ class Pacer:
 
     def set_speed(self, speed: float) -> None:
         """The next scan keeps its turn unless the new speed brings it forward, so writing speeds cannot stall it."""
-        now, period = self._loop.time(), self._scan_s / speed if speed else 0.0
-        self._due = min(self._due, now + period) if self.speed and self._due else now + period
-        self.speed = speed
+        was_due, self.speed = self._due, speed
+        self._due = min(was_due, self._next_turn()) if speed else math.inf
         self.poke_soon()
+
+    def _next_turn(self) -> float:
+        """Scans fall on whole periods of the clock, as publishing cycles do, so one wake-up serves them all."""
+        period = self._scan_s / self.speed if self.speed else math.inf
+        return (self._loop.time() // period + 1) * period
 
     def step(self, scans: int) -> asyncio.Future[None]:
         """Done once the partners have answered the last scan. Cancelling it stops the stepping."""
@@ -84,14 +89,14 @@ class Pacer:
         began = now = self._loop.time()
         while self.running:
             if self._steps and self._steps[0][1].done():
-                self._end_step(now)
+                self._end_step()
             elif self.lockstep and any(partner.is_awaited for partner in self.partners):
                 return
             elif now - began > MAX_BURST_S:
                 self._timer = self._loop.call_soon(self.poke)
                 return
             elif self._steps and self._step_scans == self._steps[0][0]:
-                self._end_step(now)
+                self._end_step()
             elif self._steps:
                 self._step_scans += 1
                 self._scan()
@@ -102,13 +107,14 @@ class Pacer:
                 if not self.lockstep:
                     self.worst_lateness_s = max(self.worst_lateness_s, now - self._due)
                 # After a stall the plant goes on from where it was, and does not race to catch up.
-                self._due = (now if now - self._due > MAX_CATCH_UP_S else self._due) + self._scan_s / self.speed
+                stalled = now - self._due > MAX_CATCH_UP_S
+                self._due = self._next_turn() if stalled else self._due + self._scan_s / self.speed
                 self._scan()
             now = self._loop.time()
 
-    def _end_step(self, now: float) -> None:
+    def _end_step(self) -> None:
         done, self._step_scans = self._steps.popleft()[1], 0
-        self._due = now + self._scan_s / self.speed if self.speed else 0.0
+        self._due = self._next_turn()
         self._stepped()
         if not done.done():
             done.set_result(None)

@@ -74,7 +74,8 @@ class LivePlant:
         """Watchdogs, saving and the server's housekeeping, until cancelled or a scan fails."""
         try:
             while not self.pacer.failed.done():
-                await asyncio.sleep(TICK_S)
+                now = asyncio.get_running_loop().time()
+                await asyncio.sleep((round(now / TICK_S) + 1) * TICK_S - now)
                 self._tick()
             await self.pacer.failed
         finally:

@@ -89,6 +89,9 @@ async def _assembled(
         stack.callback(gc.unfreeze)
         await plant.server.listen(sockets)
         endpoint = Endpoint.reaching(settings.host, sockets[0].getsockname()[1])
-        announce(settings, endpoint)
+        try:
+            announce(settings, endpoint)
+        except UserError as error:  # a full disk must not keep the plant from running
+            log.warning("Commands will need --port %d: %s", endpoint.port, error)
         stack.callback(withdraw, settings)
         yield plant, endpoint

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MAX_CHUNK_BYTES = 65_535
 MAX_MESSAGE_BYTES = 1_100_000
 MAX_REQUEST_BYTES = 262_144  # for all but the instructor's and supervisor's documents
-TURN_S = 0.002
+MAX_DEBT_S, MAX_REST_S = 0.0015, 0.5
 _MIN_CHUNK_BYTES = 8192
 _SERVICE_FAULT = wire.encoding_id("ServiceFault")
 _chunk_size = struct.Struct("<4xI").unpack_from
@@ -59,28 +59,33 @@ class Request:
 
 
 class Turns:
-    """Clients are served in turn, a few milliseconds at a time. Scans and the interlock come in between."""
+    """Clients are served in turn, a few milliseconds at a time. Scans and the interlock come in between.
+
+    Serving earns a debt of half its time in rest, so no flood of requests gets all of the twin's time.
+    """
 
     def __init__(self) -> None:
         self._waiting: deque[Channel] = deque()
+        self._rested_at = 0.0
 
     def join(self, channel: "Channel") -> None:
-        if not self._waiting:
-            asyncio.get_running_loop().call_soon(self._serve)
         self._waiting.append(channel)
+        if len(self._waiting) == 1:
+            self._serve()
 
     def _serve(self) -> None:
-        end = time.perf_counter() + TURN_S
-        while self._waiting and time.perf_counter() < end:
+        now = time.perf_counter()
+        while self._waiting and self._rested_at - now < MAX_DEBT_S:
             more = self._waiting[0].take_turn()
-            channel = self._waiting.popleft()
+            channel, began, now = self._waiting.popleft(), now, time.perf_counter()
+            self._rested_at = now + min(max(self._rested_at - began, 0.0) + (now - began) / 2, MAX_REST_S)
             if more:
                 self._waiting.append(channel)
         if self._waiting:
-            asyncio.get_running_loop().call_soon(self._serve)
+            asyncio.get_running_loop().call_later(self._rested_at - now, self._serve)
 
 
-class Channel(asyncio.Protocol):
+class Channel(asyncio.BufferedProtocol):
     """Requests begin in order, but one that has to wait holds up no other. An `urgent` channel skips the queue."""
 
     def __init__(self, server: "PlantServer") -> None:
@@ -88,7 +93,7 @@ class Channel(asyncio.Protocol):
         self._limits = TransportLimits(MAX_CHUNK_BYTES, MAX_CHUNK_BYTES, 0, MAX_MESSAGE_BYTES)
         self._secure = SecureConnection(SecurityPolicyNone(), self._limits)
         self._secure.set_policy_factories(server.security.policies)
-        self._received = bytearray()
+        self._landing, self._received = memoryview(bytearray(16_384)), bytearray()
         self._greeted = self._queued = self._stalled = self.urgent = False
         self.max_response_bytes = 0
         self.sessions: set[Session] = set()
@@ -120,13 +125,18 @@ class Channel(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._stalled = False
-        self.data_received(b"")
+        self.buffer_updated(0)
 
-    def data_received(self, data: bytes) -> None:
-        self._received += data
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._landing
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._received += self._landing[:nbytes]
         if len(self._received) > 2 * MAX_CHUNK_BYTES:
             self._transport.pause_reading()
-        if not self._queued and (not self.urgent or self.take_turn()):
+        if self.urgent and self.take_turn():
+            asyncio.get_running_loop().call_soon(self.buffer_updated, 0)
+        elif not self.urgent and not self._queued:
             self._queued = True
             self._server.turns.join(self)
 

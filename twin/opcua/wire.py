@@ -58,7 +58,7 @@ def results(elements: Sequence[bytes], reasons: Sequence[str] = ()) -> bytes:
 
 
 def encoding_id(name: str) -> bytes:
-    return nodeid_to_binary(ua.NodeId(getattr(ua.ObjectIds, f"{name}_Encoding_DefaultBinary")))
+    return bytes(nodeid_to_binary(standard(f"{name}_Encoding_DefaultBinary")))
 
 
 def extension_object(type_id: bytes, body: bytes) -> bytes:

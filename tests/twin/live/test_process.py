@@ -1,4 +1,5 @@
 import socket
+import sqlite3
 from datetime import UTC, datetime
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from tests.live import becomes, eventually, make_settings, running_plant
 from twin.client import ConnectionLost, PlantClient
 from twin.errors import UserError
+from twin.history.journal import Journal
 from twin.live.lockstep import WatchdogClock
 from twin.tags.declarations import User
 
@@ -108,3 +110,15 @@ def test_the_watchdog_counts_neither_a_pause_nor_the_twins_own_absence(monkeypat
         now[0] += seconds
         clock.tick(running)
     assert clock() == pytest.approx(0.35)
+
+
+async def test_a_full_disk_raises_an_alarm_and_the_plant_runs_on(tmp_path, monkeypatch):
+    def full(journal, events):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        monkeypatch.setattr(Journal, "add_events", full)
+        assert [alarm.alarm for alarm in await eventually(client.alarms)] == ["History.JOURNAL"]
+        await client.step(1)
+        assert await values(client, ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 1, "SIS.Tripped": False}

@@ -37,7 +37,7 @@ _DATA_TYPES = {
 
 
 class Conditions:
-    """`owners` names the alarm behind each node that a method may be called on."""
+    """`owners` names the alarm behind each object and method. A call may name the object's method or its type's."""
 
     def __init__(self, space: Space, alarms: Alarms, notices: Notices, time_us: int) -> None:
         self._space, self._alarms, self._notices = space, alarms, notices
@@ -95,8 +95,18 @@ class Conditions:
                 space.signals[child] = self._signals[alarm.name][path] = Signal(value)
         shelving = own(f"{root}.ShelvingState")
         self.owners |= {node: alarm.name, shelving: alarm.name}
-        for method in METHODS:
-            space.link(shelving if method.startswith("Shelved") else node, "HasComponent", method)
+        for declared, command in METHODS.items():
+            self._add_method(shelving if declared.startswith("Shelved") else node, declared, command)
+
+    def _add_method(self, owner: ua.NodeId, declared: str, command: tuple[str, tuple[str, ...]]) -> None:
+        space, label = self._space, command[0]
+        description = space.attribute(standard(declared), ua.AttributeIds.Description)
+        name, text = f"{owner.Identifier}.{label}", (description and description.Text) or ""
+        node = space.add(owner, "HasComponent", name, ua.MethodAttributes(), None, text, label)
+        self.commands[node], self.owners[node], space.callers[node] = command, self.owners[owner], OPERATORS
+        if command[1]:
+            arguments = space.attribute(standard(f"{declared}_InputArguments"), ua.AttributeIds.Value)
+            space.add_property(node, "InputArguments", ua.Variant(arguments), "Argument")
 
     def _time_left(self, alarm: str) -> ua.Variant:
         return ua.Variant(unshelve_ms(self._alarms.status(alarm), self._alarms.time_s))

@@ -1,5 +1,6 @@
 """The plant's model as a NodeSet2 file (OPC UA Part 6, annex F), for modelling tools and other servers."""
 
+import logging
 from datetime import UTC, datetime
 from importlib.metadata import version
 from xml.etree import ElementTree
@@ -12,6 +13,7 @@ from twin.opcua.model.conditions import Conditions
 from twin.opcua.model.events import Notices
 from twin.opcua.model.plant import add_plant
 from twin.opcua.model.space import Space
+from twin.opcua.wire import standard
 from twin.plc.alarms import Alarms
 from twin.tags.declarations import NAMESPACE, NAMESPACE_INDEX
 from twin.tags.table import tag_table
@@ -29,6 +31,7 @@ async def nodeset(plant: Plant) -> bytes:
     for node in space.signals:
         space.set_attribute(node, ua.Variant())
     ours = [node for node in list(space.nodes.keys()) if node.NamespaceIndex == NAMESPACE_INDEX]
+    logging.getLogger(XmlExporter.__module__).setLevel(logging.ERROR)  # it warns of exporting any value at all
     exporter = XmlExporter(space.library, export_values=True)
     await exporter.build_etree([space.library.get_node(node) for node in ours])
     root, models = exporter.etree.getroot(), ElementTree.Element("Models")
@@ -40,5 +43,9 @@ async def nodeset(plant: Plant) -> bytes:
         model, "RequiredModel", ModelUri=_STANDARD, Version="1.04", PublicationDate="2017-11-22T00:00:00Z"
     )
     root.insert(1, models)  # the schema wants it right after NamespaceUris
+    for type_id in (each for parent in root.iter("uax:TypeId") for each in parent):
+        # The exporter names a structure's data type, where Part 6 wants its XML encoding.
+        name = ua.ObjectIdNames[ua.NodeId.from_string(type_id.text).Identifier]
+        type_id.text = standard(f"{name}_Encoding_DefaultXml").to_string()
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -4,7 +4,7 @@ from typing import Any
 
 from asyncua import ua
 from asyncua.server.index_range import read_index_range
-from asyncua.ua.ua_binary import Primitives, nodeid_to_binary, struct_to_binary
+from asyncua.ua.ua_binary import nodeid_to_binary, struct_to_binary
 
 from twin.opcua import wire
 from twin.opcua.channel import Request
@@ -149,4 +149,4 @@ class Attributes:
         for each in chosen:
             session.publish_requests.remove(each)
             each[0].fail("BadRequestCancelledByClient")
-        return bytes(Primitives.UInt32.pack(len(chosen)))
+        return wire.uint32(len(chosen))

@@ -15,7 +15,7 @@ from twin.opcua import wire
 from twin.opcua.backend import Backend
 from twin.opcua.channel import Request
 from twin.opcua.model.conditions import Conditions
-from twin.opcua.model.space import Space
+from twin.opcua.model.space import Space, own
 from twin.opcua.services.attributes import may_call
 from twin.opcua.services.monitoring import Monitoring
 from twin.opcua.services.sessions import Session
@@ -117,7 +117,8 @@ class Commands:
         if node in _REFRESH:
             number, *item = _arguments([Argument("id", "UInt32", "")] * _REFRESH[node], given, "ConditionRefresh")
             return self._monitoring.refresh(session, number, item[0] if item else None, self._conditions.retained())
-        if not (owner.Identifier == method.module if method else alarm and node in self._conditions.commands):
+        alarm_has_it = alarm and node in self._conditions.commands and self._conditions.owners.get(node, alarm) == alarm
+        if not (owner == own(method.module) if method else alarm_has_it):
             raise StatusError("BadMethodInvalid", "That object has no such method.")
         if not may_call(self._space, session, node):
             allowed = ", ".join(sorted(self._space.callers[node]))

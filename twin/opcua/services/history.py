@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from asyncua import ua
-from asyncua.ua.ua_binary import Primitives
 
 from twin.errors import UserError
 from twin.history.historian import Historian
@@ -26,12 +25,14 @@ from twin.tags.declarations import Kind, Tag
 MAX_NODES = 200
 MAX_POINTS = 200
 MAX_VALUES = 50_000  # in one response, shared among its nodes
+MAX_RESPONSE_BYTES = 8_000_000
 MAX_TEXTS = 200
 MAX_EVENTS = 1000
 AGGREGATES = {standard(f"AggregateFunction_{name.title()}"): name for name in ("average", "minimum", "maximum")}
 _CALCULATED = 0x401  # InfoType DataValue, Calculated
 _DATA, _EVENTS = wire.encoding_id("HistoryData"), wire.encoding_id("HistoryEvent")
-_NOTHING = Primitives.ByteString.pack(None) + b"\x00\x00\x00"
+_NO_POINT = wire.int32(-1)
+_NOTHING = _NO_POINT + b"\x00\x00\x00"
 
 
 def _time_us(moment: datetime | None) -> int | None:
@@ -75,9 +76,11 @@ class History:
             raise StatusError("BadTimestampsToReturnInvalid")
         if isinstance(details, ua.ReadProcessedDetails) and len(details.AggregateType or ()) != len(nodes):
             raise StatusError("BadAggregateListMismatch")
-        found, reasons = [], []
+        found, reasons = list[bytes](), list[str]()
         for position, wanted in enumerate(nodes):
             try:
+                if sum(map(len, found)) > MAX_RESPONSE_BYTES:
+                    raise StatusError("BadResponseTooLarge", "The response is full. Ask for fewer nodes at a time.")
                 found.append(await self._read_node(session, parameters, position, wanted))
                 reasons.append("")
             except UserError as error:
@@ -113,7 +116,11 @@ class History:
             session.history_points[point] = (node, details, resume)
         data = wire.extension_object(_EVENTS if isinstance(details, ua.ReadEventDetails) else _DATA, body)
         empty = body == wire.EMPTY and point is None
-        return (wire.status("GoodNoData") if empty else wire.GOOD) + Primitives.ByteString.pack(point) + data
+        return (
+            (wire.status("GoodNoData") if empty else wire.GOOD)
+            + (wire.int32(len(point)) + point if point else _NO_POINT)
+            + data
+        )
 
     async def _raw(
         self, tag: Tag, details: ua.ReadRawModifiedDetails, resume: int | None, timestamps: int, share: int

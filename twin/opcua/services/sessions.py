@@ -157,7 +157,7 @@ class Sessions:
             result.ServerSignature = ua.SignatureData(channel.policy.AsymmetricSignatureURI, proof)
         self.by_token[session.token.Identifier] = session
         channel.sessions.add(session)
-        return struct_to_binary(result)
+        return bytes(struct_to_binary(result))
 
     def activate(self, request: Request, parameters: ua.ActivateSessionParameters) -> bytes:
         """Nothing about the session changes until the channel, the signature and the password have all passed."""
@@ -188,7 +188,7 @@ class Sessions:
             session.browse_points, session.history_points = BrowseContinuationPoints(), {}
         session.channel, channel.urgent = channel, user == User.INTERLOCK
         channel.sessions.add(session)
-        return struct_to_binary(ua.ActivateSessionResult(session.nonce))
+        return bytes(struct_to_binary(ua.ActivateSessionResult(session.nonce)))
 
     def _make_room(self, newcomer: Session, user: User) -> None:
         """A session with no connection gives way to anyone, and a viewer's to a user who can do more."""

@@ -21,6 +21,7 @@ MAX_NOTIFICATIONS = 2000
 MAX_NOTIFICATION_BYTES = 500_000
 MAX_UNACKNOWLEDGED = 50
 
+_JUST_ENDED_S = 0.05
 _DATA, _EVENTS = wire.encoding_id("DataChangeNotification"), wire.encoding_id("EventNotificationList")
 _STATUS = wire.encoding_id("StatusChangeNotification")
 _message_head = struct.Struct("<Iqi").pack
@@ -56,9 +57,9 @@ class Subscription:
         self.lifetime_count = max(lifetime, 3 * self.keep_alive_count)
         self.most = min(parameters.MaxNotificationsPerPublish or MAX_NOTIFICATIONS, MAX_NOTIFICATIONS)
         self.priority: int = parameters.Priority
-        self._origin = self._loop.time()
         self.last_sent = self.last_used = time.monotonic()
         self.stop()
+        self._cycle: float = self._loop.time() // self.interval_s
         self.schedule()
 
     def revised(self) -> bytes:
@@ -70,10 +71,13 @@ class Subscription:
             self.schedule()
 
     def schedule(self) -> None:
-        """Send something at the end of this publishing cycle."""
+        """Send something at the end of this publishing cycle, or at once if a cycle has just ended unused.
+
+        Cycles end on whole intervals of the clock, as scans do: a scan's values go out right after it.
+        """
         if self._timer is None:
-            cycle = (self._loop.time() - self._origin) // self.interval_s + 1
-            self._timer = self._loop.call_at(self._origin + cycle * self.interval_s, self._due)
+            self._cycle = max(self._cycle, (self._loop.time() - _JUST_ENDED_S) // self.interval_s) + 1
+            self._timer = self._loop.call_at(self._cycle * self.interval_s, self._due)
 
     def stop(self) -> None:
         if self._timer:
@@ -88,9 +92,8 @@ class Subscription:
         """False once the client has sent no Publish request for the whole lifetime."""
         if self.session.publish_requests:
             self.last_used = now
-        if self.late_since is None and now - self.last_sent >= self.interval_s * self.keep_alive_count:
-            self.stop()
-            self._due()
+        if self.late_since is None and now - self.last_sent >= self.interval_s * (self.keep_alive_count - 0.5):
+            self.schedule()
         return now - self.last_used < self.interval_s * self.lifetime_count
 
     def available(self) -> bytes:
