@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.planning.gate import ATTENDED, UNATTENDED, Setpoints, Standard, Verdict
+from supervisor.planning.planner import Goal
 from supervisor.plausible import Plausible
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode, Value
@@ -46,6 +47,11 @@ class Proposal:
     @property
     def standard(self) -> Standard:
         return ATTENDED if self.source == PLANNER else UNATTENDED
+
+    def as_goal(self, standing: Goal | None, now_s: float, overrides: float) -> Goal:
+        """It takes over the setpoints of a standing goal that it does not name."""
+        kept = dict(standing.setpoints) if standing else {}
+        return Goal(kept | dict(self.setpoints), self.source, now_s + self.goal_s, overrides)
 
     def __str__(self) -> str:
         return ", ".join(f"{tag} = {value:g}" for tag, value in self.setpoints.items())

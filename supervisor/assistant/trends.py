@@ -40,22 +40,26 @@ class Trends:
         rows = np.array(self._rows)
         times = rows[:, self._columns["Sim.Time"]]
         recent = times > times[-1] - minutes * 60
-        times, values = times[recent], rows[recent, self._columns[tag]]
-        good = ~np.isnan(values)
-        summary: dict[str, Any] = {"from_s": times[0], "to_s": times[-1], "bad_quality_share": 1 - good.mean()}
-        if good.any():
-            times, values = times[good], values[good]
-            centred = (times - times.mean()) / 60
-            slope = round(float(centred @ (values - values.mean()) / (centred @ centred or 1)), 9)
-            parts = np.array_split(np.arange(len(times)), min(_POINTS, len(times)))
-            summary |= {
-                "first": values[0],
-                "last": values[-1],
-                "minimum": values.min(),
-                "maximum": values.max(),
-                "mean": values.mean(),
-                "slope_per_min": slope,
-                "scatter_about_slope": round(float((values - slope * centred).std()), 9),
-                "means_by_time_s": [(round(times[part].mean()), values[part].mean()) for part in parts],
-            }
-        return dict(rounded(summary))
+        return summarise(times[recent], rows[recent, self._columns[tag]])
+
+
+def summarise(times_s: Array, values: Array) -> dict[str, Any]:
+    good = ~np.isnan(values)
+    summary: dict[str, Any] = {"from_s": times_s[0], "to_s": times_s[-1], "bad_quality_share": 1 - good.mean()}
+    if good.any():
+        times_s, values = times_s[good], values[good]
+        centred = (times_s - times_s.mean()) / 60
+        slope = round(float(centred @ (values - values.mean()) / (centred @ centred or 1)), 9)
+        parts = np.array_split(np.arange(len(values)), min(_POINTS, len(values)))
+        summary |= {
+            "first": values[0],
+            "last": values[-1],
+            "minimum": values.min(),
+            "maximum": values.max(),
+            "mean": values.mean(),
+            "slope_per_min": slope,
+            "scatter_about_slope": round(float((values - slope * centred).std()), 9),
+            "unchanged_for_s": times_s[-1] - times_s[np.flatnonzero(np.diff(values, prepend=np.nan))[-1]],
+            "means_by_time_s": [(round(times_s[part].mean()), values[part].mean()) for part in parts],
+        }
+    return dict(rounded(summary))

@@ -302,9 +302,7 @@ class Desk:
             self._say(f"The plant refused {proposal}: {refusal}")
             return str(refusal)
         if proposal.goal_s:
-            standing = dict(self._goal.setpoints) if self._goal else {}
-            goal = Goal(standing | dict(proposal.setpoints), proposal.source, time_s + proposal.goal_s, self.overrides)
-            self.supervisor.planner.goal = self._goal = goal
+            self.supervisor.planner.goal = self._goal = proposal.as_goal(self._goal, time_s, self.overrides)
         self._say(f"Wrote {proposal}", why)
         return None
 

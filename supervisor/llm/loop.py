@@ -15,6 +15,7 @@ SUBMIT = "submit"
 _MOST_MALFORMED = 3
 _MOST_CALLS_AT_ONCE = 8
 _WHY = {
+    Failure.TIMEOUT: "no answer in time",
     Failure.REFUSAL: "the model declined to answer",
     Failure.TRUNCATION: "the reply was cut off; raise model.max_tokens, or the model's context",
     Failure.MALFORMED: "the reply did not fit its schema",

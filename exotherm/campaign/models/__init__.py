@@ -1,0 +1,1 @@
+"""A language model under evaluation, as a proposer of setpoints and as a diagnoser."""
