@@ -53,7 +53,7 @@ class Connection:
         self._upkeep: asyncio.Task[None] | None = None
         library_log = logging.getLogger("asyncua")
         if library_log.level == logging.NOTSET:
-            library_log.setLevel(logging.CRITICAL)  # each failure that it logs is also raised, and reported once
+            library_log.setLevel(logging.CRITICAL + 1)  # each failure that it logs is also raised, and reported once
 
     async def open(self, encrypt: bool) -> None:
         try:

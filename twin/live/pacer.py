@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -10,7 +11,7 @@ from twin.live.lockstep import Partner
 
 MAX_BURST_S = 0.002
 MAX_CATCH_UP_S = 0.3
-_EARLY_S = 0.001  # a timer may fire this much before its time
+_EARLY_S = max(0.001, time.get_clock_info("monotonic").resolution)  # a timer may fire this much before its time
 
 
 class Pacer:

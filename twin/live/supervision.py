@@ -81,8 +81,8 @@ class SupervisorLink:
         return {"run": self._run, "time_s": self._simulation.time_s}
 
     def send(self) -> None:
-        """Call it on each whole plant second."""
-        if not self.partner.attached:
+        """Call it on each whole plant second. One that was left behind always finds a frame to rejoin with."""
+        if not self.partner.holder or (self.partner.silent and any(packed for _, packed in self.outbox.queue)):
             self._skipped += 1
             return
         self._sent.append((self._simulation.time_s, self._overrides))

@@ -38,6 +38,11 @@ def status_name(error: UserError) -> str:
     return error.refusal.value if isinstance(error, Refused) else getattr(error, "status", "BadInvalidArgument")
 
 
+def valid_text(text: str) -> str:
+    """asyncua keeps bytes that are not UTF-8 as surrogates, which nothing downstream can store."""
+    return text.encode(errors="replace").decode()
+
+
 def ticks(time_us: int) -> int:
     return time_us * 10 + TICKS_AT_1970
 

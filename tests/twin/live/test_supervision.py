@@ -173,9 +173,11 @@ async def test_a_silent_supervisor_is_alarmed_and_left_behind_until_it_answers(t
         await instructor.step(4)
         assert [(alarm.alarm, alarm.active) for alarm in await instructor.alarms()] == [("Supervisor.SILENT", True)]
         assert (await instructor.read())["Supervisor.Temperature"].status == "UncertainLastUsableValue"
-        await link.client.call("Supervisor.Answer", 1)
+        stale = await link.receive()
+        await link.answer(stale)
         frame, _ = await one_second(instructor, link)
-        assert (frame.time_s, frame.skipped, await instructor.value("SIS.Tripped")) == (5, 4, False)
+        assert [(each.time_s, each.skipped) for each in (stale, frame)] == [(2, 1), (5, 2)]
+        assert [alarm.active for alarm in await instructor.alarms()] == [False]
 
 
 async def test_each_caller_gets_only_their_own_reply_while_paused(shared, instructor, link):

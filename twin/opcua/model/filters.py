@@ -106,7 +106,7 @@ class EventFilter:
             function, operands = self._elements[place]
             try:
                 outcomes[place] = function(*(operand(notice, outcomes) for operand in operands))
-            except TypeError:
+            except Exception:  # noqa: BLE001 - values that cannot be compared give NULL, whatever their types raise
                 outcomes[place] = None
         return not outcomes or outcomes[0] is True
 

@@ -188,7 +188,8 @@ class Commands:
         if error and not self._may_record_refusal():
             return
         more["details"] = more.get("details", {}) | {"entry": _plain(request.header.AuditEntryId or "")}
-        backend, refusal = self._backend, str(_plain(str(error))) if error else None
+        backend, refusal = self._backend, wire.valid_text(str(error)[:MAX_AUDITED_TEXT]) if error else None
+        source, message = wire.valid_text(source), wire.valid_text(message)
         message, severity = (f"{message}. Refused: {refusal}", 300) if error else (message, 100)
         backend.record(
             Event(
@@ -220,7 +221,7 @@ def _who(session: Session) -> str:
 
 
 def _results(request: Request, outcomes: list[Outcome]) -> bytes:
-    reasons = [outcome.reason for outcome in outcomes] if request.wants_reasons else []
+    reasons = [wire.valid_text(outcome.reason) for outcome in outcomes] if request.wants_reasons else []
     return wire.results([outcome.encoded for outcome in outcomes], reasons)
 
 
@@ -233,7 +234,7 @@ def _plain(value: Any) -> Value | None:
     if isinstance(value, bytes):
         return value[:64].hex()
     text = value if isinstance(value, str) else str(value) if isinstance(value, int | float) else type(value).__name__
-    return text[:MAX_AUDITED_TEXT].encode(errors="replace").decode()
+    return wire.valid_text(text[:MAX_AUDITED_TEXT])
 
 
 def _arguments(declared: Sequence[Argument], given: list[ua.Variant], method: str) -> list[Any]:

@@ -1,0 +1,243 @@
+"""The twin's end of an outside controller: a frame goes out after each scan, and commands come back with its number."""
+
+import asyncio
+import json
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+
+from twin.config.hil import ControllerSettings
+from twin.errors import Refusal, Refused
+from twin.live.lockstep import Partner
+from twin.opcua.backend import Caller
+from twin.plc import outside
+from twin.plc.forces import is_forced
+from twin.plc.state import STATE
+from twin.simulation import Columns, Simulation
+from twin.tags.declarations import User, Value
+from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME, VALVES
+
+MAX_HOLD_S = 0.25  # the longest wait for a new frame, well inside a Modbus master's timeout
+
+Tell = Callable[[str, bool], None]
+
+
+class ControllerLink(Partner):
+    """Whoever first echoes a frame holds the place, until it leaves or falls silent.
+
+    `tell` gets each transfer of the valves in words, and whether it was a failure.
+    """
+
+    def __init__(self, settings: ControllerSettings, clock: Callable[[], float], simulation: Simulation, tell: Tell):
+        super().__init__("controller", settings.watchdog_s, clock)
+        self._settings, self._tell = settings, tell
+        self._measured = Columns(simulation.table.measured)
+        self._names = [tag.name for tag in self._measured.tags]
+        self._frames: OrderedDict[int, tuple[int, float]] = OrderedDict()  # unanswered: each one's scan and wall time
+        self._waiters: list[asyncio.Future[None]] = []
+        self._author: Caller | None = None
+        self._commands: dict[str, float] = {}
+        self._refusals: dict[str, str] = {}
+        self._heartbeat = self._sheds = 0
+        self._connected, self._was_lockstep = True, False
+        self.reads_tags = True  # rather than frames, so lockstep must publish every scan
+        self.restart(simulation)
+
+    def restart(self, simulation: Simulation) -> None:
+        """A new run starts under the built-in cascade. A controller that is still there takes over as it answers."""
+        self._simulation, self._hold = simulation, simulation.state.reactor.outside
+        if self._hold.active:
+            outside.shed(simulation.state.reactor)
+        if not self._connected:
+            self.holder = None
+        self._forget()
+        self._active, self._lost, self._complaint = False, "", ""
+        self._delay_s = self._response_ms = 0.0
+        self.send()
+
+    def _forget(self) -> None:
+        self._commands, self._refusals = {}, {}
+        self._steps: dict[str, float] | None = None
+        self._answered_scan: int | None = None
+        self._taken_s = 0.0
+        self._frames.clear()
+        self.forget_frames()
+
+    def send(self) -> None:
+        """Call it after each scan."""
+        self.issued = self.issued % LAST_FRAME + 1
+        now = time.monotonic()
+        self._frames[self.issued] = (self._simulation.scans, now)
+        oldest_scan = self._simulation.scans - self._settings.watchdog_s * self._simulation.plant.scans_per_second
+        while next(iter(self._frames.values()))[0] < oldest_scan:
+            self._frames.popitem(last=False)
+        if self.holder:
+            self._unanswered.append((self.issued, self._clock()))
+        if self._active and not self._hold.active:
+            self._active = False
+            self._tell("The trip took the valves from the outside controller.", False)
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            _wake(waiter)
+
+    async def next_frame(self, after: int) -> None:
+        """Return once the frame is no longer `after`, or soon anyway."""
+        if after == self.issued:
+            loop = asyncio.get_running_loop()
+            self._waiters = [*(other for other in self._waiters if not other.done()), waiter := loop.create_future()]
+            timer = loop.call_later(MAX_HOLD_S, _wake, waiter)
+            await waiter
+            timer.cancel()
+
+    def frame(self, run: int) -> str:
+        """Every measured tag as JSON, with null where the quality is Bad."""
+        numbers = [
+            None if math.isnan(number) else number for number in self._measured(self._simulation.values).tolist()
+        ]
+        return json.dumps({FRAME: self.issued, "Sim.Run": run, **dict(zip(self._names, numbers, strict=True))})
+
+    def write(self, caller: Caller, values: Mapping[str, object]) -> None:
+        """Commands and the heartbeat, all or none. After a refused command, heartbeats count only once it is valid."""
+        table, checked = self._simulation.table, {}
+        is_controller = caller.user == User.CONTROLLER
+        if is_controller and self.holder not in (None, caller) and self._connected:
+            raise Refused(Refusal.WRONG_MODE, "The plant already has an outside controller.")
+        if is_controller and caller is not self._author:
+            self._author, self._commands, self._refusals = caller, {}, {}
+        for name, value in values.items():
+            try:
+                checked[name] = table.check_write(table.find(name), value, caller.user)
+            except Refused as refusal:
+                if is_controller and name in VALVES:
+                    self._refusals[name] = str(refusal)
+                raise
+        self._connected = self._connected or caller is self.holder
+        for name in VALVES.keys() & checked.keys():
+            self._commands[name] = checked[name]
+            self._refusals.pop(name, None)
+        if HEARTBEAT in checked:
+            self._beat(caller, int(checked[HEARTBEAT]))
+
+    def _beat(self, caller: Caller, frame: int) -> None:
+        repeated, self._heartbeat = frame == self._heartbeat, frame
+        if self._refusals:
+            return
+        if frame not in self._frames:
+            if not repeated:
+                self._complaint = f"its heartbeat {frame} is not a recent {FRAME}, which it must echo"
+            return
+        self._answered_scan, issued_at = self._frames[frame]
+        self._response_ms, self._complaint = (time.monotonic() - issued_at) * 1000, ""
+        while next(iter(self._frames)) != frame:
+            self._frames.popitem(last=False)
+        if caller is not self.holder:
+            self.holder, self._connected = caller, True
+            self._unanswered.clear()
+            self._unanswered.extend((number, self._clock()) for number in self._frames)
+        self.answer(frame)
+        self.transfer()
+
+    def transfer(self) -> None:
+        """Hand the valves over or back, if that is due."""
+        state = self._simulation.state
+        if self._hold.active and not self._hold.enabled:
+            self._give_back()
+            self._tell("Controller.Enabled is off, so the built-in cascade has the valves.", False)
+        elif self._answered_scan is not None and not self._hold.active and not outside.objection(state):
+            outside.take_over(state)
+            self._active, self._steps, self._lost, self._taken_s = True, None, "", state.time_s
+            self._tell("An outside controller took over the valves.", False)
+        if not self._hold.enabled:
+            self._lost = ""
+
+    def _give_back(self) -> None:
+        outside.shed(self._simulation.state.reactor)
+        self._simulation.state.overrides += 1
+        self._active = False
+
+    def apply(self) -> None:
+        """Call it before each scan. A valve with no command stays where it is."""
+        if self.holder is None:
+            return
+        self.transfer()
+        simulation = self._simulation
+        if self._answered_scan is not None:
+            self._delay_s = (simulation.scans + 1 - self._answered_scan) / simulation.plant.scans_per_second
+        if not self._hold.active:
+            return
+        if self._steps is None:
+            self._steps = {
+                name: float(simulation.read(VALVES[name])) - wanted for name, wanted in self._commands.items()
+            }
+        balance_s = self._settings.balance_s
+        left = max(1 - (simulation.time_s - self._taken_s) / balance_s, 0.0) if balance_s else 0.0
+        for name, wanted in self._commands.items():
+            output = simulation.table.tags[VALVES[name]]
+            if not is_forced(simulation.values, output):
+                balanced = wanted + left * self._steps.get(name, 0.0)
+                simulation.values[STATE.index[output.field or ""]] = min(max(balanced, output.low), output.high)
+
+    def watch(self, lockstep: bool) -> bool:
+        """True at the moment that the controller is found silent."""
+        if self._was_lockstep and not lockstep:
+            self._unanswered = type(self._unanswered)((number, self._clock()) for number, _ in self._unanswered)
+        self._was_lockstep = lockstep
+        self._timeout_s = self._settings.lockstep_timeout_s if lockstep else self._settings.watchdog_s
+        if not self.falls_silent():
+            return False
+        self.silent = False
+        cause = self._trouble()
+        self._lose(f"it answered no frame for {self._timeout_s:g} s" + (f": {cause}" if cause else ""))
+        return True
+
+    def left(self, caller: Caller) -> bool:
+        if caller is not self.holder:
+            return False
+        self._lose("its session ended")
+        return True
+
+    def disconnected(self, caller: Caller) -> None:
+        """Some Modbus masters connect anew for each request, so only the watchdog can tell that one is gone."""
+        self._connected = self._connected and caller is not self.holder
+
+    def _lose(self, reason: str) -> None:
+        if self._hold.active or not outside.objection(self._simulation.state):
+            if self._hold.active:
+                self._give_back()
+            self._sheds, self._lost = self._sheds + 1, reason
+            self._tell(f"Shed to the built-in cascade: the outside controller was lost, as {reason}.", True)
+        newest = self._frames[self.issued]
+        self.holder = None
+        self._forget()
+        self._frames[self.issued] = newest
+
+    def _trouble(self) -> str:
+        return next(iter(self._refusals.values()), self._complaint).rstrip(".")
+
+    def _status(self) -> str:
+        if self._hold.active:
+            return "The outside controller has the valves."
+        if self.holder:
+            return f"A controller is answering, but {outside.objection(self._simulation.state) or 'not yet this run'}."
+        if self._lost:
+            return f"The controller was lost, as {self._lost}."
+        return f"A controller is writing, but {cause}." if (cause := self._trouble()) else "No outside controller."
+
+    def tags(self) -> dict[str, Value]:
+        """A valve with no command shows its output, which is where a controller should start from."""
+        return {
+            **{name: self._commands.get(name, self._simulation.read(output)) for name, output in VALVES.items()},
+            HEARTBEAT: self._heartbeat,
+            FRAME: self.issued,
+            "Controller.Status": self._status(),
+            "Controller.Delay": self._delay_s if self.holder else 0.0,
+            "Controller.Response": round(self._response_ms, 2) if self.holder else 0.0,
+            "Controller.Shed": bool(self._lost),
+            "Controller.Sheds": self._sheds,
+        }
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
