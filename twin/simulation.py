@@ -12,7 +12,7 @@ from twin.config.plant import Plant
 from twin.config.scenario import MAX_ENTRIES, Fault, Scenario
 from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
-from twin.plc import commands
+from twin.plc import commands, forces
 from twin.plc.scan import scan_and_record
 from twin.plc.state import PLANT, STATE, design_state
 from twin.process.faults import Scheduled, effect, schedule, variation
@@ -254,6 +254,7 @@ class Simulation:
         fields = effect(self.table.fault_targets[target], self._faults, self.scans, self.plant.control.scan_s)
         for name, value in fields.items():
             self.values[STATE.index[name]] = value
+        forces.mask_failures(self.values)
 
     def _land(self, write: Deferred) -> None:
         old, refusal = self.read(write.tag), None

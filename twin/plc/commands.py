@@ -25,8 +25,14 @@ def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
         return "Supervisor.Mode is advisory"
     if state.tripped and (user == User.SUPERVISOR or (loop is not None and item in ("MODE", "OP"))):
         return "the plant is tripped; reset it first"
+    if user == User.SUPERVISOR and state.reactor.outside.active:
+        return "an outside controller has the valves"
     if loop is None:
         return None
+    if item == "OP" and loop.forced:
+        return "it is forced"
+    if item in ("MODE", "OP") and state.reactor.outside.active:
+        return "an outside controller has the valves; switch Controller.Enabled off first"
     mode = Mode(int(loop.mode)).name
     if item == "OP" and loop.mode != MAN:
         return f"{tag.module} is in {mode}; put it in MAN first"
@@ -65,6 +71,8 @@ def start_up(state: State, plant: Plant) -> None:
     if state.tripped:
         raise Refused(Refusal.WRONG_MODE, "The plant is tripped. Reset it first.")
     reactor = state.reactor
+    if reactor.outside.active:
+        raise Refused(Refusal.WRONG_MODE, "An outside controller has the valves. Switch Controller.Enabled off first.")
     for name in ("tic101", "tic102", "fic101"):
         if getattr(reactor.sensors, name).failed:
             raise Refused(Refusal.WRONG_MODE, f"{name.upper()}.PV is Bad, so its loop cannot be closed.")

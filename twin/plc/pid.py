@@ -30,6 +30,7 @@ class Loop:
     pv_rate: float  # per min
     reset: float
     tracking: bool  # the output was last set by something else, so control resumes from it
+    forced: bool  # the output is held
 
 
 @inlined
@@ -57,14 +58,16 @@ def control(loop: Loop, limits: LoopSettings, action: float, feedback: float, st
     proportional = action * loop.kc * (loop.filtered_pv + loop.td * loop.pv_rate - loop.wsp)
     reset = loop.reset + lag_gain(step_s, loop.ti * 60) * (feedback - loop.reset)
     loop.reset = loop.op - proportional if loop.tracking else reset
-    loop.op = min(max(proportional + loop.reset, limits.op_low), limits.op_high)
-    loop.tracking = False
+    held, wanted = loop.op, min(max(proportional + loop.reset, limits.op_low), limits.op_high)
+    loop.op = held if loop.forced else wanted
+    loop.tracking = loop.forced
 
 
 @inlined
 def track(loop: Loop, op: float) -> None:
     """One scan in which something else sets the output."""
-    loop.op = op
+    held = loop.op
+    loop.op = held if loop.forced else op
     loop.tracking = True
 
 

@@ -3,6 +3,7 @@
 from twin.compiled import Array, inlined
 from twin.config.plant import Plant
 from twin.plc import pid
+from twin.plc.outside import shed
 from twin.plc.pid import CAS, DIRECT, MAN, REVERSE, UNLIMITED
 from twin.plc.state import PLANT, STATE, ReactorState, State
 from twin.process.instruments import advance, lag_gain, read, stroke
@@ -11,6 +12,7 @@ from twin.process.reactor import Conditions, integrate
 
 state_of = STATE.compiled_view()
 plant_of = PLANT.compiled_view()
+_shed = inlined(shed)
 
 
 @inlined
@@ -44,7 +46,10 @@ def control_loops(reactor: ReactorState, plant: Plant, step_s: float, tripped: b
     """A Bad temperature opens the coolant valve fully, as the reactor is unstable; a Bad flow holds the valve."""
     master, slave, feed = reactor.tic101, reactor.tic102, reactor.fic101
     sensors, limits = reactor.sensors, plant.control
+    if reactor.outside.active > reactor.outside.linked:
+        _shed(reactor)
     if tripped:
+        reactor.outside.active = slave.forced = feed.forced = False
         master.mode = slave.mode = feed.mode = MAN
         slave.op, feed.op, reactor.starting = 100.0, 0.0, False
     temperature_rise = plant.startup.temperature_ramp_k_min if reactor.starting else UNLIMITED
@@ -53,7 +58,7 @@ def control_loops(reactor: ReactorState, plant: Plant, step_s: float, tripped: b
     jacket = sensors.tic102.reading
     master_is_blind = (sensors.tic101.failed != 0) & (master.mode != MAN) & (slave.mode == CAS)
     cooling_blind = master_is_blind | ((sensors.tic102.failed != 0) & (slave.mode != MAN))
-    slave_is_open = (slave.mode == MAN) | cooling_blind
+    slave_is_open = (slave.mode == MAN) | cooling_blind | (slave.forced != 0)
     if slave_is_open:
         slave.sp = min(max(jacket, limits.tic102.sp_low), limits.tic102.sp_high)
     pid.prepare(master, limits.tic101, sensors.tic101.reading, temperature_rise, step_s)

@@ -28,6 +28,14 @@ class Disturbances:
     coolant_temperature: Ramp
 
 
+class Outside:
+    """An outside controller's hold on the valves. No tag shows `linked`, so a copy made from tags sheds at once."""
+
+    enabled: bool
+    active: bool
+    linked: bool
+
+
 class ReactorState:
     vessel: Vessel
     disturbances: Disturbances
@@ -38,6 +46,7 @@ class ReactorState:
     tic101: Loop
     tic102: Loop
     fic101: Loop
+    outside: Outside
     starting: bool
     production: float
     margin: float
@@ -88,6 +97,7 @@ def design_state(plant: Plant) -> Array:
     state, point, feed = STATE.view(values), design_point(plant), plant.design_point.feed_l_min
     state.noise_scale = 1.0
     reactor, vessel = state.reactor, state.reactor.vessel
+    reactor.outside.enabled = True
     vessel.reactant, vessel.product = point.reactant, plant.reactor.feed_concentration_mol_l - point.reactant
     vessel.temperature = vessel.peak = point.temperature
     vessel.jacket_temperature = point.jacket_temperature

@@ -20,6 +20,9 @@ class Sensor:
     frozen: bool
     failed: bool
     repaired: bool  # the failure is over, and the quality turns Good with the next reading
+    forced: bool  # `reading` is held, and the instrument goes on in the next two fields
+    unforced: float
+    failure_masked: bool
 
 
 class Valve:
@@ -44,12 +47,15 @@ def advance(ramp: Ramp, step_s: float) -> float:
 
 @inlined
 def read(sensor: Sensor, deviation: float, normal: float, due: bool, step_s: float) -> None:
-    """Take a reading if one is due. A frozen or failed sensor keeps its last."""
+    """Take a reading if one is due. A frozen, failed or forced sensor keeps its last."""
     offset = advance(sensor.offset, step_s)
     noise = math.sqrt(deviation * deviation + sensor.extra_noise * sensor.extra_noise) * normal
-    sensor.failed = (sensor.failed != 0) & ((sensor.repaired == 0) | (not due))
-    live = due & (sensor.frozen + sensor.failed == 0)
-    sensor.reading = sensor.sensed + offset + noise if live else sensor.reading
+    failed = (sensor.failed + sensor.failure_masked != 0) & ((sensor.repaired == 0) | (not due))
+    forced, live = sensor.forced != 0, due & (sensor.frozen == 0) & (not failed)
+    sensor.failed, sensor.failure_masked = failed & (not forced), failed & forced
+    fresh, reading, unforced = sensor.sensed + offset + noise, sensor.reading, sensor.unforced
+    sensor.reading = fresh if live & (not forced) else reading
+    sensor.unforced = fresh if live else unforced
 
 
 @inlined

@@ -7,6 +7,7 @@ from numbers import Real
 from twin.config.plant import Plant
 from twin.errors import Refusal, Refused, suggest
 from twin.tags.declarations import Kind, Tag, Unit, User
+from twin.tags.hil import hil_unit
 from twin.tags.history import history_unit
 from twin.tags.reactor import reactor_unit
 from twin.tags.supervisor import supervisor_unit
@@ -65,4 +66,5 @@ def number_for(tag: Tag, text: str) -> float:
 
 
 def tag_table(plant: Plant) -> TagTable:
-    return TagTable([reactor_unit(plant), system_unit(), supervisor_unit(), history_unit()])
+    process = [reactor_unit(plant)]
+    return TagTable([*process, system_unit(), supervisor_unit(), history_unit(), hil_unit(process)])

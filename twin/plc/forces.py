@@ -1,0 +1,70 @@
+"""Forces, as on a PLC: a reading or a valve's command is held at a value, whatever the field or the logic says.
+
+They live in the I/O image. The interlock reads the vessel itself, so no force reaches it.
+"""
+
+from dataclasses import replace
+
+from twin.compiled import Array
+from twin.errors import Refusal, Refused
+from twin.plc.state import STATE
+from twin.tags.declarations import Tag, User
+from twin.tags.hil import beside, can_be_forced, is_input
+from twin.tags.table import TagTable
+
+
+def _at(tag: Tag, item: str) -> int:
+    return STATE.index[beside(tag, item)]
+
+
+def points(table: TagTable) -> list[Tag]:
+    return [tag for tag in table.tags.values() if can_be_forced(tag)]
+
+
+def is_forced(values: Array, tag: Tag) -> bool:
+    return can_be_forced(tag) and bool(values[_at(tag, "forced")])
+
+
+def find_point(table: TagTable, name: str) -> Tag:
+    tag = table.find(name)
+    if not can_be_forced(tag):
+        allowed = ", ".join(point.name for point in points(table))
+        raise Refused(Refusal.READ_ONLY, f"{tag.name} cannot be forced. Allowed: {allowed}.")
+    return tag
+
+
+def force(values: Array, table: TagTable, tag: Tag, value: float) -> None:
+    number = table.check_write(replace(tag, writers=frozenset({User.INSTRUCTOR})), value, User.INSTRUCTOR)
+    state, place = STATE.view(values), STATE.index[tag.field or ""]
+    if state.tripped and not is_input(tag):
+        raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
+    if is_input(tag) and not is_forced(values, tag):
+        values[_at(tag, "unforced")] = values[place]
+    values[place], values[_at(tag, "forced")] = number, True
+    mask_failures(values)
+    state.overrides += 1
+
+
+def release(values: Array, tag: Tag) -> None:
+    """An input shows its instrument again at once. An output's loop goes on from the forced value."""
+    if not is_forced(values, tag):
+        return
+    values[_at(tag, "forced")] = False
+    if is_input(tag):
+        values[_at(tag, "reading")] = values[_at(tag, "unforced")]
+        values[_at(tag, "failed")], values[_at(tag, "failure_masked")] = values[_at(tag, "failure_masked")], False
+    STATE.view(values).overrides += 1
+
+
+_SENSORS = [
+    tuple(STATE.index[name.replace("failure_masked", item)] for item in ("forced", "failed", "failure_masked"))
+    for name in STATE.names
+    if name.endswith(".failure_masked")
+]
+
+
+def mask_failures(values: Array) -> None:
+    """A forced input stays Good when its instrument fails: bypassing one is what a force is for."""
+    for forced, failed, masked in _SENSORS:
+        if values[forced] and values[failed]:
+            values[failed], values[masked] = False, True
