@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from twin.compiled import Array
@@ -25,7 +26,16 @@ class Plausible:
     growth: tuple[Growth, ...]
 
 
+class Trust(Enum):
+    SETTLED = auto()
+    LEARNING = auto()  # it has just started, or started again: good enough to retreat on, not to advance
+    LOST = auto()  # nothing fits the measurements
+
+
 class Belief(Protocol):
+    @property
+    def trust(self) -> Trust: ...
+
     def plausible(self, count: int) -> Plausible | None:
         """None while the plant is beyond what can be followed."""
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from supervisor.planning.planner import Plan, Planner
-from supervisor.plausible import Growth, Plausible
+from supervisor.plausible import Growth, Plausible, Trust
 from twin.measurements import Measurements
 from twin.plc.state import STATE
 from twin.simulation import Simulation
@@ -15,6 +15,8 @@ _SLOPES = [name for name in STATE.names if name.endswith(".per_min")]
 
 
 class Oracle:
+    trust = Trust.SETTLED
+
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._planner = Planner(simulation.plant)

@@ -18,9 +18,6 @@ UNKNOWN_FAULT = "unknown"
 _WORTH_LISTING = 0.05
 # Smaller than this share of its typical size, a fault that is not growing is no finding.
 _NEGLIGIBLE = 0.025
-# The filter's mean squared innovation is about 4 while some hypothesis fits.
-_MISFIT_LIMIT = 20.0
-_MOST_AT_ONCE = 3
 
 _RESIDUAL_WORDS = {
     "mass": "mass balance",
@@ -89,8 +86,7 @@ class Diagnoser:
         findings = [*self._from_signals(), *modelled]
         probability = max([probability, *(finding.probability for finding in findings)])
         findings.sort(key=lambda finding: -round(finding.probability, 2))
-        many = sum(finding.probability > 0.5 for finding in modelled) > _MOST_AT_ONCE
-        if many or self._estimator.misfit > _MISFIT_LIMIT:
+        if self._estimator.lost_s or self._estimator.tangled:
             evidence = "no known fault, nor a few together, fits the measurements" + _residual_words(detection)
             others = (finding for finding in findings if finding.label != UNKNOWN_FAULT)
             return Diagnosis((Finding("", UNKNOWN_FAULT, 1.0, evidence), *others), 1.0)

@@ -23,6 +23,10 @@ _JOINING_BOOST = 300.0
 _TOO_HOT_K = 8.0
 # The sum of squared normalised innovations, about 4 on average, that no chance explains.
 _SURPRISING = 30.0
+_MISFIT_LIMIT = 20.0
+_MOST_AT_ONCE = 3
+# Lost or tangled for this long, it forgets its explanations and looks afresh.
+_PATIENCE_S = 60
 
 
 def _vector(values: dict[str, float]) -> Array:
@@ -77,7 +81,9 @@ class Estimator:
         )
         half_second = 0.5 / max(plant.instruments.temperature_lag_s, 1e-6)
         self._lag = (math.exp(-half_second), 1 + math.expm1(-half_second) / half_second)
-        self.surprises = 0
+        self.surprises = self.lost_s = 0
+        self.joining = False
+        self._misfit = 0.0
         self._start(first)
 
     def variation_arrived(self, time_s: float) -> float:
@@ -125,7 +131,7 @@ class Estimator:
             covariance += np.outer(together, together)
         self.bank = Bank.healthy(mean, covariance)
         self.mean = mean
-        self.misfit = 0.0
+        self._tangled_s = 0
         self.following = True
         self._joined_s = measurements.time_s if joining else -math.inf
 
@@ -136,6 +142,12 @@ class Estimator:
     @property
     def leader(self) -> int:
         return int(self.bank.keys[self.bank.weights.argmax()])
+
+    @property
+    def tangled(self) -> bool:
+        """The leading explanation is a patchwork of faults, which is more often a wrong turn than the truth."""
+        present = self.leader & ((1 << hypotheses.KINDS) - 1)
+        return present.bit_count() > _MOST_AT_ONCE or bool(self.leader >> hypotheses.UNKNOWN & 1)
 
     def update(self, measurements: Measurements) -> None:
         readings = measurements.scans.take(self._reading_columns, axis=1)
@@ -154,16 +166,19 @@ class Estimator:
         if readings[-1, REACTOR] - self["level.tic101"] > self.plant.trip.temperature_k + _TOO_HOT_K:
             self.following = False
             return
-        if not self.following:
-            if tripped.any():
-                return
+        if not self.following and tripped.any():
+            return
+        if not self.following or self._tangled_s > _PATIENCE_S:
             self._start(measurements)
+        self.joining = measurements.time_s - self._joined_s < 2 * _JOINING_S
         misfit = self._filter(measurements.time_s, readings, float(tripped.mean()))
         if math.isnan(misfit):
             self.following = False
             return
         self.surprises += misfit > _SURPRISING
-        self.misfit += 0.05 * (min(misfit, 100.0) - self.misfit)
+        self._misfit += 0.05 * (min(misfit, 100.0) - self._misfit)
+        self.lost_s = self.lost_s + 1 if self._misfit > _MISFIT_LIMIT else 0
+        self._tangled_s = self._tangled_s + 1 if self.lost_s or self.tangled else 0
         self.mean = self.bank.weights @ np.where(self.bank.weights[:, None] > 0, self.bank.means, 0.0)
 
     def _filter(self, time_s: float, readings: Array, tripped_share: float) -> float:

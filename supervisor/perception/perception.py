@@ -8,12 +8,13 @@ from supervisor.perception.estimator import Estimator
 from supervisor.perception.mirror import Mirror
 from supervisor.perception.residuals import SETTLING_S, Balances
 from supervisor.perception.sampling import plausible_plants
-from supervisor.plausible import Plausible
+from supervisor.plausible import Plausible, Trust
 from twin.config.plant import Plant
 from twin.measurements import Measurements
 from twin.tags.table import tag_table
 
 _ALARM_PROBABILITY = 0.99
+_LOST_S = 10
 
 
 class Perception:
@@ -46,6 +47,12 @@ class Perception:
 
     def plausible(self, count: int) -> Plausible | None:
         return plausible_plants(self.estimator, self._mirror.values, count) if self.estimator.following else None
+
+    @property
+    def trust(self) -> Trust:
+        if self.estimator.lost_s >= _LOST_S:
+            return Trust.LOST
+        return Trust.LEARNING if self.estimator.lost_s or self.estimator.joining else Trust.SETTLED
 
     @property
     def news(self) -> Hashable:

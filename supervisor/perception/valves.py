@@ -14,7 +14,7 @@ from twin.config.plant import Plant
 from twin.process.instruments import lag_gain
 
 SMALLEST_STICTION = 0.3  # % of travel
-_BEAM = 12
+_BEAM = 14
 # Costs are negative log-probabilities.
 _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
@@ -98,6 +98,16 @@ def _score(candidate: Explanation, flow: float, per_percent: float, lag: float, 
     candidate.gain_variance *= 1 - correction * design_flow
 
 
+@inlined
+def _cheapest(pool: Array, never_slipped: bool) -> int:
+    best, lowest = 0, math.inf
+    for row in range(len(pool)):
+        candidate = _explanation_of(pool[row], 0)
+        if candidate.cost < lowest and (candidate.most_stiction == math.inf or not never_slipped):
+            best, lowest = row, candidate.cost
+    return best
+
+
 @kernel
 def _observe(
     beam: Array, commands: Array, flows: Array, errors: Array, per_percent: float, lag: float, noise: float
@@ -110,7 +120,8 @@ def _observe(
         for row in range(count):
             _score(_explanation_of(pool[row], 0), flows[scan], per_percent, lag, noise)
         for rank in range(len(beam)):
-            best = np.argmin(pool[:count, _COST])
+            # The last two places go to valves that have never slipped: a large move makes those costly at first.
+            best = _cheapest(pool[:count], rank >= len(beam) - 2)
             _copy(pool[best], beam, rank)
             pool[best, _COST] = math.inf
         likeliest = _explanation_of(beam[0], 0)

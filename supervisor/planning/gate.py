@@ -1,8 +1,9 @@
 """The gate: setpoints pass only if every plausible plant survives them, and can still be parked afterwards."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -41,14 +42,20 @@ class Standard:
     handicap: float
     # In some plants the growth stops early, since setpoints must not be safe only because a fault gets worse.
     growth_shares: tuple[float, ...] = (1.0, 1.0, 0.4, 0.0)
+    # With so short a view of growth, a fault that grows on must still leave the time to park after this long.
+    park_after_s: int | None = None
 
 
 # Anyone else's setpoints must be safe even if nobody ever touches them again.
 UNATTENDED = Standard(math.inf, math.inf, 0.015)
 # The planner reviews its own every few seconds, so they need to outlast only the growth until well past its next move.
-ATTENDED = Standard(150, 60, 0.015)
+ATTENDED = Standard(150, 60, 0.015, park_after_s=75)
 # ... or until a person has had the time to act on its next proposal.
-AWAITING_PERSON = Standard(300, 120, 0.025)
+AWAITING_PERSON = Standard(300, 120, 0.025, park_after_s=150)
+_GROWING = Standard(300, 300, 0.0, growth_shares=(1.0,))
+_GROWING_PARKING_S = 420
+# The share of the plants that a delay may cost; below it lie the wild guesses at a new fault's slope.
+_DELAY_RISK = 0.25
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,8 @@ class Trial:
     """Some plausible plants under one standard, on which any number of setpoints can be tried."""
 
     def __init__(self, gate: "Gate", plants: Plausible, standard: Standard) -> None:
-        self._gate, self._time_s = gate, plants.time_s
+        self._gate, self._plants, self._park_after_s = gate, plants, standard.park_after_s
+        self._time_s = plants.time_s
         self._start = start = Rollout.of(plants.states)
         start["state.clock_ms"] = 1000 * plants.time_s
         # No scenario has a seed this large, so a rollout never shares the real plant's noise.
@@ -107,13 +115,15 @@ class Trial:
                 end_s = round(min(growth.lasts_s, share * min(limit_s, HORIZON_S + PARKING_S)))
                 self._growth_ends.setdefault(max(end_s, 1), []).append((field, per_min * (growth_shares == share)))
 
-    def outcome(self, setpoints: Setpoints, delay_s: int = WRITE_DELAY_S, hold_s: int = HORIZON_S) -> Outcome:
+    def outcome(
+        self, setpoints: Setpoints, hold_s: int = HORIZON_S, then: Setpoints | None = None, parking_s: int = PARKING_S
+    ) -> Outcome:
         rollout = self._start.fork()
-        self._advance(rollout, setpoints, 0, hold_s, delay_s)
+        self._advance(rollout, setpoints, 0, hold_s, WRITE_DELAY_S)
         production = float(rollout["produced_mol"].mean()) / hold_s * 60
-        self._advance(rollout, self._gate.parked, hold_s, hold_s + PARKING_S, hold_s)
+        self._advance(rollout, then or self._gate.parked, hold_s, hold_s + parking_s, hold_s)
         tripped = rollout["state.tripped"] > 0
-        survival = np.where(tripped, rollout["state.trip_time_s"] - self._time_s, hold_s + PARKING_S)
+        survival = np.where(tripped, rollout["state.trip_time_s"] - self._time_s, hold_s + parking_s)
         first = float(survival.min()) if tripped.any() else None
         return Outcome(float(tripped.mean()), float(rollout["peak_k"].max()), production, first, float(survival.mean()))
 
@@ -124,7 +134,26 @@ class Trial:
             self._advance(part, setpoints, 0, HORIZON_S, WRITE_DELAY_S, give_up_at_trip=True)
             and self._advance(part, self._gate.parked, HORIZON_S, end_s, HORIZON_S, give_up_at_trip=True)
             for part in self._start.fork().banks()
-        )
+        ) and not self.closes_way_out(setpoints)
+
+    def closes_way_out(self, setpoints: Setpoints) -> bool:
+        """Whether, if the faults grow on, a while at these setpoints loses plants that an escape now would save."""
+        if self._park_after_s is None or not self._plants.growth:
+            return False
+        risks = self._escape_risks(setpoints, self._park_after_s)
+        return all(risk > _DELAY_RISK and risk > self._least_risk_now + _DELAY_RISK for risk in risks)
+
+    def _escape_risks(self, setpoints: Setpoints, hold_s: int) -> Iterator[float]:
+        for escape in self._gate.escapes(self._plants):
+            yield self._growing.outcome(setpoints, hold_s, escape, _GROWING_PARKING_S).trip_risk
+
+    @cached_property
+    def _growing(self) -> "Trial":
+        return Trial(self._gate, self._plants, _GROWING)
+
+    @cached_property
+    def _least_risk_now(self) -> float:
+        return min(self._escape_risks({}, WRITE_DELAY_S))
 
     def band(self, setpoints: Setpoints) -> dict[str, list[float]]:
         """The lowest, middle and highest true temperature over the horizon. It ends where a plant trips."""
@@ -168,6 +197,7 @@ class Gate:
         self.parked = {tag: movable.low for tag, movable in self.table.movables.items()}
         self.parameters = PLANT.pack(plant)
         self.parameters[PLANT.index["trip.temperature_k"]] -= _TEMPERATURE_MARGIN_K
+        self.parameters[PLANT.index["trip.rate_above_k"]] -= _TEMPERATURE_MARGIN_K
         self.parameters[PLANT.index["trip.rate_k_min"]] *= _RATE_MARGIN
         # Fewer, weaker draws give the loops the same slow noise as the real scans do.
         self.noise_factor = math.sqrt(plant.control.scan_s * STEPS_PER_SECOND)
@@ -192,8 +222,10 @@ class Gate:
         trial = self.trial(plants, standard)
         outcome = trial.outcome(setpoints)
         if not outcome.trip_risk:
+            if trial.closes_way_out(setpoints):
+                return Verdict(False, "unsafe: if the fault goes on growing, it will be too late to park", outcome)
             return Verdict(True, f"safe: {outcome}", outcome)
-        if trial.is_safe({}) or any(trial.is_safe(escape) for escape in self._escapes(plants)):
+        if trial.is_safe({}) or any(trial.is_safe(escape) for escape in self.escapes(plants)):
             return Verdict(False, f"unsafe: {outcome}", outcome)
         escape, best = self.best_escape(plants, standard)
         own = self._plain_trial(plants, standard).outcome(setpoints)
@@ -205,15 +237,18 @@ class Gate:
     def best_escape(self, plants: Plausible, standard: Standard) -> tuple[dict[str, float], Outcome]:
         """Parking, unless another escape loses fewer plants."""
         trial = self._plain_trial(plants, standard)
-        outcomes = ((escape, trial.outcome(escape)) for escape in self._escapes(plants))
+        outcomes = ((escape, trial.outcome(escape)) for escape in self.escapes(plants))
         return min(outcomes, key=lambda pair: pair[1].trip_risk)
 
     def _plain_trial(self, plants: Plausible, standard: Standard) -> Trial:
         """With no way out that meets the standard, what counts is the plants as they are believed to be."""
         return self.trial(plants, replace(standard, handicap=0.0))
 
-    def _escapes(self, plants: Plausible) -> list[dict[str, float]]:
-        """Parking, and parking with each setpoint in turn at its other limit: a cold feed can be the way to cool."""
+    def escapes(self, plants: Plausible) -> list[dict[str, float]]:
+        """Parking, and parking with each setpoint in turn at its other limit.
+
+        A cold feed can be the way to cool, and with the cooling going, staying hot burns off what could run away.
+        """
         parked = {tag: self.parked[tag] for tag in self.movable(plants)}
         return [parked, *(parked | {tag: self.table.movables[tag].high} for tag in parked)]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from interlock.rule import trip_demand
 from twin.compiled import Array, Layout, inlined, kernel
+from twin.config.plant import Plant
 from twin.plc.scan import scan
 from twin.plc.state import PLANT, STATE, State
 
@@ -13,6 +14,7 @@ STEPS_PER_SECOND = 2
 
 class Lane:
     state: State
+    step_ago_k: float
     second_ago_k: float
     # Both stop at a trip: the coarse step cannot follow the runaway that may come after.
     peak_k: float
@@ -25,25 +27,24 @@ _copy_of = PLANT.compiled_copy()
 _trip_demand = inlined(trip_demand)
 
 
+@inlined
+def _step(lane: Lane, plant: Plant) -> None:
+    state, limits, vessel = lane.state, plant.trip, lane.state.reactor.vessel
+    now = vessel.temperature
+    if state.tripped == 0:
+        lane.peak_k, lane.produced_mol = max(lane.peak_k, now), vessel.produced
+    demand = _trip_demand(now, lane.second_ago_k, limits.temperature_k, limits.rate_k_min, limits.rate_above_k)
+    lane.second_ago_k, lane.step_ago_k = lane.step_ago_k, now
+    scan(state, plant, 1 / STEPS_PER_SECOND, float(demand), False)
+
+
 @kernel
-def _run(banks: Array, parameters: Array, seconds: int, steps_per_second: int, give_up_at_trip: bool) -> bool:
+def _run(banks: Array, parameters: Array, seconds: int, give_up_at_trip: bool) -> bool:
     plant = _copy_of(parameters)
-    limits, step_s = plant.trip, 1 / steps_per_second
     for bank in banks:
-        for _ in range(seconds):
+        for _ in range(seconds * STEPS_PER_SECOND):
             for index in range(LANES):
-                lane = _lane_of(bank, index)
-                vessel = lane.state.reactor.vessel
-                if lane.state.tripped == 0:
-                    lane.peak_k, lane.produced_mol = max(lane.peak_k, vessel.temperature), vessel.produced
-                lane.state.first_out = _trip_demand(
-                    vessel.temperature, lane.second_ago_k, limits.temperature_k, limits.rate_k_min, limits.rate_above_k
-                )
-                lane.second_ago_k = vessel.temperature
-            for _ in range(steps_per_second):
-                for index in range(LANES):
-                    state = _lane_of(bank, index).state
-                    scan(state, plant, step_s, state.first_out, False)
+                _step(_lane_of(bank, index), plant)
             trips = 0.0
             for index in range(LANES):
                 trips += _lane_of(bank, index).state.tripped
@@ -67,7 +68,8 @@ class Rollout:
         banks[:, : len(STATE.names)] = states.reshape(-1, LANES, len(STATE.names)).transpose(0, 2, 1)
         rollout = cls(banks)
         rollout["state.reactor.vessel.produced"] = 0.0
-        rollout["second_ago_k"] = rollout["peak_k"] = rollout["state.reactor.vessel.temperature"]
+        for field in ("step_ago_k", "second_ago_k", "peak_k"):
+            rollout[field] = rollout["state.reactor.vessel.temperature"]
         return rollout
 
     def fork(self) -> "Rollout":
@@ -88,8 +90,6 @@ class Rollout:
     def __setitem__(self, field: str, value: Array | float) -> None:
         self._banks[:, LANE.index[field]] = value
 
-    def run(
-        self, parameters: Array, seconds: int, give_up_at_trip: bool = False, steps_per_second: int = STEPS_PER_SECOND
-    ) -> bool:
+    def run(self, parameters: Array, seconds: int, give_up_at_trip: bool = False) -> bool:
         """False if it gave up."""
-        return _run(self._banks, parameters, seconds, steps_per_second, give_up_at_trip)
+        return _run(self._banks, parameters, seconds, give_up_at_trip)

@@ -1,5 +1,6 @@
 """Finds the safe setpoints that are nearest to the targets."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable
@@ -60,9 +61,9 @@ class Search:
             self._ladders[name] = sorted({current, *(rung for rung in rungs if limits.low <= rung <= limits.high)})
 
     def distance(self, setpoints: Setpoints) -> float:
-        """In shares of design production: what is lost below the targets, plus what is gained above them."""
+        """In shares of design production: what is lost below the targets, and twice what is gained above them."""
         errors = {tag: value - self.wanted[tag] for tag, value in setpoints.items()}
-        spread = self._production(errors, max) - self._production(errors, min)
+        spread = 2 * self._production(errors, max) - self._production({}, max) - self._production(errors, min)
         return spread + _TEMPERATURE_PREFERENCE * abs(errors.get(TEMPERATURE, 0.0))
 
     def excess(self) -> float:
@@ -70,6 +71,19 @@ class Search:
         nearest = self.nearest_possible()
         errors = {tag: value - nearest[tag] for tag, value in self.current.items()}
         return self._production(errors, max) - self._production({}, max)
+
+    def without_excess(self) -> "Search":
+        """The same search, over the setpoints that do not stand above the targets."""
+        narrowed, nearest = copy.copy(self), self.nearest_possible()
+        narrowed._ladders = {
+            tag: [rung for rung in rungs if rung <= nearest[tag]] for tag, rungs in self._ladders.items()
+        }
+        return narrowed
+
+    def is_slight(self, setpoints: Setpoints, worth: float) -> bool:
+        """Whether each setpoint's change is worth less than this."""
+        now = self.distance(self.current)
+        return all(abs(self.distance(self.current | {tag: value}) - now) < worth for tag, value in setpoints.items())
 
     def _production(self, errors: Setpoints, side: Callable[[float, float], float]) -> float:
         temperature, feed = (self._targets[tag] + side(errors.get(tag, 0.0), 0.0) for tag in (TEMPERATURE, FEED))
