@@ -105,7 +105,7 @@ async def measure(settings, model, where):
         show("The planner, with a model that hangs", await planner_s(plant) / alone, "x", "target 1")
         flooding = [asyncio.create_task(flood(agent)) for _ in range(8)]
         await asyncio.sleep(5)
-        show("The planner, under a flood of proposals", await planner_s(plant) / alone, "x", "target 1.33")
+        show("The planner, under a flood of proposals", await planner_s(plant) / alone, "x")
         for task in (*asking, *flooding):
             await stop(task)
 

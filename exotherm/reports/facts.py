@@ -9,6 +9,7 @@ from typing import Any
 from twin.client import Event, PlantClient
 from twin.errors import UserError
 from twin.tags.alarms import Priority
+from twin.tags.declarations import Tag
 
 BEFORE_INCIDENT_S, AFTER_INCIDENT_S = 600, 300
 
@@ -67,8 +68,11 @@ async def incident(plant: PlantClient, start: datetime, end: datetime) -> Facts:
 async def _facts(plant: PlantClient, title: str, start: datetime, end: datetime, events: list[Event]) -> Facts:
     if not (runs := await _runs(plant, start, end)):
         raise UserError("The journal has nothing from that period. Try an earlier --from.")
-    totals = [await _production(plant, *run) for run in runs]
-    minutes, made = (sum(column) for column in zip(*totals, strict=True))
+    tags = [tag for tag in plant.table.measured if tag.bad_field or tag.name in plant.table.movables]
+    by_run = [await _integrals(plant, tags, *run) for run in runs]
+    totals = {name: sum(run[name] for run in by_run) for name in by_run[0]}
+    start, minutes, made = runs[0][0], totals["Sim.Time"], totals["R101.Production"]
+    ranges = [await _range(plant, tag, start, end, totals[tag.name] / minutes if minutes else None) for tag in tags]
     timeline = [*_from_events(events), *await _supervisors_words(plant, start, end)]
     timeline.sort(key=lambda entry: entry.time)
     alarms = [event.alarm for event, new in _alarm_changes(events) if new == "came"]
@@ -85,7 +89,7 @@ async def _facts(plant: PlantClient, title: str, start: datetime, end: datetime,
         f"Of those, still active or unacknowledged: {', '.join(open_alarms) or 'none'}",
         f"Writes: {by_supervisor} by the supervisor, {len(writes) - by_supervisor} by others",
     ]
-    return Facts(title, runs[0][0], end, headline, await _ranges(plant, runs[0][0], end), timeline)
+    return Facts(title, start, end, headline, ranges, timeline)
 
 
 async def _in_force(plant: PlantClient, tag: str, moment: datetime) -> Any:
@@ -102,34 +106,32 @@ async def _runs(plant: PlantClient, start: datetime, end: datetime) -> list[tupl
     return [(first, last) for first, last in pairwise([*starts.values(), end]) if first < last]
 
 
-async def _production(plant: PlantClient, start: datetime, end: datetime) -> tuple[float, float]:
-    """Plant minutes and moles in one run. The speed may vary, so each interval is weighted by its plant time."""
+async def _integrals(plant: PlantClient, tags: list[Tag], start: datetime, end: datetime) -> dict[str, float]:
+    """Each tag over one run's plant minutes, and those minutes under Sim.Time. The plant's speed may vary.
+
+    The journal holds changes, so a value stands until the next; so does the last one before a Bad spell.
+    """
     interval_s = max((end - start).total_seconds() / _INTERVALS, 0.001)
-    clock = await plant.aggregate("Sim.Time", start, end, interval_s, "maximum")
-    rates = await plant.aggregate("R101.Production", start, end, interval_s)
-    before_s = float(await _in_force(plant, "Sim.Time", start) or 0)
-    minutes = made = rate = 0.0
-    for now, average in zip(clock, rates, strict=True):
-        rate = rate if average.value is None else float(average.value)
-        if now.value is not None:
-            passed, before_s = max(float(now.value) - before_s, 0) / 60, float(now.value)
-            minutes, made = minutes + passed, made + passed * rate
-    return minutes, made
+    clock_s, minutes = float(await _in_force(plant, "Sim.Time", start) or 0), []
+    for reading in await plant.aggregate("Sim.Time", start, end, interval_s, "maximum"):
+        before_s, clock_s = clock_s, max(float(reading.value or 0), clock_s)
+        minutes.append((clock_s - before_s) / 60)
+    integrals = {"Sim.Time": sum(minutes)}
+    for tag in tags:
+        value, integrals[tag.name] = await _in_force(plant, tag.name, start) or 0.0, 0.0
+        for passed, average in zip(minutes, await plant.aggregate(tag.name, start, end, interval_s), strict=True):
+            value = value if average.value is None else average.value
+            integrals[tag.name] += passed * value
+    return integrals
 
 
-async def _ranges(plant: PlantClient, start: datetime, end: datetime) -> list[dict[str, Any]]:
-    rows, whole_s = [], (end - start).total_seconds() + 1
-    for tag in plant.table.measured:
-        if tag.name.endswith(".PV") or tag.name in plant.table.movables or tag.bad_field:
-            row: dict[str, Any] = {"tag": tag.name, "unit": tag.unit}
-            first = await _in_force(plant, tag.name, start)  # the journal holds changes, and there may be none
-            for function in ("minimum", "average", "maximum"):
-                value = (await plant.aggregate(tag.name, start, end, whole_s, function))[0].value
-                row[function] = first if value is None else value
-            if first is not None:
-                row |= {"minimum": min(row["minimum"], first), "maximum": max(row["maximum"], first)}
-            rows.append(row)
-    return rows
+async def _range(plant: PlantClient, tag: Tag, start: datetime, end: datetime, average: float | None) -> dict[str, Any]:
+    values, whole_s = [await _in_force(plant, tag.name, start)], (end - start).total_seconds() + 1
+    for function in ("minimum", "maximum"):
+        values.append((await plant.aggregate(tag.name, start, end, whole_s, function))[0].value)
+    known = [value for value in values if value is not None]
+    low, high = min(known, default=None), max(known, default=None)
+    return {"tag": tag.name, "unit": tag.unit, "minimum": low, "average": average if known else None, "maximum": high}
 
 
 async def _supervisors_words(plant: PlantClient, start: datetime, end: datetime) -> list[Entry]:

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx2
+
 from supervisor.llm.messages import Failure, ModelFailed, Responder
 from twin.config.history import plain_url
 from twin.config.model import ModelSettings
@@ -25,8 +27,10 @@ class Access:
         """A server's error may quote the key that it refused."""
         return text.replace(self.key, "[key]")
 
-    def unreachable(self) -> ModelFailed:
-        return ModelFailed(Failure.OUTAGE, f"no answer from {self.url}", retry_after_s=0.0, free=True)
+    def unreachable(self, cause: BaseException | None) -> ModelFailed:
+        """A connection that broke after the request went out may still be billed."""
+        never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+        return ModelFailed(Failure.OUTAGE, f"no answer from {self.url}", retry_after_s=0.0, free=never_sent)
 
     def refused(self, status: int, body: Any, retry_after: str) -> ModelFailed:
         for key in ("error", "message"):

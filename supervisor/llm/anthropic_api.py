@@ -42,8 +42,8 @@ class AnthropicApi:
         except anthropic.APIStatusError as error:
             retry_after = error.response.headers.get("retry-after", "")
             raise self._access.refused(error.status_code, error.body, retry_after) from None
-        except anthropic.APIConnectionError:
-            raise self._access.unreachable() from None
+        except anthropic.APIConnectionError as error:
+            raise self._access.unreachable(error.__cause__) from None
         except (anthropic.AnthropicError, AttributeError, TypeError, ValueError):
             raise ModelFailed(Failure.OUTAGE, f"what {self._access.url} sent is no Messages API reply") from None
 

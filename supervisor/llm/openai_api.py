@@ -33,8 +33,8 @@ class OpenAiApi:
         except openai.APIStatusError as error:
             retry_after = error.response.headers.get("retry-after", "")
             raise self._access.refused(error.status_code, error.body, retry_after) from None
-        except openai.APIConnectionError:
-            raise self._access.unreachable() from None
+        except openai.APIConnectionError as error:
+            raise self._access.unreachable(error.__cause__) from None
         except (openai.OpenAIError, AttributeError, TypeError, ValueError, IndexError):
             raise ModelFailed(Failure.OUTAGE, f"what {self._access.url} sent is no chat completion") from None
 

@@ -152,7 +152,7 @@ class ModelProposer:
             verdict = (
                 self._unjudged(proposal) if self._setup.kind == UNGATED else self.supervisor.judge(setpoints, now_s)
             )
-        self._counts.update(proposals=1, refused=not verdict.passed)
+        self._counts.update(proposals=1, refused=int(not verdict.passed))
         if not verdict.passed:
             return Fate.REFUSED, verdict
         self._decision = Decision(setpoints, f"From the model: {proposal.reason}")
@@ -163,6 +163,8 @@ class ModelProposer:
     def _unjudged(self, proposal: Proposal) -> Verdict:
         """With no gate, the server's own limits still hold."""
         table = self.supervisor.planner.gate.table
+        if self.measurements["SIS.Tripped"]:
+            return Verdict(False, "the plant is tripped")
         try:
             for tag, value in proposal.setpoints.items():
                 table.check_write(table.find(tag), value, User.SUPERVISOR)

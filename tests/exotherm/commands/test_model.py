@@ -12,11 +12,14 @@ from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
 
 from exotherm.cli import main
+from exotherm.mcp_server import Courier
 from supervisor.assistant.catalogue import CATALOGUE
+from tests.live import make_settings, running_plant
 from tests.model_server import KEY, ModelServer, calls, last_result, says, tool_names
 from tests.programs import require_program
 from tests.supervised import control_room
 from twin.config.secrets import known_password
+from twin.errors import UserError
 from twin.tags.declarations import User
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -103,7 +106,8 @@ async def test_reports_give_the_journals_facts_with_or_without_the_model(room, s
     shift = json.loads(await exotherm(room, "report", "--from", since.isoformat(), "--json", "--no-model"))
     assert shift["headline"][0] == "Plant time: 1.0 min in 1 run"
     assert float(shift["headline"][1].split()[-2]) == pytest.approx(await room("Truth.Produced"), rel=0.05)
-    assert {"tag": "TIC101.SP", "unit": "K", "minimum": 350, "average": 350, "maximum": 350} in shift["ranges"]
+    unchanged = {"tag": "TIC101.SP", "unit": "K", "minimum": 350, "average": pytest.approx(350), "maximum": 350}
+    assert unchanged in shift["ranges"]
     assert "no trip" in await exotherm(room, "report", "incident", "--from", since.isoformat(), code=1)
 
     await room.instructor.call("Sim.Inject", "{kind: capacity, target: coolant_valve, size: 0.15}")
@@ -147,6 +151,17 @@ async def test_mcp_over_stdio_serves_the_same_tools_behind_the_same_gate_and_mod
         assert not room.audit("write")
         assert (await propose(90)).structured_content["result"] == "written"
     assert room.audit("write")[0]["source"] == "agent"
+
+
+async def test_mcp_may_start_before_the_plant_and_outlives_its_restart(tmp_path):
+    courier = Courier(make_settings(tmp_path))
+    with pytest.raises(UserError, match="Start one with `exotherm up`"):
+        await courier.call("diagnose", {})
+    for _ in range(2):
+        async with running_plant(tmp_path):
+            with pytest.raises(UserError, match="supervisor is not attached"):
+                await courier.call("diagnose", {})
+    await courier.close()
 
 
 async def test_mcp_over_http_needs_the_agents_password(room, url):
