@@ -28,7 +28,7 @@ class Pacer:
         self.speed, self.started, self.worst_lateness_s = speed, False, 0.0
         self._steps: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._step_scans = 0
-        self._due = math.inf
+        self._due, self._not_before = math.inf, 0.0
         self._timer: asyncio.Handle | None = None
 
     @property
@@ -101,12 +101,13 @@ class Pacer:
             elif self._steps:
                 self._step_scans += 1
                 self._scan()
-            elif now < self._due - _EARLY_S:
-                self._timer = self._loop.call_at(self._due, self.poke)
+            elif now < (turn := self._due if self.lockstep else max(self._due, self._not_before)) - _EARLY_S:
+                self._timer = self._loop.call_at(turn, self.poke)
                 return
             else:
                 if not self.lockstep:
                     self.worst_lateness_s = max(self.worst_lateness_s, now - self._due)
+                    self._not_before = now + self._scan_s / 2  # even when late, leave the interlock time to answer
                 # After a stall the plant goes on from where it was, and does not race to catch up.
                 stalled = now - self._due > MAX_CATCH_UP_S
                 self._due = self._next_turn() if stalled else self._due + self._scan_s / self.speed

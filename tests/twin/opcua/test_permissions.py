@@ -34,10 +34,12 @@ def may_write(user, name):
         return name in ("TIC101.SP", "FIC101.SP") or (
             name.startswith("Supervisor.") and name not in NOT_THE_SUPERVISORS
         )
-    return (user in ("operator", "instructor") and name in (*LOOPS, "Supervisor.Mode")) or (user, name) == (
-        "instructor",
-        "Sim.Speed",
-    )
+    operators = {*LOOPS, "Supervisor.Mode", "Controller.Enabled"}
+    return name in {
+        "operator": operators,
+        "instructor": {*operators, "Sim.Speed"},
+        "controller": {"Controller.CoolantValve", "Controller.FeedValve", "Controller.Heartbeat"},
+    }.get(user, ())
 
 
 def may_call(user, name):
