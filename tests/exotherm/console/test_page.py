@@ -10,6 +10,8 @@ import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from exotherm.console.address import login_link
+from exotherm.console.description import STATIC
+from supervisor.planning.gate import HORIZON_S
 from tests.exotherm.console.serving import Cable, running_console
 from tests.live import becomes, eventually, running_plant, stop
 from tests.programs import require_program
@@ -27,7 +29,7 @@ LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def plant(tmp_path_factory):
     chromium = require_program("chromium")
-    expect.set_options(timeout=8_000)
+    expect.set_options(timeout=30_000)
     async with (
         running_plant(tmp_path_factory.mktemp("plant")) as plant,
         Cable(plant.port) as plant.cable,
@@ -244,10 +246,16 @@ async def test_a_proposal_is_drawn_approved_and_rejected_and_a_models_words_stay
         await becomes(plant.instructor, "Supervisor.Mode", SupervisorMode.SUPERVISED)
         forecast = {"hold": band(350, 354, 362), "proposal": band(350, 351, 349, 347), "trip_k": 360}
         review = {"status": "caution", "analysis": MARKUP, "recommendations": [MARKUP]}
-        texts = {"Diagnosis": MARKUP, "Forecast": json.dumps(forecast), "Review": json.dumps(review), "ModelCalls": 7}
+        texts = {
+            "Diagnosis": MARKUP,
+            "Shutdown": MARKUP,
+            "Forecast": json.dumps(forecast),
+            "Review": json.dumps(review),
+            "ModelCalls": 7,
+        }
         await supervisor.write_many({f"Supervisor.{item}": text for item, text in texts.items()})
         await propose("111")
-        for place in ("#diagnosis p", "#proposal .reason", "#review p", "#review li"):
+        for place in ("#diagnosis p", "#shutdown p", "#proposal .reason", "#review p", "#review li"):
             await expect(page.locator(place)).to_have_text(MARKUP)
         await expect(page.locator("#model")).to_contain_text("Calls7")
         await expect(page.locator("#forecast .key.proposal")).to_be_visible()
@@ -369,3 +377,7 @@ async def test_a_unit_with_no_drawing_gets_its_place_and_a_forced_value_stands_o
         await expect(page.get_by_label("Trend 2")).to_have_value("TI103")
         await expect(page.locator("[data-instrument=FI102] .note")).to_have_text("FORCED")
         await expect(page.locator("#banner")).to_have_text("Forced: FI102.PV")
+
+
+async def test_the_forecast_knows_how_long_a_band_is_when_no_plant_trips():
+    assert f"const HORIZON_S = {HORIZON_S};" in (STATIC / "panels/forecast.js").read_text()

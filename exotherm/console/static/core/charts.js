@@ -1,12 +1,14 @@
 // What the trends and the forecast share of uPlot.
 
 import { colour } from "./dom.js";
+import { brief } from "./format.js";
 
-const font = (pixels) => `${pixels}px ${getComputedStyle(document.body).fontFamily}`;
+export const font = (pixels) => `${pixels}px ${getComputedStyle(document.body).fontFamily}`;
 
 export function axis(options = {}) {
   const grid = { stroke: colour("grid"), width: 1 };
-  return { stroke: colour("muted"), font: font(11), grid, ticks: { show: false }, gap: 4, size: 38, space: 26, ...options };
+  const lettering = { stroke: colour("muted"), font: font(11), gap: 4, size: 38, space: 26 };
+  return { ...lettering, grid, ticks: { show: false }, ...options };
 }
 
 // A chart that fills its container.
@@ -19,12 +21,12 @@ export function chart(container, options, data) {
   return plot;
 }
 
-export function drawLimit(plot, value, label, ink) {
+export function drawTripLimit(plot, value, unit, side = "left") {
   if (!(value >= plot.scales.y.min && value <= plot.scales.y.max)) return;
   const { ctx, bbox } = plot;
   const y = Math.round(plot.valToPos(value, "y", true)) + 0.5;
   ctx.save();
-  ctx.strokeStyle = ctx.fillStyle = ink;
+  ctx.strokeStyle = ctx.fillStyle = colour("urgent");
   ctx.lineWidth = devicePixelRatio;
   ctx.setLineDash([6 * devicePixelRatio, 3 * devicePixelRatio]);
   ctx.beginPath();
@@ -32,8 +34,9 @@ export function drawLimit(plot, value, label, ink) {
   ctx.lineTo(bbox.left + bbox.width, y);
   ctx.stroke();
   ctx.font = font(Math.round(11 * devicePixelRatio));
-  ctx.textAlign = "left";
+  ctx.textAlign = side;
   ctx.textBaseline = "bottom";
-  ctx.fillText(label, bbox.left + 4 * devicePixelRatio, y - devicePixelRatio);
+  const x = side === "left" ? bbox.left + 4 * devicePixelRatio : bbox.left + bbox.width;
+  ctx.fillText(`trip ${brief(value)} ${unit}`, x, y - devicePixelRatio);
   ctx.restore();
 }

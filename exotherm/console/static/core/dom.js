@@ -30,7 +30,8 @@ export const colour = (name) => getComputedStyle(document.documentElement).getPr
 
 // A row of buttons of which one is pressed. The caller says which, once the plant agrees.
 export function choices(container, options, choose) {
-  const buttons = options.map(([value, label]) => html("button", { type: "button", onclick: () => choose(value) }, label));
+  const button = ([value, label]) => html("button", { type: "button", onclick: () => choose(value) }, label);
+  const buttons = options.map(button);
   container.replaceChildren(...buttons);
   return (current, enabled = true) =>
     buttons.forEach((button, index) => {

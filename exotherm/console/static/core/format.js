@@ -1,9 +1,6 @@
 // Numbers, times and names as an operator reads and types them.
 
-export function decimals(tag) {
-  if (tag.high - tag.low <= 5) return 3;
-  return 1;
-}
+export const decimals = (tag) => (tag.high - tag.low <= 5 ? 3 : 1);
 
 export function fixed(value, places) {
   const text = value.toFixed(places);

@@ -79,12 +79,14 @@ function showEvents(arrived) {
 }
 
 function eventRow(event) {
-  const state = event.shelved ? "Shelved" : !event.active ? "Cleared" : event.acknowledged ? "Acknowledged" : "Came";
+  const silence = event.retain ? "Shelved" : "Suppressed";
+  const state = event.shelved ? silence : !event.active ? "Cleared" : event.acknowledged ? "Acknowledged" : "Active";
+  const text = event.alarm ? `${state}: ${event.message}` : event.message;
   return html(
     "li",
     {},
     html("time", {}, wallClock(event.time)),
     html("b", {}, event.alarm || event.source),
-    html("p", {}, event.alarm ? `${state}: ${event.message}` : event.message, event.comment && html("q", {}, event.comment)),
+    html("p", {}, text, event.comment && html("q", {}, event.comment)),
   );
 }

@@ -43,7 +43,7 @@ plant.on("table", begin);
 plant.on("change", () => {
   input.disabled = !plant.mayCall("Supervisor.Request");
   $("button", form).disabled = input.disabled || busy;
-  const hint = "Try “Why did you cut the feed?” or “Raise production by 5 %”. Whatever it proposes goes through the gate.";
+  const hint = "Try “Why did you cut the feed?” or “Raise production by 5 %”. Its proposals go through the gate.";
   setText($("#chat .empty"), $("#messages li") ? "" : plant.user ? hint : "Log in to ask the supervisor.");
   $("#new-conversation").hidden = !$("#messages li");
 });

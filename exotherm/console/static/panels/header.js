@@ -56,7 +56,7 @@ function state() {
 function banner() {
   if (!plant.live) return plant.loss ? ["lost", "No live data.", plant.loss] : [];
   if (plant.value("SIS.Tripped")) {
-    const next = plant.value("SIS.Permissive") ? "Reset, then start up." : "A cause still stands, so it cannot be reset.";
+    const next = plant.value("SIS.Permissive") ? "Reset, then start up." : "No reset while a cause stands.";
     return ["tripped", `Tripped. First out: ${plant.value("SIS.FirstOut")}.`, next];
   }
   if (plant.value("Sim.Plant") !== plant.table.digest) {

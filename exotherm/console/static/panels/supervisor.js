@@ -30,7 +30,7 @@ plant.on("table", () => {
   const names = Object.keys(plant.table.tags).filter((name) => name.startsWith("Supervisor.Model"));
   modelRows = names.map((name) => [name, html("dd")]);
   $("#model").hidden = !names.length;
-  const label = (name) => name.replace("Supervisor.Model", "").replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  const label = (name) => sentence(name.replace("Supervisor.Model", "").replace(/\B[A-Z]/g, " $&").toLowerCase());
   const term = (name) => html("dt", { title: plant.table.tags[name].description }, label(name) || "Model");
   $("#model dl").replaceChildren(...modelRows.flatMap(([name, value]) => [term(name), value]));
 });
@@ -43,11 +43,12 @@ plant.on("change", () => {
   setText($("#mode-meaning"), (plant.live && MEANINGS[plant.shown(MODE)]) || "");
   const absence = plant.live ? "No supervisor is attached. The setpoints hold." : "Unknown: there is no connection.";
   setText($("#status"), attached ? sentence(said("Status").replace(/^\w+: /, "")) : absence);
-  paragraph("diagnosis", sentence(said("Diagnosis")).replaceAll("; ", "\n"));
+  paragraph("diagnosis", said("Diagnosis").replaceAll("_", " ").split("; ").map(sentence).join("\n"));
+  paragraph("shutdown", said("Shutdown"));
   paragraph("action", said("Action").replace(/ \(exotherm approve \w+\)/, ""));
   for (const [name, value] of modelRows) {
-    const unit = plant.table.tags[name].unit;
-    setText(value, attached ? `${typeof plant.value(name) === "number" && unit ? brief(plant.value(name)) : plant.shown(name)} ${unit}` : "–");
+    const figure = typeof plant.value(name) === "number" ? brief(plant.value(name)) : plant.shown(name);
+    setText(value, attached ? `${figure} ${plant.table.tags[name].unit}` : "–");
   }
   const risk = attached && said("Forecast") ? plant.value("Supervisor.TripRisk") : null;
   setText($("#risk"), risk === null ? "" : `Trip risk if nothing is done: ${fixed(risk, 0)} %`);
@@ -81,7 +82,8 @@ function showProposal(proposal) {
     `${tag}  ${plant.shown(tag)} → ${fixed(Number(value), 1)} ${plant.table.tags[tag]?.unit ?? ""}`;
   setText($(".moves", card), Object.entries(proposal.setpoints).map(move).join("\n"));
   setText($(".reason", card), sentence(String(proposal.reason ?? "")));
-  setText($(".verdict", card), proposal.verdict ? `Gate: ${proposal.verdict}` : "");
+  const quoted = !proposal.verdict || String(proposal.reason).includes(proposal.verdict);
+  setText($(".verdict", card), quoted ? "" : `The gate: ${proposal.verdict}`);
   const allowed = plant.mayCall("Supervisor.Approve");
   $(".actions", card).hidden = !allowed || !supervised;
   $(".hint", card).hidden = !allowed || supervised;

@@ -1,12 +1,13 @@
 // Trends: history from the journal, carried on live. Each pen is the lowest and highest value in every interval.
 
-import { axis, chart, drawLimit } from "../core/charts.js";
+import { axis, chart, drawTripLimit } from "../core/charts.js";
 import { $, choices, colour, html, option, output, setText } from "../core/dom.js";
-import { brief, decimals, fixed, moduleOf, wallClock } from "../core/format.js";
+import { decimals, fixed, moduleOf, wallClock } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
 
 const WINDOWS = [[300, "5 min"], [900, "15 min"], [3600, "1 h"], [28800, "8 h"], [86400, "24 h"]];
+const TICKS_S = [60, 120, 300, 600, 1800, 3600, 7200, 14400, 21600];
 const CHARTS = 3;
 const REDRAW_MS = 250;
 
@@ -73,9 +74,9 @@ function trendChart(subject, position) {
   const pens = pensOf(subject);
   const tag = plant.table.tags[pens[0].tag];
   const outputs = pens.map(() => output());
-  const keys = pens.map((pen, index) =>
-    html("span", { class: `key ${pen.ink}` }, pen.label, outputs[index], (!index || pen.scale) && plant.table.tags[pen.tag].unit),
-  );
+  const unit = (pen) => (pen === pens[0] || pen.scale) && plant.table.tags[pen.tag].unit;
+  const key = (pen, index) => html("span", { class: `key ${pen.ink}` }, pen.label, outputs[index], unit(pen));
+  const keys = html("div", { class: "keys" }, pens.map(key));
   const area = html("div", { class: "plot" });
   $("#charts").append(html("figure", {}, html("figcaption", {}, picker(position), keys), area));
 
@@ -89,7 +90,7 @@ function trendChart(subject, position) {
     cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "trends" } },
     scales: { x: { time: true }, y: { range: (_, low, high) => span(low, high, tag, trip) }, "%": { range: [0, 100] } },
     axes: [
-      axis({ size: 20, space: 62, incrs: [60, 120, 300, 600, 1800, 3600, 7200, 14400, 21600], values: (_, times) => times.map(clock) }),
+      axis({ size: 20, space: 50, incrs: TICKS_S, values: (_, times) => times.map(clock) }),
       axis(),
       axis({ scale: "%", side: 1, size: 30, grid: { show: false }, stroke: colour("op-text"), splits: [0, 50, 100] }),
     ],
@@ -97,7 +98,7 @@ function trendChart(subject, position) {
     bands: layers.map((pen, index) => ({ series: [2 * index + 2, 2 * index + 1], fill: colour(pen.ink) })),
     hooks: {
       setCursor: [() => showValues()],
-      draw: [(plot) => trip && drawLimit(plot, trip, `trip ${brief(trip)} ${tag.unit}`, colour("urgent"))],
+      draw: [(plot) => trip && drawTripLimit(plot, trip, tag.unit)],
     },
   };
   if (!pens.some((pen) => pen.scale)) options.axes[2].values = () => [];
@@ -109,7 +110,8 @@ function trendChart(subject, position) {
       outputs[number].dataset.quality = index === null ? plant.quality(pen.tag) : "good";
       setText(outputs[number], index === null ? plant.shown(pen.tag) : past(pen.tag, index));
     });
-    if (position === 0) setText($("#cursor-time"), index === null ? "" : wallClock(history.start + index * history.step));
+    const time = index === null ? "" : wallClock(history.start + index * history.step);
+    if (position === 0) setText($("#cursor-time"), time);
   }
   plot = chart(area, options, [[], ...layers.flatMap(() => [[], []])]);
   return { plot, layers, showValues };
