@@ -8,6 +8,7 @@ from typing import Any
 
 from exotherm.campaign import perception_scores
 from exotherm.campaign.calibration import SEEDS as DEVELOPMENT_SEEDS
+from exotherm.campaign.models.running import Models
 from exotherm.campaign.scoring import fault_free, score_run
 from exotherm.campaign.statistics import mean_over_seeds, share, unscored
 from exotherm.campaign.tasks import Result, Task, complete
@@ -44,12 +45,16 @@ def evaluate(
     cache: Path,
     scheduler: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    models: Models | None = None,
 ) -> Evaluation:
     """Detection, diagnosis and the gate belong to the planner, and are scored when it is among the policies."""
     detector = Detector.load(plant)
     cases = {(name, seed): scenario.with_seed(seed) for name, scenario in conditions.items() for seed in seeds}
+    modelled = models.tasks(policies, plant, detector, cases) if models else {}
+    diagnosers = {key[-1] for key, task in modelled.items() if task.work is not score_run}
+    policies = [policy for policy in policies if policy not in diagnosers] or ["none"]
     runs = {
-        (*case, policy): Task(score_run, plant, detector, scenario, policy)
+        (*case, policy): modelled.get((*case, policy)) or Task(score_run, plant, detector, scenario, policy)
         for policy in policies
         for case, scenario in cases.items()
     }
@@ -67,7 +72,10 @@ def evaluate(
         for scenario in (conditions.values() if teachable else ())
         for seed in unused
     ]
-    results = complete([*runs.values(), *watched.values(), *twins.values(), *lessons], cache, scheduler, on_progress)
+    # The models go first, so that nobody waits to be asked about their cost.
+    results = models.complete(list(modelled.values()), cache, on_progress) if models and modelled else {}
+    unpaid = [task for task in runs.values() if task.model is None]
+    results |= complete([*unpaid, *watched.values(), *twins.values(), *lessons], cache, scheduler, on_progress)
 
     scored = {key: results[task.key] for key, task in runs.items()}
     rows = [_row(key, scored) for key in scored]
@@ -86,6 +94,7 @@ def evaluate(
         summary["gate"] = _gate_summary([trial for result in scored.values() for trial in result["gate"]])
     else:
         summary |= dict.fromkeys(("detection", "diagnosis", "gate"), unscored("the planner is not among the policies"))
+    summary["models"] = Models.summary(modelled, results)
     traces = {name: {policy: scored[name, seeds[0], policy]["traces"] for policy in policies} for name in conditions}
     return Evaluation(rows, summary, traces)
 

@@ -1,8 +1,11 @@
 """One run under one policy, scored against the same seed's fault-free run."""
 
+from contextlib import closing, nullcontext
+
 import numpy as np
 
 from exotherm.campaign.gate_trials import GateProbe
+from exotherm.campaign.models.proposer import ModelProposer
 from exotherm.campaign.tasks import Result, Task
 from exotherm.offline.policies import make_policy
 from exotherm.offline.runner import Run, run
@@ -38,9 +41,11 @@ def _per_minute(result: Run) -> Array:
 
 def score_run(task: Task) -> Result:
     simulation = Simulation(task.plant, task.scenario, SupervisorMode.AUTO)
-    policy = make_policy(task.policy, simulation, task.detector)
+    policy = make_policy(task.policy, simulation, task.detector, task.model)
     probe = GateProbe(policy, simulation) if task.policy == "planner" and isinstance(policy, Supervisor) else None
-    scored = run(simulation, probe or policy)
+    with closing(policy) if isinstance(policy, ModelProposer) else nullcontext():
+        scored = run(simulation, probe or policy)
+    tally = policy.tally() if isinstance(policy, ModelProposer) else None
     share = production(scored, run(Simulation(task.plant, fault_free(task.scenario)), None))
     writes = [write for write in scored.writes if write.user == User.SUPERVISOR]
     row = scored.summary() | {
@@ -50,4 +55,4 @@ def score_run(task: Task) -> Result:
         "refused_moves": len({write.time_s for write in writes if write.refusal}),
     }
     traces = {tag: scored.column(tag)[::TRACE_STEP_S].round(2).tolist() for tag in ("Truth.T", "Truth.Production")}
-    return {"row": row, "traces": traces, "gate": probe.trials if probe else []}
+    return {"row": row, "traces": traces, "gate": probe.trials if probe else [], "model": tally}

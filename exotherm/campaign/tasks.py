@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing import get_context, parent_process
@@ -19,6 +19,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from exotherm.campaign.models.responses import Setup, Uncached
 from exotherm.offline.policies import users_class
 from supervisor.perception.detector import Detector
 from twin.config.plant import Plant
@@ -38,18 +39,22 @@ class Task:
     detector: Detector
     scenario: Scenario
     policy: str = "none"
+    model: Setup | None = None
 
-    def __call__(self) -> Result:
+    def __call__(self) -> Result | None:
+        """None if it needs a call to a model, and may not spend."""
         # One thread: the processes already fill the cores, and sums then come out alike on every worker.
-        with threadpool_limits(1):
+        with threadpool_limits(1), suppress(Uncached):
             return self.work(self)
+        return None
 
     @property
     def key(self) -> str:
         """Changes with anything that could change the result, the code included."""
         scenario = self.scenario.model_dump_json(exclude={"description"})
         identity = (self.work.__name__, self.plant.digest, repr(self.detector), scenario, self.policy)
-        return hashlib.sha256(repr((identity, _code_digest(self.policy))).encode()).hexdigest()[:24]
+        behaviour = (_code_digest("none"), self.model.identity) if self.model else _code_digest(self.policy)
+        return hashlib.sha256(repr((identity, behaviour)).encode()).hexdigest()[:24]
 
 
 @cache
@@ -72,11 +77,12 @@ def complete(
         with _executor(scheduler) as executor:
             waiting = {executor.submit(task): key for key, task in unique.items() if key not in results}
             try:
-                for future in as_completed(waiting):
-                    text = json.dumps(future.result())
-                    (folder / f"{waiting[future]}.json").write_text(text, encoding="utf-8")
-                    results[waiting[future]] = json.loads(text)
-                    on_progress(len(results), len(unique))
+                for done, future in enumerate(as_completed(waiting), len(results) + 1):
+                    if (result := future.result()) is not None:
+                        text = json.dumps(result)
+                        (folder / f"{waiting[future]}.json").write_text(text, encoding="utf-8")
+                        results[waiting[future]] = json.loads(text)
+                    on_progress(done, len(unique))
             except BrokenProcessPool:
                 raise UserError("a worker process died. The same command goes on from where this one got to.") from None
             finally:

@@ -1,9 +1,11 @@
 """Detection and diagnosis are scored on runs that nobody steers, so that every method sees the same data."""
 
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
+from exotherm.campaign.models.diagnoser import ModelDiagnoser
 from exotherm.campaign.tasks import Result, Task
 from exotherm.offline.protected import advance
 from supervisor.core import Observer
@@ -30,7 +32,13 @@ def features_only(task: Task) -> Result:
     return _watch(task, None)
 
 
-def _watch(task: Task, observer: Observer | None) -> Result:
+def ask_model(task: Task) -> Result:
+    assert task.model is not None
+    with closing(ModelDiagnoser(task.plant, task.detector, task.model)) as diagnoser:
+        return _watch(task, None, diagnoser) | {"model": diagnoser.tally()}
+
+
+def _watch(task: Task, observer: Observer | None, diagnoser: ModelDiagnoser | None = None) -> Result:
     simulation, scenario = Simulation(task.plant, task.scenario), task.scenario
     faults, seconds = simulation.faults(), max(round(scenario.duration_min * 60), 1)
     onsets = [entry.start * task.plant.control.scan_s for entry in faults]
@@ -58,6 +66,8 @@ def _watch(task: Task, observer: Observer | None) -> Result:
             if perception:
                 likely = sorted(finding.label for finding in perception.diagnosis.findings if finding.probability > 0.5)
                 window["diagnosis"] = " + ".join(likely) if len(begun) > 1 and likely else perception.diagnosis.label
+            if diagnoser:
+                window |= diagnoser(_SIGNALS, np.array(signals[-WINDOW_S:]), np.array(residuals[-WINDOW_S:]))
             windows.append(window)
         found = faults and alarms and alarms[-1] > onset_s
         if tripped or (second >= max(ends) and (found or observer is None)):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from exotherm.campaign.models.consent import Consent, with_consent
 from exotherm.cli import with_settings
 from twin.errors import UserError
 
@@ -34,6 +35,7 @@ MAX_SEEDS = 10_000
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 @with_settings()
+@with_consent
 def evaluate(
     settings: "Settings",
     names: tuple[str, ...],
@@ -42,10 +44,13 @@ def evaluate(
     out: Path,
     scheduler: str | None,
     as_json: bool,
+    consent: Consent,
 ) -> None:
     """Score policies on the bundled benchmark, or on your scenarios.
 
     Policies: none, max-cool, park, rule-table, planner, oracle, or your own as module:Class.
+    A language model: model-ungated, model-first, model-retry, model-planner, model-diagnoser or model-diagnoser-raw,
+    each with an optional +model=ID and +prompt=FILE.
     Writes runs.csv, summary.json and report.html. After an interruption, the same command goes on.
     """
     from exotherm.offline.policies import POLICIES, policy_name
@@ -57,6 +62,7 @@ def evaluate(
     conditions = _conditions([name for name in names if name not in trailing], settings.plant)
 
     from exotherm.campaign import evaluation
+    from exotherm.campaign.models.running import Models
     from exotherm.campaign.report import files
 
     try:
@@ -72,6 +78,7 @@ def evaluate(
             out / "cache",
             scheduler,
             on_progress,
+            Models(settings.model, out / "responses", consent),
         )
     files.write_files(result, out, settings.plant.trip.temperature_k)
     if as_json:
@@ -83,7 +90,7 @@ def evaluate(
 
 
 def _is_policy(word: str, built_in: tuple[str, ...]) -> bool:
-    return word.lower() in built_in or (bool(re.fullmatch(r".+:\w+", word)) and not Path(word).exists())
+    return word.lower() in built_in or (bool(re.fullmatch(r".+:\w+|model-.+", word)) and not Path(word).exists())
 
 
 def _seeds(text: str) -> list[int]:
@@ -131,6 +138,9 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str]) -> Iterator
     for name, scores in summary["policies"].items():
         trips = f"{scores['trips']} of {scores['runs']}"
         yield f"{name:{width}}{trips:12}{in_words(scores['production']):24}  {in_words(scores['regret'])}"
+    for name, used in summary["models"].items():
+        score = f", diagnosis macro-F1 {in_words(used['macro_f1'])}" if "macro_f1" in used else ""
+        yield f"{name}: {used['calls']} calls for ${used['cost_usd']:.2f}, {used['failures']} failures{score}"
     if why := summary["gate"].get("not_scored"):
         yield f"\nDetection, diagnosis and the gate are not scored: {why}."
         return
@@ -161,6 +171,17 @@ def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True))
+    task = bar.add_task(title, total=None)
+
+    def show(done: int, total: int) -> None:
+        """The bar ends with each stage, as a question may follow."""
+        bar.update(task, completed=done, total=total)
+        bar.start()
+        if done == total:
+            bar.stop()
+
+    try:
+        yield show
+    finally:
+        bar.live.stop()

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from exotherm.campaign.models.variants import PROPOSERS, variant_of
 from supervisor.policy import Policy
 from twin.config.plant import Plant
 from twin.errors import UserError, choose
 from twin.simulation import Simulation
 
 if TYPE_CHECKING:
+    from exotherm.campaign.models.responses import Setup
     from supervisor.perception.detector import Detector
 
 BASELINES = ("none", "max-cool", "park", "rule-table")
@@ -20,20 +22,31 @@ POLICIES = (*BASELINES, "planner", "oracle")
 
 def policy_name(text: str) -> str:
     """The name as it is spelt in results. It raises `UserError` if there is no such policy."""
+    if variant := variant_of(text):
+        return str(variant)
     if ":" in text:
         users_class(text)
         return text
     try:
         return choose(text.replace("_", "-"), POLICIES, "policy")
     except UserError as error:
-        raise UserError(f"{error} Or your own, as module:Class.") from None
+        raise UserError(f"{error} Or a language model, as model-first; or your own, as module:Class.") from None
 
 
-def make_policy(text: str, simulation: Simulation, detector: "Detector | None" = None) -> Policy | None:
+def make_policy(
+    text: str, simulation: Simulation, detector: "Detector | None" = None, model: "Setup | None" = None
+) -> Policy | None:
     """Only the oracle is given the simulation. With no `detector`, the one fitted to the plant is loaded."""
     name, plant = policy_name(text), simulation.plant
     if name == "none":
         return None
+    if variant := variant_of(name):
+        if model is None or variant.kind not in PROPOSERS:
+            raise UserError(f"{variant.kind} cannot be run here. Use `exotherm evaluate --policy {variant.kind}`.")
+        from exotherm.campaign.models.proposer import ModelProposer
+        from supervisor.perception.detector import Detector as Fitted
+
+        return ModelProposer(plant, detector or Fitted.load(plant), model)
     if ":" in name:
         return users_class(name)(plant)
     if name == "oracle":

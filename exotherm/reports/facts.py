@@ -121,7 +121,7 @@ async def _integrals(plant: PlantClient, tags: list[Tag], start: datetime, end: 
         value, integrals[tag.name] = await _in_force(plant, tag.name, start) or 0.0, 0.0
         for passed, average in zip(minutes, await plant.aggregate(tag.name, start, end, interval_s), strict=True):
             value = value if average.value is None else average.value
-            integrals[tag.name] += passed * value
+            integrals[tag.name] += passed * float(value)
     return integrals
 
 

@@ -34,10 +34,15 @@ class _Untitled(GenerateJsonSchema):
 
 
 @cache
-def spec_of(name: str, arguments: type[Arguments]) -> ToolSpec:
+def _described(arguments: Any) -> tuple[str, dict[str, Any]]:
     schema = arguments.model_json_schema(schema_generator=_Untitled)
     del schema["title"]
-    return ToolSpec(name, " ".join(schema.pop("description", "").split()), schema)
+    return " ".join(schema.pop("description", "").split()), schema
+
+
+def spec_of(name: str, arguments: type[Arguments]) -> ToolSpec:
+    key: Any = arguments  # mypy doubts that a model's class can be hashed
+    return ToolSpec(name, *_described(key))
 
 
 def checked(arguments: type[Given], given: Any) -> Given:
