@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from twin.config import documents
 from twin.config.documents import BUNDLED, Document, Location, Section
+from twin.config.hil import ControllerSettings, ModbusSettings
 from twin.config.history import HistorySettings
 from twin.config.model import ModelSettings
 from twin.config.plant import Plant
@@ -50,6 +51,8 @@ class Settings(Section):
     speed: float = Field(1.0, ge=0, le=MAX_SPEED)
     passwords: Passwords = Field(default_factory=Passwords)
     server: ServerSettings = Field(default_factory=ServerSettings)
+    controller: ControllerSettings = Field(default_factory=ControllerSettings)
+    modbus: ModbusSettings = Field(default_factory=ModbusSettings)
     history: HistorySettings = Field(default_factory=HistorySettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
 

@@ -40,7 +40,8 @@ class ControllerLink(Partner):
         self._commands: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
         self._heartbeat = self._sheds = 0
-        self._connected, self._was_lockstep = True, False
+        self._disconnected_at: float | None = None
+        self._was_lockstep = False
         self.reads_tags = True  # rather than frames, so lockstep must publish every scan
         self.restart(simulation)
 
@@ -49,7 +50,7 @@ class ControllerLink(Partner):
         self._simulation, self._hold = simulation, simulation.state.reactor.outside
         if self._hold.active:
             outside.shed(simulation.state.reactor)
-        if not self._connected:
+        if self._disconnected_at is not None:
             self.holder = None
         self._forget()
         self._active, self._lost, self._complaint = False, "", ""
@@ -101,7 +102,7 @@ class ControllerLink(Partner):
         """Commands and the heartbeat, all or none. After a refused command, heartbeats count only once it is valid."""
         table, checked = self._simulation.table, {}
         is_controller = caller.user == User.CONTROLLER
-        if is_controller and self.holder not in (None, caller) and self._connected:
+        if is_controller and self.holder not in (None, caller) and not self._has_gone():
             raise Refused(Refusal.WRONG_MODE, "The plant already has an outside controller.")
         if is_controller and caller is not self._author:
             self._author, self._commands, self._refusals = caller, {}, {}
@@ -112,7 +113,8 @@ class ControllerLink(Partner):
                 if is_controller and name in VALVES:
                     self._refusals[name] = str(refusal)
                 raise
-        self._connected = self._connected or caller is self.holder
+        if caller is self.holder:
+            self._disconnected_at = None
         for name in VALVES.keys() & checked.keys():
             self._commands[name] = checked[name]
             self._refusals.pop(name, None)
@@ -132,7 +134,7 @@ class ControllerLink(Partner):
         while next(iter(self._frames)) != frame:
             self._frames.popitem(last=False)
         if caller is not self.holder:
-            self.holder, self._connected = caller, True
+            self.holder, self._disconnected_at = caller, None
             self._unanswered.clear()
             self._unanswered.extend((number, self._clock()) for number in self._frames)
         self.answer(frame)
@@ -198,8 +200,15 @@ class ControllerLink(Partner):
         return True
 
     def disconnected(self, caller: Caller) -> None:
-        """Some Modbus masters connect anew for each request, so only the watchdog can tell that one is gone."""
-        self._connected = self._connected and caller is not self.holder
+        """Some Modbus masters connect anew for each request, so this alone sheds nothing."""
+        if caller is self.holder:
+            self._disconnected_at = time.monotonic()
+
+    def _has_gone(self) -> bool:
+        """By the wall clock, since the watchdog stands still in a paused plant."""
+        return (
+            self._disconnected_at is not None and time.monotonic() - self._disconnected_at > self._settings.watchdog_s
+        )
 
     def _lose(self, reason: str) -> None:
         if self._hold.active or not outside.objection(self._simulation.state):

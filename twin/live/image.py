@@ -4,12 +4,15 @@ import numpy as np
 
 from twin.opcua.model.plant import BLANK
 from twin.opcua.wire import code
+from twin.plc import forces
 from twin.plc.state import STATE
 from twin.simulation import Simulation
 from twin.tags.declarations import Kind, User, Value
+from twin.tags.hil import beside
 from twin.tags.table import TagTable
 
 SENSOR_FAILURE = code("BadSensorFailure")
+FORCED = code("GoodLocalOverride")
 NOT_YET_ESTIMATED = code("UncertainInitialValue")
 NO_LONGER_ESTIMATED = code("UncertainLastUsableValue")
 
@@ -20,10 +23,12 @@ class Image:
     def __init__(self, table: TagTable) -> None:
         self._scanned = [tag for tag in table.tags.values() if tag.field]
         self._fields = np.array([STATE.index[tag.field or ""] for tag in self._scanned])
-        self._with_quality = [tag for tag in self._scanned if tag.bad_field]
-        self._bad_fields = np.array([STATE.index[tag.bad_field or ""] for tag in self._with_quality])
+        self._flags = [(tag.name, beside(tag, "forced"), FORCED) for tag in forces.points(table)]
+        self._flags += [(tag.name, tag.bad_field, SENSOR_FAILURE) for tag in self._scanned if tag.bad_field]
+        self._flag_fields = np.array([STATE.index[field] for _, field, _ in self._flags])
+        self._forced: list[str] = []
         self._numbers = np.full(len(self._scanned), np.nan)
-        self._bad = [0.0] * len(self._with_quality)
+        self._raised = [0.0] * len(self._flags)
         self.values: dict[str, Value] = {tag.name: BLANK[tag.kind] for tag in table.tags.values() if not tag.field}
         self.estimates = [
             tag.name for tag in table.tags.values() if tag.writers == {User.SUPERVISOR} and tag.kind == Kind.ANALOG
@@ -43,18 +48,27 @@ class Image:
                 self.qualities[name], self._changed[name] = NO_LONGER_ESTIMATED, self.values[name]
 
     def changes(self, simulation: Simulation) -> dict[str, Value]:
-        changed, self._changed = self._changed, {}
+        changed = self._qualify(simulation)
+        listed = ", ".join(f"{name} = {simulation.read(name):g}" for name in self._forced)
+        self.keep({"Force.Any": bool(listed), "Force.List": listed})
+        changed, self._changed = changed | self._changed, {}
         numbers = simulation.values.take(self._fields)
         plain = numbers.tolist()
         for place in (numbers != self._numbers).nonzero()[0].tolist():
             tag = self._scanned[place]
             changed[tag.name] = plain[place] if tag.kind is Kind.ANALOG else simulation.read(tag.name)
-        self._numbers, bad = numbers, simulation.values.take(self._bad_fields).tolist()
-        if bad != self._bad:
-            self._bad = bad
-            for tag, failed in zip(self._with_quality, bad, strict=True):
-                changed[tag.name] = simulation.read(tag.name)
-                self.qualities.pop(tag.name, None)
-                if failed:
-                    self.qualities[tag.name] = SENSOR_FAILURE
+        self._numbers = numbers
         return changed
+
+    def _qualify(self, simulation: Simulation) -> dict[str, Value]:
+        """Follow the flags of failures and forces. Returns the tags whose quality may have changed."""
+        raised = simulation.values.take(self._flag_fields).tolist()
+        if raised == self._raised:
+            return {}
+        self._raised = raised
+        standing = {name: quality for (name, _, quality), flag in zip(self._flags, raised, strict=True) if flag}
+        for name, _, _ in self._flags:
+            self.qualities.pop(name, None)
+        self.qualities |= standing
+        self._forced = [name for name, quality in standing.items() if quality == FORCED]
+        return {name: simulation.read(name) for name, _, _ in self._flags}

@@ -8,8 +8,10 @@ from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, 
 from twin.errors import Refusal, Refused
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
+from twin.plc import forces
 from twin.simulation import Simulation
-from twin.tags.declarations import Cause, SupervisorMode
+from twin.tags.declarations import Cause, SupervisorMode, Tag
+from twin.tags.hil import HEARTBEAT, VALVES
 from twin.tags.methods import MAX_STEP_S
 
 if TYPE_CHECKING:
@@ -35,6 +37,11 @@ class Methods:
             "Supervisor.Answer": self._answer_frame,
             "Supervisor.Submit": supervisor.submit,
             "Supervisor.Reply": self._reply,
+            "Controller.Watch": self._watch,
+            "Controller.Exchange": self._exchange,
+            "Force.Set": self._force,
+            "Force.Release": lambda caller, name: self._release([forces.find_point(plant.table, name)]),
+            "Force.ReleaseAll": lambda caller: self._release(forces.points(plant.table)),
             "Sim.Step": self._step,
             "Sim.Inject": self._inject,
             "Sim.ClearFaults": lambda caller: plant.simulation.clear_faults(),
@@ -72,6 +79,23 @@ class Methods:
     def _reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
         self._plant.supervisor.partner.check(caller)
         self._plant.supervisor.mailbox.reply(request, refusal, text)
+
+    async def _watch(self, caller: Caller, after: int) -> str:
+        await self._plant.controller.next_frame(after)
+        return self._plant.controller.frame(self._plant.run)
+
+    def _exchange(self, caller: Caller, coolant: float, feed: float, heartbeat: int) -> Any:
+        values = dict(zip((*VALVES, HEARTBEAT), (coolant, feed, heartbeat), strict=True))
+        self._plant.command(caller, values, reads_tags=False)
+        return self._watch(caller, heartbeat)
+
+    def _force(self, caller: Caller, name: str, value: float) -> None:
+        table = self._plant.table
+        forces.force(self._plant.simulation.values, table, forces.find_point(table, name), value)
+
+    def _release(self, points: list[Tag]) -> None:
+        for point in points:
+            forces.release(self._plant.simulation.values, point)
 
     def _step(self, caller: Caller, seconds: float) -> Any:
         scan_s = self._plant.simulation.plant.control.scan_s

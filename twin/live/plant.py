@@ -11,6 +11,7 @@ from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
+from twin.live.controller import ControllerLink
 from twin.live.image import Image
 from twin.live.lockstep import WatchdogClock
 from twin.live.methods import Methods
@@ -21,7 +22,7 @@ from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
 from twin.plc.alarms import Alarms, Change
-from twin.simulation import Landed, Simulation
+from twin.simulation import Columns, Landed, Simulation
 from twin.tags.alarms import SUPERVISOR_LOST
 from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
 from twin.tags.methods import MAX_TEXT_BYTES, Method
@@ -49,8 +50,9 @@ class LivePlant:
         self.alarms, self._image, self._clock = Alarms(self.table), Image(self.table), WatchdogClock()
         self.interlock = InterlockLink(self._clock, lambda: self.simulation.true_temperatures())
         self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
+        self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
         self.pacer = Pacer(settings.plant.control.scan_s, start.speed, self._scan, self.publish)
-        self.pacer.partners += [self.interlock.partner, self.supervisor.partner]
+        self.pacer.partners += [self.interlock.partner, self.supervisor.partner, self.controller]
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
         self._methods = Methods(self).by_name
@@ -58,6 +60,7 @@ class LivePlant:
         self._published = self._saved = self._lateness_shown = 0.0
         self._unsaved, self._tripped = True, False
         self._faults: Counter[str] = Counter()
+        self._forced: Value = ""
         self._flushing: asyncio.Task[None] | None = None
         self.server = PlantServer(settings, passwords, self)
         self._begin(start.alarms, start.story)
@@ -93,6 +96,7 @@ class LivePlant:
         self.simulation, self.run = simulation, next_run(self.run)
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
+        self.controller.restart(simulation)
         self._image.keep({"Supervisor.Proposal": ""})
         self._image.doubt_estimates()
         if self.interlock.partner.silent:
@@ -111,14 +115,18 @@ class LivePlant:
 
     def _scan(self) -> None:
         simulation = self.simulation
+        self.controller.apply()
         simulation.scan(self.interlock.take_demand())
         self.interlock.send()
+        self.controller.send()
         self._unsaved = True
         if simulation.scans % self._scans_per_second == 0:
             self.supervisor.send()
             self._note_faults()
         changes = self.alarms.scan(simulation.values)
         due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.control.scan_s
+        if self.controller.holder and self.controller.reads_tags:
+            due_s = 0.0
         if changes or bool(simulation.state.tripped) != self._tripped or time.monotonic() - self._published >= due_s:
             self.publish()
             self.announce(changes)
@@ -133,6 +141,9 @@ class LivePlant:
             self.pacer.poke()
         if self.supervisor.watch():
             log.warning("The supervisor has not answered for 5 s, and is left behind.")
+            self.publish()
+            self.pacer.poke()
+        if self.controller.watch(self.pacer.lockstep):
             self.publish()
             self.pacer.poke()
         if now - self._lateness_shown >= 1:
@@ -159,6 +170,7 @@ class LivePlant:
                 "Sim.Started": self.started.is_set(),
             }
         )
+        image.keep(self.controller.tags())
         if self.supervisor.lost:
             image.doubt_estimates()
         self._published = time.monotonic()
@@ -168,6 +180,9 @@ class LivePlant:
         self.history.record_values(time_us, changed, image.qualities)
         if bool(simulation.state.tripped) != self._tripped:
             self._note_trip()
+        if (forced := image.values["Force.List"]) != self._forced:
+            self._forced = forced
+            self.note(EventKind.SYSTEM, "Force", f"Forced: {forced}." if forced else "Nothing is forced any more.")
         self.announce(self.alarms.scan(simulation.values))
         self.announce(self.alarms.observe(changed | {SUPERVISOR_LOST: self.supervisor.lost}))
 
@@ -179,6 +194,11 @@ class LivePlant:
         self.note(EventKind.TRIP, "SIS", message, severity=900 if self._tripped else 100, new=cause)
         self._save()
         self._flushing = asyncio.create_task(self.history.flush())  # no crash may undo a latch
+
+    def _note_transfer(self, message: str, failure: bool) -> None:
+        log.log(logging.WARNING if failure else logging.INFO, "%s", message)
+        self.note(EventKind.SYSTEM, "Controller", message, severity=700 if failure else 100)
+        self._unsaved = True
 
     def _note_faults(self) -> None:
         active = [str(fault) for fault in self.simulation.active_faults()]
@@ -224,6 +244,9 @@ class LivePlant:
 
     def caller_left(self, caller: Caller) -> None:
         self.interlock.left(caller)
+        if self.controller.left(caller):
+            self.publish()
+            self.pacer.poke_soon()
         if caller is self.supervisor.partner.holder:
             self.supervisor.left(caller)
             self._image.keep({"Supervisor.Proposal": ""})
@@ -233,13 +256,33 @@ class LivePlant:
         return self.simulation.read(tag.name) if tag.field else self._image.values[tag.name]
 
     def write(self, caller: Caller, tag: Tag, value: object) -> None:
+        if User.CONTROLLER in tag.writers:
+            self.command(caller, {tag.name: value}, reads_tags=True)
+            return
         if tag.field is None:
             self._image.keep({tag.name: self._keep(caller, tag, value)})
         elif caller.user == User.SUPERVISOR:
             self.supervisor.write(tag, value)
         else:
             self.simulation.write(tag.name, value, caller.user)
+            self.controller.transfer()
         self._unsaved = self._unsaved or tag.writers != {User.SUPERVISOR}
+
+    def command(self, caller: Caller, values: Mapping[str, object], reads_tags: bool) -> None:
+        """An outside controller's writes. If it reads its measurements from tags, each scan is published."""
+        self.controller.write(caller, values)
+        self.controller.reads_tags = reads_tags
+        self.pacer.poke_soon()
+
+    def numbers(self, tags: Sequence[Tag]) -> list[float]:
+        """As of the newest scan, published or not, with NaN where the quality is Bad."""
+        scanned = iter(Columns(tags)(self.simulation.values).tolist() if any(tag.field for tag in tags) else ())
+        kept = self._image.values | self.controller.tags()
+        return [next(scanned) if tag.field else float(kept[tag.name]) for tag in tags]
+
+    def show_modbus_port(self, port: int) -> None:
+        self._image.keep({"Controller.ModbusPort": port})
+        self.publish()
 
     def _keep(self, caller: Caller, tag: Tag, value: object) -> Value:
         """Check a write to a tag with no field, act on it, and return what the tag then holds."""
@@ -259,6 +302,7 @@ class LivePlant:
     def call(self, caller: Caller, method: Method, arguments: list[Any]) -> Any:
         result = self._methods[method.name](caller, *arguments)
         if method.audited:
+            self.controller.transfer()
             self._unsaved = True
             self.publish()
         return result

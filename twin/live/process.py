@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -57,6 +58,15 @@ async def serve(
             telling.cancel()
 
 
+def _bind_modbus(settings: Settings, stack: AsyncExitStack) -> list[socket.socket]:
+    if settings.modbus.port is None:
+        return []
+    try:
+        return [stack.enter_context(listening) for listening in bind(settings.host, settings.modbus.port)]
+    except UserError as error:
+        raise UserError(f"Modbus: {error}".replace("--port", "modbus.port")) from None
+
+
 @asynccontextmanager
 async def _assembled(
     settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
@@ -76,6 +86,7 @@ async def _assembled(
         sockets = bind(settings.host, settings.port or (before.port if before and restarted else 0))
         for listening in sockets:
             stack.callback(listening.close)
+        modbus_sockets = _bind_modbus(settings, stack)
         passwords = ensure_passwords(settings)
         Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
         history = Historian(folder, table, settings.history)
@@ -87,6 +98,14 @@ async def _assembled(
         await history.flush()
         gc.freeze()  # or each full collection would walk the address space, and hold up a scan
         stack.callback(gc.unfreeze)
+        if modbus_sockets:
+            from twin.modbus.server import ModbusServer
+
+            modbus = ModbusServer(settings.modbus, plant)
+            stack.callback(modbus.close)
+            await modbus.listen(modbus_sockets)
+            plant.show_modbus_port(modbus_port := modbus_sockets[0].getsockname()[1])
+            log.info("Modbus TCP is on, at port %d.", modbus_port)
         await plant.server.listen(sockets)
         endpoint = Endpoint.reaching(settings.host, sockets[0].getsockname()[1])
         try:

@@ -50,6 +50,9 @@ class Method:
 _INSTRUCTOR = frozenset({User.INSTRUCTOR})
 _INTERLOCK = frozenset({User.INTERLOCK})
 _SUPERVISOR = frozenset({User.SUPERVISOR})
+_CONTROLLER = frozenset({User.CONTROLLER})
+_MEASUREMENTS = (Argument("frame", "String", "Controller.Frame, Sim.Run and each measured tag as JSON; null if Bad"),)
+_POINT = Argument("tag", "String", "An instrument's PV or a valve's OP", 200)
 _PROPOSAL = (Argument("id", "String", "The id in Supervisor.Proposal", 200),)
 _PLANT = (Argument("plant", "String", "The digest of the caller's plant parameters, which must equal Sim.Plant", 200),)
 _SNAPSHOT = (Argument("snapshot", "String", "The whole plant, as JSON", MAX_DOCUMENT_BYTES),)
@@ -116,6 +119,34 @@ _DECLARED = (
         ),
         audited=False,
     ),
+    Method(
+        "Controller.Watch",
+        "Wait a moment at most for a new frame",
+        _CONTROLLER,
+        (Argument("after", "UInt32", "The frame that the caller has, or 0"),),
+        _MEASUREMENTS,
+        audited=False,
+    ),
+    Method(
+        "Controller.Exchange",
+        "Write both commands and the heartbeat, then wait as Watch does",
+        _CONTROLLER,
+        (
+            Argument("coolant", "Double", "Controller.CoolantValve"),
+            Argument("feed", "Double", "Controller.FeedValve"),
+            Argument("heartbeat", "UInt32", "Controller.Heartbeat"),
+        ),
+        _MEASUREMENTS,
+        audited=False,
+    ),
+    Method(
+        "Force.Set",
+        "Hold an input or an output at a value",
+        _INSTRUCTOR,
+        (_POINT, Argument("value", "Double", "Within the tag's range")),
+    ),
+    Method("Force.Release", "End one force", _INSTRUCTOR, (_POINT,)),
+    Method("Force.ReleaseAll", "End all forces", _INSTRUCTOR),
     Method(
         "Sim.Step",
         "Advance the plant as fast as possible, and return when done",

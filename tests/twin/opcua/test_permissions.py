@@ -46,7 +46,8 @@ def may_call(user, name):
     return {
         None: False,
         "operator": name in OPERATOR_CALLS,
-        "instructor": name in OPERATOR_CALLS or name.startswith("Sim."),
+        "instructor": name in OPERATOR_CALLS or name.startswith(("Sim.", "Force.")),
+        "controller": name in ("Controller.Watch", "Controller.Exchange", "Supervisor.Request"),
         "interlock": name in ("SIS.Attach", "SIS.Answer"),
         "supervisor": name.startswith("Supervisor.") and name not in OPERATOR_CALLS,
     }.get(user, name == "Supervisor.Request")

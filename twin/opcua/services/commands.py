@@ -55,8 +55,8 @@ class Commands:
             self._backend.write(session, self._writable(item, tag, name), given)
         except UserError as refusal:
             error = refusal
-        # What the supervisor says about itself, many times a second, is kept as history and commands nothing.
-        if error or tag is None or tag.writers != {User.SUPERVISOR}:
+        # The supervisor's status and an outside controller's commands come many times a second, and history has them.
+        if error or tag is None or tag.writers not in ({User.SUPERVISOR}, {User.CONTROLLER}):
             new = _plain(given) if error or tag is None else self._backend.read(tag)
             readers = tag.readers if tag else EVERYONE
             message = f"{_who(session)} wrote {new!r} to {name}" + ("" if error else f", which was {old!r}")
@@ -156,7 +156,8 @@ class Commands:
     ) -> Outcome:
         method, given = self._space.methods.get(wanted.MethodId), wanted.InputArguments or []
         heartbeat = method is not None and not method.audited and session.user in method.callers
-        if not heartbeat and wanted.MethodId not in _REFRESH:
+        refused_command = error is not None and session.user == User.CONTROLLER
+        if (not heartbeat or refused_command) and wanted.MethodId not in _REFRESH:
             name = self._name(wanted)
             arguments = [_plain(argument.Value) for argument in given[: method.shown if method else 10]]
             message = f"{_who(session)} called {name}({', '.join(repr(argument)[:200] for argument in arguments)})"

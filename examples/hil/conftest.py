@@ -1,0 +1,38 @@
+"""Starts the controller once for the session, by the route that --route names. The tests are the same for all."""
+
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROUTES = ("opcua", "modbus", "bridge-modbus", "bridge-opcua", "hardware")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--route", choices=ROUTES, default="opcua", help="`hardware` starts nothing, and waits for yours")
+    parser.addoption("--master-gain", default="6", help="try 1, which cannot hold the reactor")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def controller(request, plant_rig, tmp_path_factory):
+    route, gain = request.config.getoption("route"), request.config.getoption("master_gain")
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            process = subprocess.Popen([sys.executable, *arguments], env=plant_rig.environment(), text=True, **options)
+            stack.enter_context(process)
+            stack.callback(process.terminate)
+            return process
+
+        if route.startswith("bridge-"):
+            plc = start(HERE / "standin_plc.py", route.removeprefix("bridge-"), "0", gain, stdout=subprocess.PIPE)
+            address, bridge_map = plc.stdout.readline().strip(), tmp_path_factory.mktemp("bridge") / "map.yaml"
+            bridge_map.write_text(re.sub(r"(?m)^plc: .*", f"plc: {address}", (HERE / f"{route}.yaml").read_text()))
+            start("-m", "exotherm", "bridge", bridge_map)
+        elif route != "hardware":
+            start(HERE / "controller.py", route, gain)
+        yield

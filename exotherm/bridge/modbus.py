@@ -1,0 +1,107 @@
+"""A PLC that is a Modbus TCP server. Neighbouring addresses share a request."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import NamedTuple
+
+from pymodbus.client import AsyncModbusTcpClient
+from pymodbus.constants import ExcCodes
+from pymodbus.exceptions import ModbusException
+from pymodbus.pdu import ModbusPDU
+
+from exotherm.bridge.device import DeviceLost
+from exotherm.bridge.mapping import BIT_AREAS, Map, Point
+from twin.modbus.words import from_words, to_words
+
+MOST_REGISTERS = 120
+_WRONG_REQUEST = (ExcCodes.ILLEGAL_FUNCTION, ExcCodes.ILLEGAL_ADDRESS, ExcCodes.ILLEGAL_VALUE)
+
+
+class _Block(NamedTuple):
+    area: str
+    address: int
+    members: list[tuple[int, Point]]  # each with its place in the caller's list
+
+    @property
+    def size(self) -> int:
+        return sum(point.size for _, point in self.members)
+
+
+def _blocks(points: Sequence[Point]) -> list[_Block]:
+    blocks: list[_Block] = []
+    for index, point in sorted(enumerate(points), key=lambda entry: entry[1].register):
+        last = blocks[-1] if blocks else None
+        if not (last and (last.area, last.address + last.size) == point.register and last.size < MOST_REGISTERS):
+            blocks.append(_Block(*point.register, []))
+        blocks[-1].members.append((index, point))
+    return blocks
+
+
+class ModbusDevice:
+    def __init__(self, client: AsyncModbusTcpClient, plan: Map) -> None:
+        self._client, self._unit, self._order = client, plan.file.unit, plan.file.word_order
+        self._readers: dict[str, Callable[..., Awaitable[ModbusPDU]]] = {
+            "holding": client.read_holding_registers,
+            "input": client.read_input_registers,
+            "coil": client.read_coils,
+            "discrete": client.read_discrete_inputs,
+        }
+        self._known: dict[tuple[int, ...], list[_Block]] = {}
+
+    def _blocks(self, points: Sequence[Point]) -> list[_Block]:
+        if (key := tuple(map(id, points))) not in self._known:
+            self._known[key] = _blocks(points)
+        return self._known[key]
+
+    async def _ask(self, block: _Block, request: Callable[..., Awaitable[ModbusPDU]]) -> ModbusPDU:
+        try:
+            response = await request(device_id=self._unit)
+        except ModbusException:
+            raise DeviceLost(f"no answer from unit {self._unit}") from None
+        if response.exception_code in _WRONG_REQUEST:
+            cause = ExcCodes(response.exception_code).name.lower().replace("_", " ")
+            span = f"{block.area} {block.address}" + (f" to {block.address + block.size - 1}" * (block.size > 1))
+            raise block.members[0][1].error(f"the PLC refuses {span} of unit {self._unit}: {cause}.")
+        if response.isError():
+            raise DeviceLost(f"unit {self._unit} answers with exception {response.exception_code}")
+        return response
+
+    async def read(self, points: Sequence[Point]) -> list[float]:
+        values = [0.0] * len(points)
+        for block in self._blocks(points):
+            response = await self._ask(block, partial(self._readers[block.area], block.address, count=block.size))
+            words = list(response.bits if block.area in BIT_AREAS else response.registers)
+            if len(words) < block.size:
+                raise DeviceLost("it sent too few registers")
+            for index, point in block.members:
+                own, words = words[: point.size], words[point.size :]
+                values[index] = own[0] if block.area in BIT_AREAS else from_words(own, point.type, self._order)
+        return values
+
+    async def write(self, points: Sequence[Point], raw: Sequence[float]) -> None:
+        for block in self._blocks(points):
+            if block.area in BIT_AREAS:
+                bits = [bool(raw[index]) for index, _ in block.members]
+                await self._ask(block, partial(self._client.write_coils, block.address, bits))
+            else:
+                words = [
+                    word for index, point in block.members for word in to_words(raw[index], point.type, self._order)
+                ]
+                await self._ask(block, partial(self._client.write_registers, block.address, words))
+
+
+@asynccontextmanager
+async def connect(plan: Map) -> AsyncIterator[ModbusDevice]:
+    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # each failure that it logs is reported here, once
+    client = AsyncModbusTcpClient(plan.host, port=plan.port, timeout=plan.file.timeout_s, retries=0, reconnect_delay=0)
+    try:
+        if not await client.connect():
+            raise DeviceLost("cannot connect")
+        device = ModbusDevice(client, plan)
+        for point in (*plan.inputs, plan.frame, plan.echo, *plan.outputs):
+            await device.read([point])  # one at a time, so that a wrong address is blamed on its own line
+        yield device
+    finally:
+        client.close()

@@ -1,0 +1,170 @@
+"""The processes that a test session shares, and the thread from which they are driven."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pytest
+
+from exotherm.launcher.child import Child
+from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role
+from twin.client import PlantClient
+from twin.config.secrets import ensure_passwords, known_password, password_variable
+from twin.config.settings import PREFIX, Passwords, Settings, load_settings
+from twin.errors import UserError
+from twin.tags.declarations import User
+
+START_WITHIN_S = 300.0  # the first start on a machine compiles the model
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def failing() -> Iterator[None]:
+    """A mistake in the set-up gets its message, and no traceback through the plugin."""
+    try:
+        yield
+    except UserError as error:
+        raise pytest.fail.Exception(f"Exotherm: {error}", pytrace=False) from None
+
+
+class Rig:
+    """One plant. `speed` is what tests run at, and `controller_wait_s` how long each waits for a controller."""
+
+    def __init__(
+        self, settings: Settings, attach: bool = False, speed: float = 0, controller_wait_s: float | None = None
+    ):
+        self.settings, self.attached, self.speed, self.controller_wait_s = settings, attach, speed, controller_wait_s
+        self.url, self.modbus_port = "", 0
+        self.warnings: deque[str] = deque(maxlen=10)
+        self.client: PlantClient
+        self._children: dict[Role, tuple[Child, asyncio.Task[None]]] = {}
+        self._stack = AsyncExitStack()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="exotherm", daemon=True)
+
+    @classmethod
+    def from_options(cls, config: pytest.Config, temporary: Callable[[], Path]) -> Self:
+        """Where the user's own plant listens and keeps its state counts only when attaching to it."""
+        given = {name: config.getoption(f"plant_{name}") for name in ("host", "port", "state_dir", "speed")}
+        attach, file, modbus_port = (config.getoption(f"plant_{name}") for name in ("attach", "config", "modbus_port"))
+        own: dict[str, Any] = {} if attach else {"host": "localhost", "port": 0, "state_dir": temporary()}
+        flags = own | {"speed": 0} | {name: value for name, value in given.items() if value is not None}
+        try:
+            settings = load_settings(file and Path(file), **flags, modbus=modbus_port and {"port": modbus_port})
+        except UserError as error:
+            raise UserError(str(error).replace("--", "--plant-", str(error).startswith("--"))) from None
+        if modbus_port is None and settings.modbus.port:
+            settings = settings.model_copy(update={"modbus": settings.modbus.model_copy(update={"port": 0})})
+        shared = attach or settings.port or settings.modbus.port or given["state_dir"]
+        if shared and getattr(config, "workerinput", {}).get("workercount", 1) > 1:
+            raise UserError(
+                "xdist's workers cannot share one plant. Drop -n, or else --plant-attach, --plant-state-dir "
+                "and fixed ports."
+            )
+        return cls(settings, attach, settings.speed, config.getoption("plant_controller"))
+
+    def environment(self) -> dict[str, str]:
+        """The variables for a controller's process: this one's, and where and how `controller` logs in."""
+        endpoint = self.client.endpoint
+        ours = {"HOST": endpoint.host, "PORT": endpoint.port, "STATE_DIR": self.settings.state_dir}
+        ours |= {"MODBUS__PORT": self.modbus_port} if self.modbus_port else {}
+        password = {password_variable(User.CONTROLLER): known_password(self.settings, User.CONTROLLER) or ""}
+        return dict(os.environ) | {PREFIX + name: str(value) for name, value in ours.items()} | password
+
+    def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        __tracebackhide__ = True
+        future = self.submit(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C or a test's timeout, the stepping must stop too
+
+    def open(self) -> None:
+        self._thread.start()
+        self.run(self._open())
+
+    def close(self) -> None:
+        self.run(self._close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _open(self) -> None:
+        if not self.attached:
+            passwords = Passwords.model_validate(
+                {user.value: text for user, text in ensure_passwords(self.settings).items()}
+            )
+            at_rest = {"passwords": passwords, "scenario": None, "seed": None, "mode": None, "speed": 0.0}
+            self.settings = self.settings.model_copy(update=at_rest)
+            twin = self._start(TWIN, fresh=True)
+            # Port 0 sends a client to the address that its own twin announces.
+            self.settings = self.settings.model_copy(update={"port": 0})
+            self._start(INTERLOCK)
+            await self._until(lambda: asyncio.sleep(0, twin.ready.done()), "the twin and the interlock")
+        self.client = await self._stack.enter_async_context(PlantClient(self.settings, User.INSTRUCTOR))
+        self.url, self.modbus_port = self.client.endpoint.url, await self.client.value("Controller.ModbusPort")
+        if self.attached:
+            found = {name: await self.client.value(name) for name in ("Supervisor.Mode", "Sim.Speed")}
+            self._stack.push_async_callback(self._hand_back, found)
+
+    async def _hand_back(self, found: dict[str, Any]) -> None:
+        await self.client.call("Sim.Load", "seed: 0")
+        await self.client.write_many(found)
+
+    def _start(self, role: Role, **options: Any) -> Child:
+        child = Child(role, self.settings, self._hear, **options)
+        self._children[role] = (child, asyncio.create_task(child.keep_running()))
+        return child
+
+    def _hear(self, who: str, text: str, level: int) -> None:
+        if level >= logging.WARNING:
+            self.warnings.append(f"{who}: {text}")
+
+    async def _until(self, holds: Callable[[], Coroutine[Any, Any, Any]], what: str) -> None:
+        deadline = self._loop.time() + START_WITHIN_S
+        while not await holds():
+            for _, task in self._children.values():
+                if task.done():
+                    raise UserError(str(task.exception()).replace("with --", "with --plant-"))
+            if self._loop.time() > deadline:
+                raise UserError(f"{what} did not start within {START_WITHIN_S:g} s. {' '.join(self.warnings)}")
+            await asyncio.sleep(0.02)
+
+    async def supervise(self, wanted: bool) -> None:
+        """A test that did not ask for the supervisor does not get it, so no result depends on the tests' order."""
+        if self.attached:
+            if wanted and not await self.client.value("Supervisor.Attached"):
+                raise UserError(f"the plant at {self.url} has no supervisor. Start one: exotherm supervisor")
+        elif wanted != (SUPERVISOR in self._children):
+            if wanted:
+                self._start(SUPERVISOR)
+            else:
+                await self._stop(SUPERVISOR)
+
+            async def settled() -> bool:
+                return bool(await self.client.value("Supervisor.Attached") == wanted)
+
+            await self._until(settled, "the supervisor")
+
+    async def _stop(self, role: Role) -> None:
+        child, task = self._children.pop(role)
+        child.wind_down()
+        await child.stop()
+        await asyncio.gather(task, return_exceptions=True)
+
+    async def _close(self) -> None:
+        with suppress(UserError):
+            await self._stack.aclose()
+        for role in list(self._children):  # the twin first: it would take the interlock's leaving for a failure
+            await self._stop(role)

@@ -1,0 +1,22 @@
+"""Settings of hardware-in-the-loop tests."""
+
+from ipaddress import IPv4Network, IPv6Network
+from typing import Literal
+
+from pydantic import Field
+
+from twin.config.documents import Section
+
+WordOrder = Literal["high_first", "low_first"]
+
+
+class ControllerSettings(Section):
+    watchdog_s: float = Field(1.0, ge=0.2, le=60, description="In real time, how long a frame may go unanswered")
+    lockstep_timeout_s: float = Field(5.0, ge=0.2, le=86_400, description="In lockstep, how long a scan waits for it")
+    balance_s: float = Field(2.0, ge=0, le=600, description="Plant time over which a step at take-over is ramped out")
+
+
+class ModbusSettings(Section):
+    port: int | None = Field(None, ge=0, le=65535, description="Switches Modbus TCP on; 0 takes a free port")
+    word_order: WordOrder = Field("high_first", description="Which half of a 32-bit value is in the lower register")
+    peers: tuple[IPv4Network | IPv6Network, ...] = Field((), description="Who may connect from beyond loopback")

@@ -1,0 +1,1 @@
+"""Modbus TCP, for PLCs with no OPC UA client."""
