@@ -184,4 +184,5 @@ def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
     try:
         yield show
     finally:
-        bar.live.stop()
+        if bar.live.is_started:
+            bar.stop()
