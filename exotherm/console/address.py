@@ -24,8 +24,8 @@ def listen(host: str, port: int) -> list[socket.socket]:
         for address in dict.fromkeys(addresses):
             try:
                 family = socket.AF_INET6 if ":" in address else socket.AF_INET
-                sockets.append(socket.create_server((address, port), family=family))
-                port = sockets[0].getsockname()[1]
+                chosen = sockets[0].getsockname()[1] if sockets else port
+                sockets.append(socket.create_server((address, chosen), family=family))
             except OSError as error:
                 if error.errno not in _NO_SUCH_ADDRESS:
                     raise
@@ -34,6 +34,8 @@ def listen(host: str, port: int) -> list[socket.socket]:
     except OSError as error:
         for each in sockets:
             each.close()
+        if sockets and not port and error.errno == errno.EADDRINUSE:
+            return listen(host, port)
         problem = "is taken" if error.errno == errno.EADDRINUSE else "is not open to this user"
         raise UserError(f"the console's port {port} {problem}. Choose another with --http-port.") from None
     if not sockets:

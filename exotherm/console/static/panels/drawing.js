@@ -112,10 +112,12 @@ function instrument(group) {
     if (isLoop) showValue(setpoint, sp);
     setText(trueValue, plant.showTruth && plant.has(truth) ? `true ${plant.shown(truth)}` : "");
     const alarms = plant.annunciated().filter((alarm) => moduleOf(alarm.alarm) === module);
-    group.dataset.alarm = alarms.length ? priority(alarms[0].severity).name : "";
+    const standing = alarms.find((alarm) => alarm.active);
+    const worst = standing ?? alarms[0];
+    group.dataset.alarm = standing ? priority(standing.severity).name : "";
     badge.classList.toggle("unacknowledged", alarms.some((alarm) => !alarm.acknowledged));
-    if (severity !== alarms[0]?.severity) {
-      severity = alarms[0]?.severity;
+    if (severity !== worst?.severity) {
+      severity = worst?.severity;
       badge.replaceChildren(...(severity ? [priorityMark(severity)] : []));
     }
   };

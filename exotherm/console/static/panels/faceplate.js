@@ -107,7 +107,7 @@ function row(name) {
     const mode = plant.has(`${moduleOf(name)}.MODE`) ? plant.shown(`${moduleOf(name)}.MODE`) : null;
     const locked = name.endsWith(".OP") ? mode && mode !== "MAN" : name.endsWith(".SP") && mode === "CAS";
     input.disabled = button.disabled = !plant.mayWrite(name) || !!locked;
-    input.placeholder = locked ? `not in ${mode}` : range;
+    input.placeholder = locked ? `locked in ${mode}` : range;
   });
   const label = html("abbr", { title: tag.description }, name.split(".")[1]);
   const entry = tag.writable ? [input, button] : [];

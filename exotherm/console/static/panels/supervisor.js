@@ -71,7 +71,7 @@ function showProposal(proposal) {
   if (proposal) $("#action").hidden = true;
   setText($("#proposal-count"), proposal ? "1" : "");
   if (!proposal) return;
-  if (proposal.id !== shown.id) shown = { id: String(proposal.id), since: performance.now() };
+  if (String(proposal.id) !== shown.id) shown = { id: String(proposal.id), since: performance.now() };
   const supervised = plant.shown(MODE) === "supervised";
   card.classList.toggle("pressing", !!proposal.urgent);
   const kind = supervised ? "proposal" : "advice";
