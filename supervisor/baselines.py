@@ -43,10 +43,10 @@ class Rule(NamedTuple):
 
 # Tuned for the least cost on development seeds by benchmarks/slow/rule_table.py. Anything else parks.
 RULES = (
-    Rule("TIC101 drift", 0.4, HOLD, PARK),
-    Rule("heat_transfer change", 1.5, HOLD, PARK),
-    Rule("coolant_valve stiction", 8.0, HOLD, PARK),
-    Rule("coolant_valve capacity", 0.6, HOLD, PARK),
+    Rule("TIC101 drift", 0.4, HOLD, Move(0.95, 0.8)),
+    Rule("heat_transfer change", 1.5, Move(0.95, 0.0), Move(0.55, 0.0)),
+    Rule("coolant_valve stiction", 8.0, HOLD, HOLD),
+    Rule("coolant_valve capacity", 0.6, Move(0.95, 0.0), Move(0.45, 0.3)),
     Rule("AI101 freeze", math.inf, HOLD, HOLD),
 )
 

@@ -52,7 +52,7 @@ UNATTENDED = Standard(math.inf, math.inf, 0.015)
 ATTENDED = Standard(150, 60, 0.015, park_after_s=75)
 # ... or until a person has had the time to act on its next proposal.
 AWAITING_PERSON = Standard(300, 120, 0.025, park_after_s=150)
-_GROWING = Standard(300, 300, 0.0, growth_shares=(1.0,))
+_GROWING = Standard(300, 300, 0.0, growth_shares=(1.0, 0.75, 0.5))
 _GROWING_PARKING_S = 420
 # The share of the plants that a delay may cost; below it lie the wild guesses at a new fault's slope.
 _DELAY_RISK = 0.25
@@ -128,13 +128,22 @@ class Trial:
         return Outcome(float(tripped.mean()), float(rollout["peak_k"].max()), production, first, float(survival.mean()))
 
     def is_safe(self, setpoints: Setpoints) -> bool:
-        """As `outcome`, but it stops at the first trip."""
-        end_s = HORIZON_S + PARKING_S
-        return all(
-            self._advance(part, setpoints, 0, HORIZON_S, WRITE_DELAY_S, give_up_at_trip=True)
-            and self._advance(part, self._gate.parked, HORIZON_S, end_s, HORIZON_S, give_up_at_trip=True)
-            for part in self._start.fork().banks()
-        ) and not self.closes_way_out(setpoints)
+        return self.survivors(setpoints) is not None
+
+    def survivors(self, setpoints: Setpoints) -> Rollout | None:
+        """The plants at the end of the horizon, if the setpoints are safe. It stops at the first trip."""
+        rollout, end_s = self._start.fork(), HORIZON_S + PARKING_S
+        for part in rollout.banks():
+            if not self._advance(part, setpoints, 0, HORIZON_S, WRITE_DELAY_S, give_up_at_trip=True):
+                return None
+        parked = self._advance(rollout.fork(), self._gate.parked, HORIZON_S, end_s, HORIZON_S, give_up_at_trip=True)
+        return rollout if parked and not self.closes_way_out(setpoints) else None
+
+    def held(self) -> Rollout:
+        """The plants at the end of the horizon if nothing is written, tripped or not."""
+        rollout = self._start.fork()
+        self._advance(rollout, {}, 0, HORIZON_S, WRITE_DELAY_S)
+        return rollout
 
     def closes_way_out(self, setpoints: Setpoints) -> bool:
         """Whether, if the faults grow on, a while at these setpoints loses plants that an escape now would save."""

@@ -24,6 +24,9 @@ _PRESSING_RISK = 0.15
 _WORTHWHILE = 0.012
 # ... and the true plant may stand this far above them before it is brought back at any price.
 _MOST_EXCESS = 0.06
+# Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
+_STALL_DOUBT = 0.04
+_STALLED = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,13 +132,20 @@ class Planner:
     def _advance(self, belief: Belief, rough: Search, targets: Setpoints, standard: Standard) -> Plan | None:
         nearest = rough.nearest_possible()
         arrives = nearest != rough.current and not rough.compensating
-        if rough.distance(rough.current) - rough.distance(nearest) < _WORTHWHILE and not arrives:
+        worthwhile = arrives or rough.distance(rough.current) - rough.distance(nearest) >= _WORTHWHILE
+        if not worthwhile and not rough.may_stall:
             return None
         plants = belief.plausible(PLANTS)
         assert plants is not None
         search, trial = self.search(plants, targets), self.gate.trial(plants, standard)
         within = max(search.distance(search.current) - _WORTHWHILE, search.distance(search.nearest_possible()))
+        stall = 0.0
+        if search.may_stall and not (search.compensating and search.excess() > _WORTHWHILE):
+            stall = search.stall(search.current, trial.held())
+            within = search.distance(search.current) + stall - _STALL_DOUBT
         chosen = search.nearest_safe(trial, within + 1e-12)
+        if chosen is None and stall > _STALLED and arrives and trial.is_safe(nearest):
+            chosen = nearest  # staying away from the targets gains nothing any more
         if chosen is None and search.compensating and search.excess() > _MOST_EXCESS:
             chosen = search.without_excess().nearest_safe(trial)
         if chosen is None or chosen == search.current:

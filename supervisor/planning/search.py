@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from supervisor.planning.gate import Gate, Setpoints, Trial
+from supervisor.planning.rollouts import Rollout
 from supervisor.plausible import Plausible
 from twin.config.plant import Plant
 from twin.plc.state import STATE
@@ -26,6 +27,11 @@ _TEMPERATURE_PREFERENCE = 0.01
 # A setpoint under a drifting sensor is aimed this far ahead, which centres its error between two trims.
 _DRIFT_LEAD_S = 10.0
 _BISECTIONS = 3
+_STALLED_K = 4.0
+_STALLING_STICTION = 4.0  # % of travel
+# More feed needs more coolant, which keeps a sticking valve away from the stretch in which it cannot close.
+_EXTRA_FEED = (1.06, 1.12, 1.2)
+_MOST_COMPARED = 16
 
 
 def steady_production(plant: Plant, temperature: float, feed: float) -> float:
@@ -45,6 +51,7 @@ class Search:
         self.current: dict[str, float] = {}
         self.wanted: dict[str, float] = {}
         self._ladders: dict[str, list[float]] = {}
+        self.may_stall = TEMPERATURE in gate.movable(plants) and _sticks_but_moves(plants)
         for name in gate.movable(plants):
             tag, limits = gate.table.tags[name], gate.table.movables[name]
             sensor = (gate.table.tags[f"{tag.module}.PV"].field or "").removesuffix(".reading")
@@ -58,6 +65,8 @@ class Search:
             top = min(max(self.wanted[name], limits.low), limits.high)
             rungs = [top, *(round(top - share * (top - limits.low), 1) for share in _RUNGS[name]), limits.low]
             rungs += [min(round(current + share * (top - limits.low), 1), top) for share in _STEPS[name]]
+            if self.may_stall and name == FEED:
+                rungs += [round(share * top, 1) for share in _EXTRA_FEED]
             self._ladders[name] = sorted({current, *(rung for rung in rungs if limits.low <= rung <= limits.high)})
 
     def distance(self, setpoints: Setpoints) -> float:
@@ -94,19 +103,38 @@ class Search:
             tag: min(ladder, key=lambda rung: abs(rung - self.wanted[tag])) for tag, ladder in self._ladders.items()
         }
 
+    def stall(self, setpoints: Setpoints, plants: Rollout) -> float:
+        """What the plants lose beyond `distance` by ending cold behind a coolant valve that sticks short of closing."""
+        if not self.may_stall:
+            return 0.0
+        temperatures = plants["state.reactor.vessel.temperature"]
+        aimed = self._targets[TEMPERATURE] + setpoints[TEMPERATURE] - self.wanted[TEMPERATURE]
+        stalled = (temperatures < aimed - _STALLED_K) & (plants["state.tripped"] == 0)
+        if not stalled.any():
+            return 0.0
+        shortfall = aimed - float(temperatures[stalled].mean())
+        as_if = dict(setpoints) | {TEMPERATURE: setpoints[TEMPERATURE] - shortfall}
+        return float(stalled.mean()) * max(self.distance(as_if) - self.distance(setpoints), 0.0)
+
     def nearest_safe(self, trial: Trial, within: float = math.inf) -> dict[str, float] | None:
         """Safety is not monotonic in either setpoint, so this walks a grid outward and only then bisects."""
         grid = (dict(zip(self._ladders, values, strict=True)) for values in itertools.product(*self._ladders.values()))
+        best, least, survived = None, within, 0
         for candidate in sorted(grid, key=self.distance):
-            if self.distance(candidate) > within:
-                return self._refine(trial, self.current, within)
-            if self._is_safe(trial, candidate):
-                return self._refine(trial, candidate, within)
-        return None
+            if self.distance(candidate) > least or survived == _MOST_COMPARED:
+                break
+            cost = self._cost(trial, candidate)
+            survived += not math.isnan(cost)
+            if cost <= least:
+                best, least = candidate, cost - 1e-9
+        if self.may_stall or (best is None and within == math.inf):
+            return best
+        return self._refine(trial, best or self.current, within)
 
-    def _is_safe(self, trial: Trial, candidate: Setpoints) -> bool:
+    def _cost(self, trial: Trial, candidate: Setpoints) -> float:
         self.tried += 1
-        return trial.is_safe(candidate)
+        survivors = trial.survivors(candidate)
+        return math.nan if survivors is None else self.distance(candidate) + self.stall(candidate, survivors)
 
     def _refine(self, trial: Trial, best: dict[str, float], within: float) -> dict[str, float] | None:
         """Close in on the next rung toward the target, along the last setpoint that is short of it."""
@@ -115,7 +143,7 @@ class Search:
                 unsafe = nearer[0]
                 for _ in range(_BISECTIONS):
                     middle = best | {tag: round((best[tag] + unsafe) / 2, 1)}
-                    best, unsafe = (middle, unsafe) if self._is_safe(trial, middle) else (best, middle[tag])
+                    best, unsafe = (best, middle[tag]) if math.isnan(self._cost(trial, middle)) else (middle, unsafe)
                 break
         return best if self.distance(best) <= within else None
 
@@ -129,3 +157,10 @@ def _sensor_error(plants: Plausible, sensor: str) -> float:
         if growth.field == f"{sensor}.offset.per_min":
             errors += growth.per_min * _DRIFT_LEAD_S / 60
     return float(np.median(errors))
+
+
+def _sticks_but_moves(plants: Plausible) -> bool:
+    """Whether the coolant valve sticks, without being stuck outright, under a master that can see."""
+    stiction = plants.states[:, STATE.index["reactor.coolant_valve.stiction"]]
+    blind = any(plants.states[0, STATE.index[f"reactor.sensors.tic101.{flag}"]] for flag in ("frozen", "failed"))
+    return bool(_STALLING_STICTION < np.median(stiction) < 100 and not blind)
