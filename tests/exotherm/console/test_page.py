@@ -187,6 +187,18 @@ async def test_a_failed_sensor_shows_no_number_and_its_alarm_is_acknowledged_and
     await expect(pv(page, "TI103")).to_have_text("290.0")
 
 
+async def test_a_forced_value_stands_out_until_it_is_released(plant, page):
+    for point, value in (("FI102.PV", 12), ("FIC101.OP", 60)):
+        await plant.instructor.call("Force.Set", point, value)
+    await plant.instructor.step(0.1)
+    await expect(page.locator("[data-instrument=FI102] .note")).to_have_text("FORCED")
+    await expect(page.locator("[data-value='FIC101.OP']")).to_have_attribute("data-quality", "forced")
+    await expect(page.locator("#banner")).to_have_text("Forced: FI102.PV, FIC101.OP")
+    await plant.instructor.call("Force.ReleaseAll")
+    await plant.instructor.step(0.1)
+    await expect(page.locator("#banner")).to_be_hidden()
+
+
 async def test_the_instructor_loads_a_file_overlays_the_truth_and_sets_the_speed(plant, page):
     text = "noise: false\r\nfaults:\r\n  - {kind: bias, target: AI101, size: 0.2}\r\n"
     file = {"name": "mine.yaml", "mimeType": "text/yaml", "buffer": text.encode("utf-16")}
@@ -358,14 +370,12 @@ async def test_a_page_from_another_port_can_neither_connect_nor_frame_nor_load(p
         assert await other.frames[1].locator("#process").count() == 0
 
 
-async def test_a_unit_with_no_drawing_gets_its_place_and_a_forced_value_stands_out(plant):
+async def test_a_unit_with_no_drawing_gets_its_place(plant):
     def amended(text):
         message = json.loads(text)
         if message["type"] == "welcome":
             unit = {"name": "Utilities", "description": "", "modules": {"FI102": "", "TI103": ""}, "drawing": None}
             message["plant"]["units"].append(unit)
-        elif "FI102.PV" in message.get("values", ()):
-            message["values"]["FI102.PV"] = [12.0, "GoodLocalOverride"]
         return json.dumps(message)
 
     def relay(socket):
@@ -375,8 +385,6 @@ async def test_a_unit_with_no_drawing_gets_its_place_and_a_forced_value_stands_o
         await button(page, "Utilities").click()
         await expect(page.locator("#drawing .name")).to_have_text(["FI102", "TI103"])
         await expect(page.get_by_label("Trend 2")).to_have_value("TI103")
-        await expect(page.locator("[data-instrument=FI102] .note")).to_have_text("FORCED")
-        await expect(page.locator("#banner")).to_have_text("Forced: FI102.PV")
 
 
 async def test_the_forecast_knows_how_long_a_band_is_when_no_plant_trips():
