@@ -82,6 +82,6 @@ async def serve_opcua(cascade, port):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     protocol, port, *gain = sys.argv[1:]
     asyncio.run({"modbus": serve_modbus, "opcua": serve_opcua}[protocol](Cascade(*map(float, gain)), int(port)))

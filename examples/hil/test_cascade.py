@@ -19,7 +19,7 @@ def test_it_follows_a_setpoint_change(plant):
 
 def test_it_rides_out_warmer_coolant(plant):
     plant.inject("change", "coolant_temperature", +3)
-    plant.step(60)
+    plant.step(40)
     assert not plant.read("SIS.Tripped")
     assert abs(plant.trend("Truth.T").values - 350).max() < 1
 

@@ -19,6 +19,7 @@ from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME, VALVES
 from twin.tags.table import TagTable
 
 DEFAULT_PORTS = {"modbus": 502, "opc.tcp": 4840}
+_LARGEST_FLOAT = 3.4e38
 BIT_AREAS = ("coil", "discrete")
 LIMITS: dict[str, tuple[float, float]] = {
     "bool": (0, 1),
@@ -96,10 +97,8 @@ class Point:
 
     def check_type(self) -> None:
         """Refuse what the PLC's type would silently cut off."""
-        if self.type not in LIMITS:
-            return
-        low, high = LIMITS[self.type]
-        if self.tag.kind == Kind.ANALOG and not self.raw:
+        low, high = LIMITS.get(self.type, (-_LARGEST_FLOAT, _LARGEST_FLOAT))
+        if self.type in LIMITS and self.tag.kind == Kind.ANALOG and not self.raw:
             raise self.error(f"{self.tag.name} would lose its decimals as {self.type}. Scale it: raw: [0, 27648].")
         needed = self.raw or ((0, LAST_FRAME) if self.tag.name in (FRAME, HEARTBEAT) else (0, 1))
         for number in (*needed, self.bad or 0):
@@ -113,10 +112,10 @@ class Point:
             return self.bad if self.bad is not None else limits[1] if limits else value
         if self.raw:
             value = _interpolate(value, self.range, self.raw)
-        if limits is None:
-            return value
         if self.tag.kind == Kind.COUNT and self.type != "bool":
-            return int(value) % (int(limits[1]) + 1)  # a counter such as Sim.Run must go on changing
+            return int(value) % (int(limits[1]) + 1 if limits else 2**24)  # Sim.Run must go on changing in any type
+        if limits is None:
+            return min(max(value, -_LARGEST_FLOAT), _LARGEST_FLOAT)
         ceiling = limits[1] - (
             self.tag.bad_field is not None and self.bad is None and limits[1] not in (self.raw or ())
         )

@@ -56,6 +56,8 @@ class OpcUaDevice:
             if uri not in (known := await self._client.get_namespace_array()):
                 raise point.error(f"the PLC has no namespace {uri[:100]!r}. It has: {', '.join(known)}.")
             node = ua.NodeId(node.Identifier, ua.Int16(known.index(uri)), node.NodeIdType)
+        if node in self._nodes.values():
+            raise point.error(f"{point.at} is a node that the map already uses.")
         self._nodes[point.at] = node
         (data,) = await self._read([point])
         if data.Value is None or data.Value.VariantType == ua.VariantType.Null:

@@ -10,8 +10,9 @@ from contextlib import AbstractAsyncContextManager, suppress
 from exotherm.bridge import modbus, opcua
 from exotherm.bridge.device import Device, DeviceLost
 from exotherm.bridge.mapping import Map
-from twin.client import ConnectionLost, PlantClient
+from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.controller import next_frame
+from twin.config.secrets import known_password
 from twin.config.settings import Settings
 from twin.errors import Refused, UserError
 from twin.tags.declarations import User, Value
@@ -58,10 +59,14 @@ class Bridge:
 
     async def _with_device(self, device: Device) -> None:
         while True:
+            had_password = known_password(self._settings, User.CONTROLLER) is not None
             try:
                 async with PlantClient(self._settings, User.CONTROLLER) as plant:
                     await self._copy(device, plant)
-            except ConnectionLost as error:
+            except (ConnectionLost, LoginRefused) as error:
+                # Until a plant has first run, there is no password to know.
+                if isinstance(error, LoginRefused) and had_password:
+                    raise
                 self._say(f"Waiting for the plant: {error}")
             await asyncio.sleep(RETRY_S)
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from exotherm.testing.trial import Trial
+from exotherm.testing.trial import NotReached, Trial
 from twin.errors import UserError
 
 Arguments = ParamSpec("Arguments")
@@ -29,7 +29,7 @@ def _blocking(
         __tracebackhide__ = True
         try:
             return handle._trial.rig.run(method(handle._trial, *arguments, **options))
-        except (UserError, AssertionError) as error:
+        except (UserError, NotReached) as error:
             raise error.with_traceback(None) from None
 
     return call
@@ -43,7 +43,7 @@ def _awaited(
         __tracebackhide__ = True
         try:
             return await asyncio.wrap_future(handle._trial.rig.submit(method(handle._trial, *arguments, **options)))
-        except (UserError, AssertionError) as error:
+        except (UserError, NotReached) as error:
             raise error.with_traceback(None) from None
 
     return call

@@ -51,6 +51,10 @@ class Setup:
         return cls(**given)
 
 
+class NotReached(AssertionError):
+    """`wait_for` ran out of plant time."""
+
+
 class Trend(NamedTuple):
     """A tag against plant time, with NaN where its quality was Bad."""
 
@@ -79,6 +83,7 @@ class Trial:
         self._speed = rig.speed if setup.speed is None else setup.speed
         self._controller: asyncio.Task[None] | None = None
         self._sheds = 0
+        self._stepped: list[range] = []  # in this run: the scans at which each step's parts began
         self.began: datetime
         self._run_began: datetime
 
@@ -155,6 +160,8 @@ class Trial:
         return round(seconds / scan_s)
 
     async def _step_scans(self, scans: int, at_once: int) -> None:
+        first = self._scans(await self.read("Sim.Time"))
+        self._stepped.append(range(first, first + scans, at_once))
         for done in range(0, scans, at_once):
             await self._client.step(min(at_once, scans - done) * self.rig.settings.plant.control.scan_s)
             self._check_controller()
@@ -187,11 +194,11 @@ class Trial:
                 return round(scans * scan_s, 6)
             if scans >= limit:
                 last = ", ".join(f"{name} = {value!r}" for name, value in tags.items())
-                raise AssertionError(f"The condition did not come true within {within_s:g} s of plant time: {last}")
+                raise NotReached(f"The condition did not come true within {within_s:g} s of plant time: {last}")
             await self.step(min(interval, limit - scans) * scan_s)
 
     async def trend(self, tag: str) -> Trend:
-        """A tag since the last reset, load or restore: each plant second, or each scan in real time."""
+        """A tag since the last reset, load or restore: each plant second of a step, or each scan in real time."""
         span = (self._run_began, await self._now() + timedelta(microseconds=1))
         clock, readings = [await self._client.history(name, *span, bounds=True) for name in ("Sim.Time", tag)]
         clock = [reading for reading in clock if reading.value is not None]
@@ -202,7 +209,12 @@ class Trial:
             values = np.array([*(reading.value for reading in readings), None], dtype=float)
         except ValueError:
             raise UserError(f"{tag} is text, and has no trend.") from None
-        return Trend(times, values[held])
+        # What else was published during a step depends on the wall clock, and would not repeat.
+        scans, kept = np.round(times * self.rig.settings.plant.scans_per_second), np.ones(len(times), bool)
+        for step in self._stepped:
+            inside = slice(*np.searchsorted(scans, (step.start, step.stop)))
+            kept[inside] = (scans[inside] - step.start) % step.step == 0
+        return Trend(times[kept], values[held][kept])
 
     async def _now(self) -> datetime:
         """By the plant's clock, which may be another machine's."""
@@ -231,7 +243,7 @@ class Trial:
         await self._client.write("Sim.Speed", 0)
         await self.call(method, text)
         await self._client.step(0)  # returns once all have answered the first frame, so that nothing races with it
-        self._run_began = await self._now()
+        self._run_began, self._stepped = await self._now(), []
         if self.rig.controller_wait_s is not None and method == "Sim.Load":
             await self.wait_for_controller(self.rig.controller_wait_s)
         await self._client.write("Sim.Speed", self._speed)

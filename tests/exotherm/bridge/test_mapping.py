@@ -39,6 +39,7 @@ def check(tmp_path, content):
         (MODBUS, "[270, 370]", "[270]", 7, "is missing"),
         (MODBUS, "type: float32", "type: int32", 13, "lose its decimals"),
         (MODBUS, "type: float32", "tpye: float32", 13, "Did you mean 'type'"),
+        (MODBUS, "type: float32", "bad: 1e39", 13, "does not fit float32"),
         (MODBUS, "holding 9", "holding 8", 14, "A float32 takes 2 registers"),
         (MODBUS, "Controller.CoolantValve", "TIC102.OP", 17, "Controller.CoolantValve"),
         (MODBUS, "Controller.FeedValve", "Controller.CoolantValve", 18, "given twice"),

@@ -61,14 +61,14 @@ async def running(work):
 
 async def test_it_waits_for_both_sides_and_outlives_a_restart_of_either(tmp_path, standin, port, caplog):
     caplog.set_level(logging.INFO, "exotherm")
-    settings = make_settings(tmp_path, passwords={"controller": "ours"})
+    settings = make_settings(tmp_path)
     async with running(bridge(tmp_path, settings, "modbus", port)), AsyncExitStack() as stack:
         await eventually(lambda: "Waiting for the PLC" in caplog.text)
         async with running(standin.serve_modbus(standin.Cascade(), port)):
             await eventually(lambda: "Waiting for the plant" in caplog.text)
-            async with running_plant(tmp_path, passwords={"controller": "ours"}) as plant:
+            async with running_plant(tmp_path) as plant:
                 await becomes(await plant.client(), "Controller.Active", True)
-            plant = await stack.enter_async_context(running_plant(tmp_path, passwords={"controller": "ours"}))
+            plant = await stack.enter_async_context(running_plant(tmp_path))
             instructor = await plant.client()
             await becomes(instructor, "Controller.Active", True)
         await becomes(instructor, "Controller.Shed", True)

@@ -29,7 +29,7 @@ def test_one_line_each(plant):
     assert (plant.wait_for(lambda tags: tags["SIS.Tripped"], within_s=120), plant.read("Truth.T")) == first
     time_s, values = plant.trend("Truth.T")
     assert (time_s[0], values[0], time_s[-1], values[-1]) == (0, 350, *first)
-    assert set(range(int(first[0]))) <= set(time_s)
+    assert list(time_s) == list(range(int(first[0]) + 1))
     plant.force("TIC101.PV", 300)
     with pytest.raises(Refused, match="Did you mean"):
         plant.read("TIC101.PW")
@@ -104,31 +104,29 @@ def run_pytest(folder, *arguments):
     return {name: found[0].text if found else None for name, found in problems.items()}, printed
 
 
-def test_a_users_suite(tmp_path):
+def test_a_users_suite_and_the_manuals_first_tests_on_two_workers(tmp_path):
     (tmp_path / "test_suite.py").write_text(SUITE.format(examples=str(ROOT / "examples" / "hil")))
     (tmp_path / "beside.yaml").write_text("faults: [{kind: freeze, target: AI101}]")
-    results, printed = run_pytest(tmp_path)
+    manual = (ROOT / "docs" / "hil.md").read_text(encoding="utf-8")
+    first = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    mistuned = first[first.index("def test_my") :].replace("300 + 6", "300 + 0").replace("test_my", "test_mistuned")
+    (tmp_path / "test_first.py").write_text(first + mistuned)
+    results, printed = run_pytest(tmp_path, "-n", "2", "--dist=loadfile", "--plant-modbus-port=0")
+    assert len(list(tmp_path.glob("temporary/*/exotherm0/twin"))) == 2
     causes = {
+        "test_mistuned_controller_holds_the_reactor": "< 352",
         "test_fails_with_a_trip": "within 40 s of plant time: Sim.Time = 40.0, Truth.CA = 0.",
         "test_fails_with_a_shed": "expect_shed=True",
         "test_fails_with_no_shed": "there was none",
         "test_fails_with_the_controllers_error": "ZeroDivisionError",
         "test_fails_with_a_wrong_mark": "Did you mean 'supervisor'?",
     }
-    assert len(results) == 11
+    assert len(results) == 14
     assert {name for name, failure in results.items() if failure} == set(causes), printed
     for name, cause in causes.items():
         assert cause in results[name]
     assert re.search(r"\d s  SIS.TRIP: The plant has tripped", printed)
     assert (tmp_path / "plant-failures" / "test_suite.py_test_fails_with_a_trip.png").read_bytes()[1:4] == b"PNG"
-
-
-def test_the_manuals_first_tests_pass_on_two_workers_with_a_plant_each(tmp_path):
-    manual = (ROOT / "docs" / "hil.md").read_text(encoding="utf-8")
-    (tmp_path / "test_first.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
-    results, printed = run_pytest(tmp_path, "-n", "2", "--plant-modbus-port=0")
-    assert list(results.values()) == [None, None], printed
-    assert len(list(tmp_path.glob("temporary/*/exotherm0/twin"))) == 2
 
 
 def test_it_costs_nothing_until_used_and_a_taken_port_is_named(tmp_path):
