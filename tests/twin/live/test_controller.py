@@ -119,8 +119,7 @@ async def test_in_real_time_the_delay_of_a_late_controller_is_published(instruct
         while seen.get("Sim.Time", 0) < 0.3:
             seen |= {name: reading.value for name, reading in (await anext(changes)).items()}
         await instructor.write("Sim.Speed", 0)
-    delay, time_s = await values(instructor, "Controller.Delay", "Sim.Time")
-    assert delay == pytest.approx(time_s)
+    assert seen["Controller.Delay"] == pytest.approx(seen["Sim.Time"])
 
 
 async def test_a_trip_takes_the_valves_and_only_a_start_up_gives_them_back(instructor, controller):
