@@ -1,5 +1,6 @@
 """What perception hands to planning: a sample of the plants that could be out there."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -24,6 +25,13 @@ class Plausible:
     time_s: float
     states: Array
     growth: tuple[Growth, ...]
+
+    @property
+    def growth_is_a_guess(self) -> bool:
+        """Most of the plants have a growing fault, and they still disagree on which, or on how fast."""
+        slopes = [part.per_min for part in self.growth if part.lasts_s == math.inf]
+        growing = sum((slope != 0 for slope in slopes), 0 * self.states[:, 0]) > 0
+        return bool(growing.mean() > 0.5) and not any(slope.std() < 0.15 * abs(slope.mean()) for slope in slopes)
 
 
 class Trust(Enum):

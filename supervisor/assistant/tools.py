@@ -186,4 +186,4 @@ def residuals(station: Station) -> dict[str, Any]:
 
 
 def _shown(outcome: Outcome | None) -> Any:
-    return outcome and rounded({name: value for name, value in asdict(outcome).items() if name != "mean_survival_s"})
+    return outcome and rounded(asdict(outcome))

@@ -251,6 +251,12 @@ class Desk:
             return "the planner has a more urgent one"
         if plan and not self._judge(pending.proposal, now_s).passed:
             return "it is no longer safe"
+        if (
+            plan
+            and pending.proposal.source == PLANNER
+            and _production(plan.verdict) > 1.25 * _production(pending.verdict)
+        ):
+            return "the fault is better known now, and a milder move will do"
         return None
 
     def _planner_has_the_floor(self) -> bool:
@@ -333,3 +339,7 @@ class Desk:
         if text != self._published and not self.closed:
             self._published = text
             await self._link.client.write("Supervisor.Proposal", text)
+
+
+def _production(verdict: Verdict) -> float:
+    return verdict.outcome.production_mol_min if verdict.outcome else 0.0

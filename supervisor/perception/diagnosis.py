@@ -16,8 +16,9 @@ from twin.tags.table import TagTable
 NO_FAULT = "no fault"
 UNKNOWN_FAULT = "unknown"
 _WORTH_LISTING = 0.05
-# Smaller than this share of its typical size, a fault that is not growing is no finding.
+# A fault that will stay below this share of its typical size for some minutes is no finding.
 _NEGLIGIBLE = 0.025
+_OUTLOOK_MIN = 3.0
 
 _RESIDUAL_WORDS = {
     "mass": "mass balance",
@@ -121,7 +122,9 @@ class Diagnoser:
             return [], float(weights.sum())
         kinds = np.arange(KINDS)
         ramping = (keys >> (RAMP_BITS + kinds) & 1) > 0
-        present = ((keys >> kinds & 1) > 0) & (ramping | (np.abs(means[:, LEVELS:SLOPES]) > self._negligible))
+        sizes = np.abs(means[:, LEVELS:SLOPES])
+        sizes[:, :RAMPING] += _OUTLOOK_MIN * np.abs(means[:, SLOPES:])
+        present = ((keys >> kinds & 1) > 0) & (sizes > self._negligible)
         findings = []
         for fault in np.flatnonzero(weights @ present > _WORTH_LISTING).tolist():
             share = weights * present[:, fault]

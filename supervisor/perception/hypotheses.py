@@ -25,9 +25,9 @@ UNKNOWN = KINDS
 NOISY_ANALYSER = KINDS + 1
 RAMP_BITS = KINDS + 2
 
-KEPT = 64
+KEPT = 76
 _PARENTS = 3
-_CAPACITY = KEPT + _PARENTS * (4 * KINDS + 4)
+_CAPACITY = KEPT + _PARENTS * (4 * KINDS + 8)
 _PARENT_WEIGHT = 0.02
 _FORGOTTEN = 1e-200
 # A young branch joins the middle-aged of its kind every 6 s, and those join the old every 48 s.
@@ -35,6 +35,7 @@ _PROMOTION_S = (6, 48)
 
 # Chances per second.
 _ONSET = 1e-5
+_ONSET_TOGETHER = 5e-7
 _ANOTHER_STEP = 5e-4
 _ANOTHER_RAMP = 2e-4
 _RAMP_ENDS = 2e-3
@@ -101,7 +102,11 @@ def _pin_to_zero(bank: Bank, state: int) -> None:
         bank.covariances[_CAPACITY, state, other] = bank.covariances[_CAPACITY, other, state] = 0.0
 
 
-_STEP, _RAMP, _STOP, _CLEAR = range(4)
+# A drifting thermometer and a process ramp that begin together can mimic another pair closely, and neither alone
+# leads for long enough to have the other branch from it. So that pair is an event of its own.
+_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR = range(5)
+_THERMOMETER = FAULTS.index["tic101"]
+_UNMEASURED = FAULTS.index["coolant_temperature"]
 
 
 @inlined
@@ -111,6 +116,8 @@ def _chance(key: int, fault: int, event: int, boost: float) -> float:
         return _CLEARS if present else 0.0
     if event == _STOP:
         return _RAMP_ENDS if ramping else 0.0
+    if event == _RAMP_WITH_DRIFT:
+        return _ONSET_TOGETHER if fault < _UNMEASURED and not present and not key >> _THERMOMETER & 1 else 0.0
     if event == _RAMP:
         return 0.0 if fault >= RAMPING else _ANOTHER_RAMP if present else _ONSET * boost
     if fault == UNKNOWN:
@@ -129,7 +136,10 @@ def _happen(bank: Bank, key: int, fault: int, event: int, jumps: Array) -> int:
             if fault == UNKNOWN or (fault < KINDS and state == LEVELS + fault):
                 covariance[state, state] += jumps[state] ** 2
         return key | 1 << fault
-    if event == _RAMP:
+    if event == _RAMP_WITH_DRIFT:
+        covariance[SLOPES + _THERMOMETER, SLOPES + _THERMOMETER] += jumps[SLOPES + _THERMOMETER] ** 2
+        key |= 1 << _THERMOMETER | 1 << (RAMP_BITS + _THERMOMETER)
+    if event in (_RAMP, _RAMP_WITH_DRIFT):
         covariance[SLOPES + fault, SLOPES + fault] += jumps[SLOPES + fault] ** 2
         return key | 1 << fault | ramp_bit
     if fault < RAMPING:
@@ -153,7 +163,7 @@ def _branch(bank: Bank, jumps: Array, boost: float) -> None:
             break
         mean, covariance = bank.means[parent].copy(), bank.covariances[parent].copy()
         for fault in range(RAMP_BITS):
-            for event in range(4):
+            for event in range(5):
                 chance = _chance(key, fault, event, boost)
                 if chance > 0:
                     bank.weights[_CAPACITY] = weight * chance

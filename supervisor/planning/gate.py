@@ -51,7 +51,7 @@ UNATTENDED = Standard(math.inf, math.inf, 0.015)
 # The planner reviews its own every few seconds, so they need to outlast only the growth until well past its next move.
 ATTENDED = Standard(150, 60, 0.015, park_after_s=75)
 # ... or until a person has had the time to act on its next proposal.
-AWAITING_PERSON = Standard(300, 120, 0.025, park_after_s=150)
+AWAITING_PERSON = Standard(210, 120, 0.02, park_after_s=120)
 _GROWING = Standard(300, 300, 0.0, growth_shares=(1.0, 0.75, 0.5))
 _GROWING_PARKING_S = 420
 # The share of the plants that a delay may cost; below it lie the wild guesses at a new fault's slope.
@@ -66,17 +66,12 @@ class Outcome:
     worst_peak_k: float
     production_mol_min: float
     first_trip_s: float | None
-    mean_survival_s: float
 
     def __str__(self) -> str:
         if self.first_trip_s is None:
             return f"no trip, worst peak {self.worst_peak_k:.1f} K, production {self.production_mol_min:.1f} mol/min"
         parking = " (they can no longer be parked)" if self.first_trip_s > HORIZON_S else ""
         return f"{self.trip_risk:.0%} of the plausible plants trip, the first after {self.first_trip_s:.0f} s{parking}"
-
-    @property
-    def badness(self) -> tuple[float, float]:
-        return self.trip_risk, -self.mean_survival_s
 
 
 @dataclass(frozen=True)
@@ -123,9 +118,8 @@ class Trial:
         production = float(rollout["produced_mol"].mean()) / hold_s * 60
         self._advance(rollout, then or self._gate.parked, hold_s, hold_s + parking_s, hold_s)
         tripped = rollout["state.tripped"] > 0
-        survival = np.where(tripped, rollout["state.trip_time_s"] - self._time_s, hold_s + parking_s)
-        first = float(survival.min()) if tripped.any() else None
-        return Outcome(float(tripped.mean()), float(rollout["peak_k"].max()), production, first, float(survival.mean()))
+        first = float(rollout["state.trip_time_s"][tripped].min()) - self._time_s if tripped.any() else None
+        return Outcome(float(tripped.mean()), float(rollout["peak_k"].max()), production, first)
 
     def is_safe(self, setpoints: Setpoints) -> bool:
         return self.survivors(setpoints) is not None
@@ -239,7 +233,7 @@ class Gate:
         escape, best = self.best_escape(plants, standard)
         own = self._plain_trial(plants, standard).outcome(setpoints)
         standing = {tag: plants.states[0, STATE.index[self.table.tags[tag].field or ""]] for tag in escape}
-        if standing | dict(setpoints) == escape or own.badness < best.badness or not own.trip_risk:
+        if standing | dict(setpoints) == escape or own.trip_risk < best.trip_risk or not own.trip_risk:
             return Verdict(True, f"the best way out, as no setpoints are surely safe: {own}", own)
         return Verdict(False, f"unsafe, and not the best way out: {outcome}", outcome)
 

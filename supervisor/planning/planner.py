@@ -14,7 +14,7 @@ from twin.tags.declarations import SupervisorMode
 
 # Holding is judged more mildly than a move. That gap is what keeps the planner from hunting.
 HOLDING = Standard(60, 40, 0.005, growth_shares=(1.0,), park_after_s=30)
-HOLDING_FOR_PERSON = Standard(150, 60, 0.005, growth_shares=(1.0,), park_after_s=75)
+HOLDING_FOR_PERSON = Standard(120, 60, 0.005, growth_shares=(1.0,), park_after_s=75)
 _WATCHED_PLANTS = 32
 _CERTAIN_RISK = 0.6
 # A smaller risk is waited out while the evidence sharpens, unless it lingers or waiting would close the way out.
@@ -95,7 +95,8 @@ class Planner:
         self.holding = trial.outcome({})
         risk = self.holding.trip_risk
         lingers = self._pace.review(now_s, risk)
-        clear = (risk >= _CERTAIN_RISK or lingers) and now_s - self._pace.retreated_s >= _WAIT_S
+        certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
+        clear = (certain or lingers) and now_s - self._pace.retreated_s >= _WAIT_S
         if risk and (clear or trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _PRESSING_RISK):
             return f"If the setpoints hold, {self.holding}"
         if trial.closes_way_out({}):

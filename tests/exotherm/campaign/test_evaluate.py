@@ -1,0 +1,160 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from exotherm.campaign.statistics import macro_f1, mean_over_seeds, share
+from exotherm.cli import main
+from supervisor.perception import detector
+from tests.offline import SECOND_REACTOR
+
+LOSS = "duration_min: 4\nvariation: true\nfaults: [{at_min: 2.5, kind: capacity, target: coolant_valve, size: 0.15}]"
+OWN_POLICY = """
+from supervisor.policy import Decision
+
+class Timid:
+    def __init__(self, plant):
+        self.feed = plant.design_point.feed_l_min
+
+    def decide(self, measurements):
+        if measurements.time_s == 10:
+            return Decision({"FIC101.SP": 500})
+        if measurements.time_s == 20:
+            return Decision({"FIC101.SP": self.feed / 5, "TIC101.SP": 330})
+"""
+
+
+def exotherm(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def rows(folder):
+    with (folder / "runs.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    """A user's own scenarios, one with a name that a page or a spreadsheet could mistake for code."""
+    folder = tmp_path_factory.mktemp("campaign")
+    (folder / "mine").mkdir()
+    (folder / "mine" / "loss.yaml").write_text(LOSS)
+    (folder / "mine" / "=calm&$x$.yaml").write_text("duration_min: 4\nvariation: true")
+    done = exotherm("evaluate", folder / "mine", "--seeds", "0-1", "--out", folder / "out", "--json")
+    assert done.exit_code == 0, done.output
+    return folder, json.loads(done.stdout)
+
+
+def test_it_scores_safety_production_and_regret_for_every_policy(campaign):
+    folder, summary = campaign
+    loss = {name: scores["conditions"]["loss"] for name, scores in summary["policies"].items()}
+    assert {name: scores["trips"] for name, scores in loss.items()} == {
+        "none": 2,
+        "max-cool": 2,
+        "park": 0,
+        "rule-table": 0,
+        "planner": 0,
+        "oracle": 0,
+    }
+    assert loss["planner"]["production"]["value"] > loss["park"]["production"]["value"]
+    assert loss["none"]["regret"]["value"] > 1
+    assert summary["policies"]["planner"]["conditions"]["=calm&$x$"]["production"]["value"] == 1
+    assert len(rows(folder / "out")) == 2 * 2 * 6
+    assert json.loads((folder / "out" / "summary.json").read_text()) == summary
+
+
+def test_it_scores_detection_diagnosis_and_the_gate_and_says_what_it_cannot(campaign):
+    _, summary = campaign
+    assert summary["detection"]["false_alarms"]["count"] == 0
+    assert summary["detection"]["conditions"]["loss"]["worst_delay_s"] <= 3
+    assert summary["diagnosis"]["confusion"]["other"]["coolant_valve capacity"] == {"coolant_valve capacity": 2}
+    assert "bundled faults" in summary["diagnosis"]["macro_f1"]["random forest"]["not_scored"]
+    assert summary["gate"]["saves"]["of"] > 20
+
+
+def test_a_users_names_stay_text(campaign):
+    folder, _ = campaign
+    assert "'=calm&$x$" in {row["condition"] for row in rows(folder / "out")}
+    page = (folder / "out" / "report.html").read_text(encoding="utf-8")
+    assert "=calm&amp;$x$" in page
+    assert page.count("data:image/png") == 2
+
+
+def test_a_dask_cluster_gives_identical_results(campaign):
+    distributed = pytest.importorskip("distributed")
+    folder, summary = campaign
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
+    ) as cluster:
+        flags = ("--seeds", "0-1", "--out", folder / "dask", "--scheduler", cluster.scheduler_address, "--json")
+        assert json.loads(exotherm("evaluate", folder / "mine", *flags).stdout) == summary
+    assert rows(folder / "dask") == rows(folder / "out")
+
+
+def test_a_users_own_policy_is_held_to_the_limits_and_resumes_after_a_kill(tmp_path):
+    (tmp_path / "timid.py").write_text(OWN_POLICY)
+    command = [sys.executable, "-P", "-m", "exotherm", "evaluate", "demo", "--seeds", "0-39", "--policy", "timid:Timid"]
+    cache = tmp_path / "runs" / "evaluation" / "cache"
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
+        while first.poll() is None and len(list(cache.glob("*.json"))) < 3:
+            time.sleep(0.005)
+        first.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+    kept = {path: path.stat().st_mtime_ns for path in cache.glob("*.json") if path.stat().st_size}
+    assert 0 < len(kept) < 40
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert "not scored: the oracle is not among the policies" in done.stdout
+    results = rows(cache.parent)
+    assert len(results) == 40
+    assert {(row["tripped"], row["moves"], row["refused_moves"]) for row in results} == {("false", "1", "1")}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--seeds", "9-1"], "--seeds: cannot read '9-1'"),
+        (["--seeds", "0-4000000000"], "limit of 10000 seeds"),
+        (["--policy", "planer"], "Did you mean 'planner'?"),
+        (["--policy", "nowhere:Policy"], "no module 'nowhere'"),
+        (["foulng-mild"], "Did you mean 'fouling-mild'?"),
+    ],
+)
+def test_bad_arguments_name_the_cause(arguments, message):
+    done = exotherm("evaluate", *arguments)
+    assert done.exit_code == 1
+    assert message in done.output
+
+
+def test_another_reactor_must_be_calibrated_and_is_then_protected(tmp_path, monkeypatch):
+    monkeypatch.setattr(detector, "user_fits", lambda: tmp_path / "fitted")
+    config = tmp_path / "second.yaml"
+    config.write_text(SECOND_REACTOR)
+
+    def outcome(scenario, policy):
+        done = exotherm("run", scenario, "--policy", policy, "--config", config, "--out", tmp_path / "run", "--json")
+        return json.loads(done.stdout) if done.exit_code == 0 else done.output
+
+    assert "exotherm calibrate" in outcome("demo", "planner")
+    assert exotherm("calibrate", "--config", config).exit_code == 0
+    assert outcome("nominal", "park")["decisions"] == 0
+    (tmp_path / "loss.yaml").write_text(LOSS.replace("duration_min: 4", "duration_min: 8"))
+    for scenario in ("demo", tmp_path / "loss.yaml"):
+        left_alone, planned = outcome(scenario, "none"), outcome(scenario, "planner")
+        assert (left_alone["tripped"], planned["tripped"]) == (True, False)
+        assert planned["production_mol"] > 1.5 * left_alone["production_mol"]
+
+    (fitted,) = (tmp_path / "fitted").iterdir()
+    fitted.write_text("{")
+    assert "damaged" in outcome("demo", "planner")
+
+
+def test_intervals_and_f1_match_values_worked_by_hand():
+    assert share(0, 110, "")["high"] == pytest.approx(1.96**2 / (110 + 1.96**2), rel=1e-3)
+    figure = mean_over_seeds([(0, 1.0), (0, 3.0), (1, 4.0), (2, None)], "")
+    assert (figure["value"], figure["high"]) == pytest.approx((3, 3 + 12.706), rel=1e-3)
+    assert macro_f1(list("aabb"), list("abbc"), [0] * 4)["value"] == pytest.approx((2 / 3 + 1 / 2) / 2)

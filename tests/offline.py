@@ -1,0 +1,70 @@
+"""Offline plants with a supervisor beside them."""
+
+from functools import cache
+
+import numpy as np
+
+from exotherm.offline.protected import advance
+from exotherm.offline.runner import run
+from supervisor.core import Supervisor
+from supervisor.perception.detector import Detector
+from twin.config.scenario import load_scenario, parse_scenario
+from twin.config.settings import bundled_plant
+from twin.simulation import Simulation
+from twin.tags.declarations import SupervisorMode
+from twin.tags.table import tag_table
+
+PLANT = bundled_plant()
+
+# Larger, slower and hotter than the bundled one, with limits of its own.
+SECOND_REACTOR = """
+plant:
+  reactor: {volume_l: 200, feed_temperature_k: 360, pre_exponential_per_min: 4.1e10, activation_temperature_k: 9000,
+            reaction_heat_j_mol: 45000, heat_transfer_j_min_k: 80000}
+  jacket: {volume_l: 35, coolant_temperature_k: 308}
+  design_point: {temperature_k: 365, feed_l_min: 160}
+  valves: {feed_max_l_min: 240, coolant_max_l_min: 220}
+  control:
+    tic101: {sp_low: 320, sp_high: 375, op_low: 300, op_high: 350}
+    tic102: {sp_low: 300, sp_high: 350}
+    fic101: {gain: 0.25, sp_high: 240}
+  trip: {temperature_k: 377, rate_k_min: 15, rate_above_k: 360}
+  supervisor_limits: {temperature_low_k: 330, temperature_high_k: 367, feed_high_l_min: 180}
+"""
+
+
+@cache
+def detector():
+    return Detector.load(PLANT)
+
+
+def simulation(scenario, seed=0, plant=PLANT, mode=SupervisorMode.AUTO):
+    """`scenario` is a bundled name or YAML text."""
+    read = parse_scenario if ":" in scenario else load_scenario
+    return Simulation(plant, read(scenario, tag_table(plant)).with_seed(seed), mode)
+
+
+def with_faults(*faults, minutes=12, more=""):
+    listed = ", ".join(f"{{{fault}}}" for fault in faults)
+    return f"duration_min: {minutes}\nvariation: true\nfaults: [{listed}]\n{more}"
+
+
+def planned(scenario, seed=0):
+    return run(simulation(scenario, seed), Supervisor(PLANT, detector()))
+
+
+def watch(plant, supervisor, seconds):
+    """The supervisor sees, and does not act. Yields its perception after each second."""
+    for _ in range(seconds):
+        advance(plant, 1)
+        yield supervisor.observe(plant.measurements())
+
+
+def watched(scenario, seconds, seed=0):
+    plant, supervisor = simulation(scenario, seed), Supervisor(PLANT, detector())
+    *_, perception = watch(plant, supervisor, seconds)
+    return plant, supervisor, perception
+
+
+def late_production(result, minutes=2):
+    return float(np.mean(result.column("Truth.Production")[-60 * minutes :]))

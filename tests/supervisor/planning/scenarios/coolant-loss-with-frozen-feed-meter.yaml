@@ -1,0 +1,5 @@
+duration_min: 7
+variation: true
+faults:
+  - {at_min: 2, kind: freeze, target: FIC101}
+  - {at_min: 3, kind: capacity, target: coolant_valve, size: 0.15}
