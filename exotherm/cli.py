@@ -16,6 +16,7 @@ import io
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ Callback = Callable[..., Any]
 
 # Values stay text: the settings check them, so a flag, a variable and a file get the same message.
 _SETTINGS = {
+    "plant": ("reactor|train", "The reactor alone, or with its preheater and column.  [default: reactor]"),
     "scenario": ("NAME|FILE", "A bundled scenario (see `exotherm scenarios`) or your own file."),
     "seed": ("N", "Replaces the scenario's seed."),
     "mode": ("advisory|supervised|auto", "What the supervisor may do.  [default: advisory]"),
@@ -71,6 +73,14 @@ def user_option(default: str) -> Callable[[Callback], Callback]:
         metavar="NAME",
         help=f"Who to log in as.  [default: {default}]",
     )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write to {path}: {error.strerror or error}.") from None
 
 
 def _discover() -> Iterator[click.Command]:

@@ -13,6 +13,7 @@ from twin.tags.table import tag_table
 
 PLANT = bundled_plant()
 TABLE = tag_table(PLANT)
+TRAIN = PLANT.of_kind("train")
 
 
 def simulate(*faults, plant=PLANT, mode=SupervisorMode.AUTO, **scenario):

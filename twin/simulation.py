@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twin.compiled import Array, kernel
+from twin.compiled import Array
 from twin.config.plant import Plant
 from twin.config.scenario import MAX_ENTRIES, Fault, Scenario
 from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
+from twin.plants import field_index, numerics
 from twin.plc import commands, forces
-from twin.plc.scan import scan_and_record
-from twin.plc.state import PLANT, STATE, design_state
+from twin.plc.state import State
 from twin.process.faults import Scheduled, effect, schedule, variation
 from twin.tags.declarations import Cause, Kind, SupervisorMode, Tag, User, Value
 from twin.tags.table import tag_table
@@ -22,12 +22,7 @@ from twin.tags.table import tag_table
 SNAPSHOT_VERSION = 1
 SETPOINT_DELAY_S = 1.0
 
-_TEMPERATURE = STATE.index["reactor.vessel.temperature"]
-
-
-@kernel
-def _scan(values: Array, parameters: Array, recent: Array, trip_demand: float) -> None:
-    scan_and_record(values, parameters, recent, trip_demand)
+_TEMPERATURE = field_index("reactor.vessel.temperature")
 
 
 class Deferred(NamedTuple):
@@ -57,9 +52,9 @@ class Columns:
 
     def __init__(self, tags: Iterable[Tag]) -> None:
         self.tags = [tag for tag in tags if tag.field]
-        self._values = np.array([STATE.index[tag.field or ""] for tag in self.tags])
+        self._values = np.array([field_index(tag.field or "") for tag in self.tags])
         self._with_quality = np.array([column for column, tag in enumerate(self.tags) if tag.bad_field], dtype=int)
-        self._bad = np.array([STATE.index[tag.bad_field] for tag in self.tags if tag.bad_field], dtype=int)
+        self._bad = np.array([field_index(tag.bad_field) for tag in self.tags if tag.bad_field], dtype=int)
 
     def __call__(self, states: Array) -> Array:
         picked = states.take(self._values, axis=-1)
@@ -73,9 +68,10 @@ class Simulation:
     def __init__(self, plant: Plant, scenario: Scenario, mode: SupervisorMode = SupervisorMode.ADVISORY) -> None:
         self.plant, self.scenario = plant, scenario
         self.table = tag_table(plant)
-        self.parameters = PLANT.pack(plant)
-        self.values = design_state(plant)
-        self.state = STATE.view(self.values)
+        self.numerics = numerics(plant.kind)
+        self.layout, self.parameters = self.numerics.layout, self.numerics.parameters(plant)
+        self.values = self.numerics.design_state(plant)
+        self.state: State = self.layout.view(self.values)
         self.state.seed, self.state.noise_scale, self.state.supervisor_mode = scenario.seed, scenario.noise, mode
         self.recent = np.tile(self.values, (plant.scans_per_second + 1, 1))
         self.scans = 0
@@ -99,7 +95,7 @@ class Simulation:
     def scan(self, trip_demand: Cause = Cause.NONE) -> None:
         """One scan, with the interlock's answer to the one before."""
         self._apply_due()
-        _scan(self.values, self.parameters, self.recent, float(trip_demand))
+        self.numerics.scan(self.values, self.parameters, self.recent, float(trip_demand))
         self.scans += 1
         self._apply_due()
 
@@ -130,7 +126,7 @@ class Simulation:
         if name == "SIS.FirstOut":
             return Cause(int(self.state.first_out)).text
         tag = self.table.tags[name]
-        value = float(self.values[STATE.index[tag.field or name]])
+        value = float(self.values[self.layout.index[tag.field or name]])
         return value if tag.kind == Kind.ANALOG else bool(value) if tag.kind == Kind.FLAG else int(value)
 
     def check_write(self, name: str, value: object, user: User) -> float:
@@ -141,7 +137,7 @@ class Simulation:
 
     def write(self, name: str, value: object, user: User = User.OPERATOR) -> None:
         """Write between two scans, or raise `Refused` and change nothing."""
-        commands.store(self.values, self.table.find(name), self.check_write(name, value, user), user)
+        commands.store(self.values, self.numerics, self.table.find(name), self.check_write(name, value, user), user)
 
     def submit(self, setpoints: Mapping[str, float], data_time_s: float) -> None:
         """A supervisor's setpoints, all or none. They land one second after the data that they rest on.
@@ -195,8 +191,8 @@ class Simulation:
             "version": SNAPSHOT_VERSION,
             "plant": self.plant.digest,
             "scenario": self.scenario.model_dump(),
-            "state": STATE.to_names(self.values),
-            "recent": dict(zip(STATE.names, self.recent.T.tolist(), strict=True)),
+            "state": self.layout.to_names(self.values),
+            "recent": dict(zip(self.layout.names, self.recent.T.tolist(), strict=True)),
             "faults": [{"fault": entry.fault.model_dump(), "hidden": entry.hidden} for entry in self._faults],
             "deferred": [write._asdict() for write in sorted(self._deferred)],
         }
@@ -208,8 +204,8 @@ class Simulation:
         if snapshot["plant"] != plant.digest:
             raise UserError("The saved state belongs to a plant with other parameters.")
         restored = cls(plant, Scenario.model_validate(snapshot["scenario"]))
-        restored.values[:] = STATE.from_names(snapshot["state"])
-        restored.recent[:] = STATE.from_names(snapshot["recent"]).T
+        restored.values[:] = restored.layout.from_names(snapshot["state"])
+        restored.recent[:] = restored.layout.from_names(snapshot["recent"]).T
         restored.scans = round(restored.time_s / plant.control.scan_s)
         scan_s = plant.control.scan_s
         restored._reschedule(
@@ -253,8 +249,8 @@ class Simulation:
     def _update(self, target: str) -> None:
         fields = effect(self.table.fault_targets[target], self._faults, self.scans, self.plant.control.scan_s)
         for name, value in fields.items():
-            self.values[STATE.index[name]] = value
-        forces.mask_failures(self.values)
+            self.values[self.layout.index[name]] = value
+        forces.mask_failures(self.values, self.table)
 
     def _land(self, write: Deferred) -> None:
         old, refusal = self.read(write.tag), None

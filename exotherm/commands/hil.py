@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("map_file", metavar="MAP", type=Path)
 @click.option("--check", is_flag=True, help="Check the map and stop, without connecting to anything.")
-@with_settings(*CONNECTION)
+@with_settings("plant", *CONNECTION)
 def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
     """Let a PLC that is only a server control the plant.
 
@@ -43,7 +43,7 @@ def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
 
 @click.command()
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, to import into a PLC's tools.")
-@with_settings()
+@with_settings("plant")
 def registers(settings: "Settings", as_csv: bool) -> None:
     """Print the Modbus register map."""
     import csv

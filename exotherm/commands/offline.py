@@ -3,14 +3,16 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from exotherm.cli import with_settings
+from exotherm.campaign.models.consent import Consent, with_consent
+from exotherm.campaign.models.variants import PROPOSERS, variant_of
+from exotherm.cli import with_settings, writing
 from twin.errors import UserError
 from twin.tags.declarations import SupervisorMode, User
 
@@ -26,8 +28,9 @@ _MOST_EVENTS = 40
 @click.option("--policy", default="none", show_default=True, metavar="NAME", help="Any policy of `evaluate`.")
 @click.option("--out", type=Path, metavar="DIR", help="Where the files go.  [default: a new folder in runs/]")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as one JSON object.")
-@with_settings("seed")
-def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json: bool) -> None:
+@with_settings("seed", "plant")
+@with_consent
+def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json: bool, consent: Consent) -> None:
     """Run a scenario offline, as fast as possible.
 
     Writes trajectory.parquet, manifest.json and plot.png. A trip is a result, so the exit code is still 0.
@@ -41,14 +44,19 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
     from twin.simulation import Simulation
 
     # Whatever a user's policy prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+    with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as spending:
         simulation = Simulation(settings.plant, scenario, SupervisorMode.AUTO)
-        chosen = policies.make_policy(policy, simulation)
-        folder = out or _unused(Path("runs", f"{Path(name).stem}-seed{scenario.seed}"))
-        with _writing(folder):
+        folder, model = out or _unused(Path("runs", f"{Path(name).stem}-seed{scenario.seed}")), None
+        if (variant := variant_of(policy)) and variant.kind in PROPOSERS:
+            from exotherm.campaign.models.running import Models
+
+            models = Models(settings.model, folder / "responses", consent)
+            model = spending.enter_context(models.for_one_run(variant, settings.plant))
+        chosen = policies.make_policy(policy, simulation, model=model)
+        with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         result = runner.run(simulation, chosen)
-    with _writing(folder):
+    with writing(folder):
         outputs.write_outputs(result, folder, name, policy)
     summary = result.summary()
     if as_json:
@@ -61,20 +69,16 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
         f"{'Tripped' if summary['tripped'] else 'No trip'}. Peak {summary['peak_temperature_k']:.2f} K. "
         f"Produced {summary['production_mol']:.1f} mol of B."
     )
+    if "on_spec_mol" in summary:
+        click.echo(
+            f"Distilled {summary['on_spec_mol']:.1f} mol on spec, with {summary['heat_bought_mj']:.1f} MJ of heat."
+        )
     click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
 
 
 def _unused(folder: Path) -> Path:
     numbered = (folder.with_name(f"{folder.name}-{number}") if number > 1 else folder for number in count(1))
     return next(candidate for candidate in numbered if not candidate.exists())
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"cannot write to {path}: {error.strerror or error}.") from None
 
 
 def _tell_events(result: "Run") -> None:
@@ -110,8 +114,9 @@ def scenarios() -> None:
     from twin.config import documents
     from twin.config.scenario import BUNDLED_SCENARIOS, bundled_scenarios
 
-    for name, path in bundled_scenarios().items():
-        click.echo(f"{name:24}{documents.read(path).data['description']}")
+    for name, path in bundled_scenarios("train").items():
+        needs = "" if path.parent == BUNDLED_SCENARIOS else f" (--plant {path.parent.name})"
+        click.echo(f"{name:24}{documents.read(path).data['description']}{needs}")
     click.echo(f"\nTo write your own, copy one from {BUNDLED_SCENARIOS}")
 
 
@@ -122,7 +127,7 @@ def init(file: Path, force: bool) -> None:
     """Write a plant file to edit for your own reactor. FILE is plant.yaml unless you name another."""
     from twin.config.settings import BUNDLED_PLANT
 
-    with _writing(file):
+    with writing(file):
         file = file / "plant.yaml" if file.is_dir() else file
         if file.exists() and not force:
             raise UserError(f"{file} already exists. Name another file, or replace it with --force.")

@@ -200,7 +200,7 @@ async def load(plant: "PlantClient", name: str) -> None:
     from twin.config import documents
     from twin.config.scenario import scenario_path
 
-    text = documents.read_text(scenario_path(name))
+    text = documents.read_text(scenario_path(name, "train"))
     try:
         await plant.call("Sim.Load", text)
     except UserError as error:

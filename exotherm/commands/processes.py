@@ -11,7 +11,7 @@ from twin.tags.declarations import User
 if TYPE_CHECKING:
     from twin.config.settings import Settings
 
-_PLANT = ("scenario", "seed", "mode", "speed", *CONNECTION)
+_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION)
 _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resuming the saved plant. History stays.")
 
 
@@ -59,8 +59,8 @@ twin = process_command(
     _fresh,
     click.option("--wait-for-supervisor", is_flag=True, help="Hold the start until a supervisor has attached too."),
 )
-interlock = process_command("interlock", "Run only the interlock.", with_settings(*CONNECTION))
-supervisor = process_command("supervisor", "Run only the supervisor.", with_settings(*CONNECTION))
+interlock = process_command("interlock", "Run only the interlock.", with_settings("plant", *CONNECTION))
+supervisor = process_command("supervisor", "Run only the supervisor.", with_settings("plant", *CONNECTION))
 console = process_command(
     "console",
     "Run only the operator's web page.",

@@ -77,7 +77,7 @@ def _by_thumbprint(store: "Certificates", given: str) -> "Certificate":
 @click.command()
 @click.argument("file", type=Path, default="Exotherm.NodeSet2.xml")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-@with_settings()
+@with_settings("plant")
 def nodeset(settings: "Settings", file: Path, force: bool) -> None:
     """Write the OPC UA model as a NodeSet2 file."""
     import asyncio

@@ -31,7 +31,7 @@ def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
         "faultTargets": {
             name: {"kinds": target.kinds, "unit": target.unit} for name, target in table.fault_targets.items()
         },
-        "scenarios": list(bundled_scenarios()),
+        "scenarios": list(bundled_scenarios(table.kind)),
     }
 
 

@@ -159,7 +159,7 @@ def generate(table: TagTable) -> dict[str, str]:
 
 
 def bundled_files() -> dict[str, str]:
-    return generate(tag_table(bundled_plant()))
+    return generate(tag_table(bundled_plant().of_kind("train")))
 
 
 if __name__ == "__main__":

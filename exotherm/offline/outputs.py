@@ -90,7 +90,7 @@ def _manifest(run: Run, scenario_name: str, policy_name: str, trajectory_sha256:
         ],
         "writes": [write._asdict() for write in run.writes],
         "scenario": scenario.model_dump(exclude_none=True),
-        "plant": plant.model_dump(),
+        "plant": plant.model_dump(exclude_none=True),
     }
 
 

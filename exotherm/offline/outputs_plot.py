@@ -11,19 +11,28 @@ _PANELS = {
     "Flows, L/min": (("FI102.PV", _MEASURED), ("FIC101.PV", _TRUE), ("FIC101.SP", _WANTED)),
     "Production, mol/min": (("R101.Production", _MEASURED), ("Truth.Production", _TRUE)),
 }
+_TRAIN_PANELS = {
+    "Preheated feed, K": (("TIC201.PV", _MEASURED), ("TIC201.SP", _WANTED), ("Truth.Preheated", _TRUE)),
+    "Distillate, % B": (("AIC301.PV", _MEASURED), ("AIC301.SP", _WANTED), ("Truth.Purity", _TRUE)),
+    "Bottoms, % B": (("AIC302.PV", _MEASURED), ("AIC302.SP", _WANTED), ("Truth.Bottoms", _TRUE)),
+    "On spec, mol/min": (("C301.OnSpec", _MEASURED), ("Truth.OnSpec", _TRUE)),
+    "Heat bought, kW": (("C301.Energy", _MEASURED), ("Truth.Energy", _TRUE)),
+}
 _MOST_LABELLED_FAULTS = 6
 
 
 def plot(run: Run, title: str) -> Figure:
     simulation, state = run.simulation, run.simulation.state
     minutes = run.column("Sim.Time") / 60
-    figure = Figure(figsize=(11, 8), dpi=110)
+    shown = _PANELS | (_TRAIN_PANELS if simulation.plant.train else {})
+    heights = (2, *[1] * (len(shown) - 1))
+    figure = Figure(figsize=(11, 1.6 * sum(heights)), dpi=110)
     # Fixed margins: a layout engine would draw everything twice.
     margins = {"left": 0.07, "right": 0.84, "top": 0.94, "bottom": 0.07, "hspace": 0.1}
-    panels = figure.subplots(len(_PANELS), sharex=True, height_ratios=(2, 1, 1, 1), gridspec_kw=margins)
+    panels = figure.subplots(len(shown), sharex=True, height_ratios=heights, gridspec_kw=margins)
     faults = [entry.fault for entry in simulation.faults() if entry.fault.at_min <= minutes[-1]]
     panels[0].axhline(simulation.plant.trip.temperature_k, color=_DANGER, linewidth=1, label="trip limit")
-    for panel, (label, lines) in zip(panels, _PANELS.items(), strict=True):
+    for panel, (label, lines) in zip(panels, shown.items(), strict=True):
         for tag, colour in lines:
             style = "--" if colour == _WANTED else "-"
             panel.plot(minutes, run.column(tag), style, color=colour, linewidth=1.1, label=tag)

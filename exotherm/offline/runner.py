@@ -9,7 +9,6 @@ from exotherm.offline.protected import advance
 from supervisor.policy import Decision, Policy
 from twin.compiled import Array
 from twin.errors import Refused, UserError
-from twin.plc.state import STATE
 from twin.simulation import Columns, Landed, Simulation
 from twin.tags.declarations import User
 
@@ -28,14 +27,15 @@ class Run:
         return self.table[:, self.tags.index(tag)]
 
     def summary(self) -> dict[str, float | bool | str | None]:
-        state = self.simulation.state
+        state, read = self.simulation.state, self.simulation.read
+        totals = {"on_spec_mol": "Truth.OnSpecProduced", "heat_bought_mj": "Truth.HeatBought"}
         return {
             "tripped": bool(state.tripped),
             "trip_time_s": state.trip_time_s if state.tripped else None,
             "first_out": self.simulation.read("SIS.FirstOut") or None,
             "peak_temperature_k": state.reactor.vessel.peak,
             "production_mol": state.reactor.vessel.produced,
-        }
+        } | {name: read(tag) for name, tag in totals.items() if tag in self.tags}
 
 
 def run(simulation: Simulation, policy: Policy | None) -> Run:
@@ -45,7 +45,7 @@ def run(simulation: Simulation, policy: Policy | None) -> Run:
     result = Run(simulation, [tag.name for tag in columns.tags], np.empty((seconds + 1, len(columns.tags))))
     simulation.on_landed = result.writes.append
     advance(simulation, 0)
-    states = np.empty((seconds + 1, len(STATE.names)))
+    states = np.empty((seconds + 1, len(simulation.values)))
     states[0] = simulation.values
     for second in range(1, seconds + 1):
         advance(simulation, 1)

@@ -224,9 +224,9 @@ class Trial:
         """Start anew from a bundled scenario's name, a file beside the test, or a dictionary of a scenario's keys."""
         table = self._client.table
         if isinstance(scenario, str | Path):
-            bundled = str(scenario).strip().lower() in bundled_scenarios()
+            bundled = str(scenario).strip().lower() in bundled_scenarios(table.kind)
             if not (bundled or Path(scenario).suffix or (self._folder / scenario).exists()):
-                choose(str(scenario), bundled_scenarios(), "scenario")
+                choose(str(scenario), bundled_scenarios(table.kind), "scenario")
             parsed = load_scenario(str(scenario if bundled else self._folder / scenario), table)
         else:
             parsed = parse_scenario(json.dumps(scenario or {"seed": 0}, default=float), table)

@@ -58,7 +58,21 @@ class PlantClient:
                 f"`exotherm up`, give the plant's own --state-dir, or set {password_variable(self.user)}."
             )
         await self._connection.open(self._encrypt)
+        try:
+            await self._learn_kind_of_plant()
+        except BaseException:
+            await self._connection.close()
+            raise
         return self
+
+    async def _learn_kind_of_plant(self) -> None:
+        """So that no client needs --plant. The interlock and the supervisor must hold the plant's own parameters."""
+        if self.user in (User.INTERLOCK, User.SUPERVISOR):
+            return
+        kind = str(await self.value("Sim.Kind") or self.table.kind)
+        if kind != self.table.kind:
+            self.settings = self.settings.model_copy(update={"plant": self.settings.plant.of_kind(kind)})
+            self.table = tag_table(self.settings.plant)
 
     async def __aexit__(self, *exception: object) -> None:
         self._subscriptions.close()

@@ -138,17 +138,17 @@ def validate(model: type[Model], layers: Sequence[Document], context: Any = None
     """Merge `layers`, later over earlier, into one model. An error blames the layer that gave the value."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        merged = _merge(merged, layer.data)
+        merged = merge(merged, layer.data)
     try:
         return model.model_validate(merged, context=context)
     except ValidationError as failure:
         raise UserError("\n".join(_explain(error, model, layers) for error in failure.errors()[:10])) from None
 
 
-def _merge(base: Any, over: Any) -> Any:
+def merge(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
-    return base | {key: _merge(base.get(key), value) for key, value in over.items()}
+    return base | {key: merge(base.get(key), value) for key, value in over.items()}
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel], layers: Sequence[Document]) -> str:

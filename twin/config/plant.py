@@ -2,11 +2,12 @@
 
 import hashlib
 import math
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from twin.config.documents import Section, invalid
+from twin.config.documents import BUNDLED, Section, invalid, merge, read
+from twin.errors import choose
 
 Positive = Annotated[float, Field(gt=0, le=1e12)]
 NonNegative = Annotated[float, Field(ge=0, le=1e12)]
@@ -17,6 +18,9 @@ SCAN_PERIODS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 # Beyond this, mixing would limit the reaction; the cap bounds the solver's work in the hottest runaway.
 MAX_RATE_CONSTANT_PER_MIN = 1e5
 MAX_EXCHANGE_RATE_PER_MIN = 100.0
+MAX_TURNOVER_PER_MIN = 20.0
+PLANT_KINDS = ("reactor", "train")
+BUNDLED_TRAIN = BUNDLED / "train.yaml"
 
 
 def _require_order(section: Section, low: str, high: str) -> None:
@@ -78,11 +82,20 @@ class LoopSettings(Section):
         return self
 
 
+def _drives_a_valve(loop: LoopSettings) -> LoopSettings:
+    if loop.op_high > 100:
+        raise invalid("op_high", "is a valve position. Allowed: at most 100.")
+    return loop
+
+
+ValveLoop = Annotated[LoopSettings, AfterValidator(_drives_a_valve)]
+
+
 class Control(Section):
     scan_s: float
     tic101: LoopSettings
-    tic102: LoopSettings
-    fic101: LoopSettings
+    tic102: ValveLoop
+    fic101: ValveLoop
 
     @field_validator("scan_s")
     @classmethod
@@ -90,13 +103,6 @@ class Control(Section):
         if scan_s not in SCAN_PERIODS_S:
             raise ValueError(f"must divide a second. Allowed: {', '.join(map(str, SCAN_PERIODS_S))}.")
         return scan_s
-
-    @field_validator("tic102", "fic101")
-    @classmethod
-    def _drives_a_valve(cls, loop: LoopSettings) -> LoopSettings:
-        if loop.op_high > 100:
-            raise invalid("op_high", "is a valve position. Allowed: at most 100.")
-        return loop
 
 
 class Startup(Section):
@@ -140,7 +146,95 @@ class Variation(Section):
         return self
 
 
-class Plant(Section):
+class Mixture(Section):
+    heat_capacity_j_mol_k: float = Field(ge=1, le=1e5)
+    vaporisation_heat_j_mol: float = Field(ge=100, le=1e7)
+    boiling_a_k: Kelvin
+    boiling_b_k: Kelvin
+    relative_volatility: float = Field(gt=1, le=3)
+
+    def boiling_point(self, fraction_of_b: float) -> float:
+        """Linear in the composition. Enthalpy is then linear too, so constant molar flows conserve energy exactly."""
+        return self.boiling_a_k + fraction_of_b * (self.boiling_b_k - self.boiling_a_k)
+
+    @model_validator(mode="after")
+    def _b_is_lighter(self) -> Self:
+        _require_order(self, "boiling_b_k", "boiling_a_k")
+        return self
+
+
+class TrainInstruments(Section):
+    flow_noise_mol_min: NonNegative
+    level_noise_percent: NonNegative
+    analyser_noise_percent: NonNegative
+    analyser_period_s: float = Field(ge=1, le=3600)
+
+
+def _require_setpoint(section: Section, key: str, name: str) -> None:
+    value, loop = getattr(section, key), getattr(section, name)
+    if not loop.sp_low <= value <= loop.sp_high:
+        raise invalid(key, f"is {value:g}. Allowed: {name}.sp_low to sp_high, {loop.sp_low:g} to {loop.sp_high:g}.")
+
+
+class Preheater(Section):
+    heat_transfer_j_min_k: Positive
+    holdup_mol: Positive
+    design_outlet_k: Kelvin
+    tic201: ValveLoop
+
+    @model_validator(mode="after")
+    def _design_is_allowed(self) -> Self:
+        _require_setpoint(self, "design_outlet_k", "tic201")
+        return self
+
+
+class Column(Section):
+    holdup_mol: Positive
+    liquid_lag_min: float = Field(ge=0.03, le=1)
+    design_purity_percent: float = Field(gt=0, lt=100)
+    design_bottoms_percent: float = Field(gt=0, lt=100)
+    specification_percent: float = Field(gt=0, lt=100)
+    reflux_max_mol_min: Positive
+    boilup_max_mol_min: Positive
+    draw_max_mol_min: Positive
+    least_load_percent: float = Field(ge=0, le=100)
+    load_ramp_percent_min: Positive
+    aic301: LoopSettings
+    aic302: LoopSettings
+    lic301: ValveLoop
+    lic302: ValveLoop
+
+    @model_validator(mode="after")
+    def _design_is_allowed(self) -> Self:
+        _require_setpoint(self, "design_purity_percent", "aic301")
+        _require_setpoint(self, "design_bottoms_percent", "aic302")
+        _require_order(self, "specification_percent", "design_purity_percent")
+        least = (max(self.reflux_max_mol_min, self.boilup_max_mol_min) + self.draw_max_mol_min) / MAX_TURNOVER_PER_MIN
+        if self.holdup_mol < least:
+            raise invalid("holdup_mol", f"is too small to simulate with these flows. Allowed: at least {least:.4g}.")
+        return self
+
+
+class Train(Section):
+    """The units after the reactor. Whatever is not given comes from configs/train.yaml."""
+
+    mixture: Mixture
+    instruments: TrainInstruments
+    preheater: Preheater
+    column: Column
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_the_bundled(cls, given: Any) -> Any:
+        return merge(read(BUNDLED_TRAIN).data["plant"]["train"], given)
+
+
+class _Extensible(Section):
+    # In a base class, since the reactor's kernels lay out only the fields that Plant itself declares.
+    train: Train | None = None
+
+
+class Plant(_Extensible):
     reactor: Reactor
     jacket: Jacket
     design_point: DesignPoint
@@ -159,7 +253,17 @@ class Plant(Section):
     @property
     def digest(self) -> str:
         """Identifies these parameters in manifests and fitted files, and between processes."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()[:16]
+
+    @property
+    def kind(self) -> str:
+        return "reactor" if self.train is None else "train"
+
+    def of_kind(self, kind: str) -> "Plant":
+        """The same reactor, alone or at the head of the train."""
+        if (kind := choose(kind, PLANT_KINDS, "plant")) == self.kind:
+            return self
+        return Plant.model_validate(dict(self) | {"train": {} if kind == "train" else None})
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -183,6 +287,13 @@ class Plant(Section):
             )
         if design.feed_l_min > self.valves.feed_max_l_min:
             raise invalid("design_point", f"feed_l_min exceeds valves.feed_max_l_min, {self.valves.feed_max_l_min:g}.")
+        return self
+
+    @model_validator(mode="after")
+    def _preheater_is_large_enough(self) -> Self:
+        least = self.valves.feed_max_l_min * self.reactor.feed_concentration_mol_l / MAX_TURNOVER_PER_MIN
+        if self.train and self.train.preheater.holdup_mol < least:
+            raise invalid("train", f"preheater.holdup_mol is too small for this feed. Allowed: at least {least:.4g}.")
         return self
 
     @model_validator(mode="after")

@@ -149,25 +149,29 @@ class Scenario(Section):
         return self if seed is None else self.model_copy(update={"seed": seed})
 
 
-def bundled_scenarios() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUNDLED_SCENARIOS.glob("*.yaml"))}
+def bundled_scenarios(kind: str = "reactor") -> dict[str, Path]:
+    """The reactor's, which suit every plant, then those of this kind of plant alone."""
+    folders = (BUNDLED_SCENARIOS, BUNDLED_SCENARIOS / kind)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
-def scenario_path(name_or_file: str) -> Path:
+def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
     """A user's file, or else the bundled scenario of that name."""
-    bundled = bundled_scenarios()
+    bundled = bundled_scenarios(kind)
     with suppress(OSError, RuntimeError):  # a name too long for a file, or an unknown user's ~
         if (path := Path(name_or_file).expanduser()).is_file():
             return path
     if name_or_file.lower() in bundled:
         return bundled[name_or_file.lower()]
+    if name_or_file.lower() in bundled_scenarios("train"):
+        raise UserError(f"{name_or_file} is a scenario of the whole train. Add --plant train.")
     raise UserError(
         f"no scenario file or bundled scenario named {name_or_file[:200]!r}. {suggest(name_or_file, bundled)}"
     )
 
 
 def load_scenario(name_or_file: str, table: TagTable) -> Scenario:
-    return _scenario(documents.read(scenario_path(name_or_file)), table)
+    return _scenario(documents.read(scenario_path(name_or_file, table.kind)), table)
 
 
 def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scenario:

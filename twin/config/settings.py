@@ -18,7 +18,7 @@ from twin.config.documents import BUNDLED, Document, Location, Section
 from twin.config.hil import ControllerSettings, ModbusSettings
 from twin.config.history import HistorySettings
 from twin.config.model import ModelSettings
-from twin.config.plant import Plant
+from twin.config.plant import PLANT_KINDS, Plant
 from twin.config.server import ServerSettings
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import SupervisorMode
@@ -96,7 +96,17 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     layers = [documents.read(BUNDLED_PLANT), *([documents.read(Path(named))] if named else [])]
     layers += [_variables(source, variables) for source, variables in sources.items()]
     layers.append(_Flags("flags", {name: value for name, value in flags.items() if value is not None}))
-    return documents.validate(Settings, layers)
+    return documents.validate(Settings, [*map(_with_plant_as_keys, layers)])
+
+
+def _with_plant_as_keys(layer: Document) -> Document:
+    """`plant: train` stands for the train's keys, at their bundled values, and `plant: reactor` for their absence."""
+    if isinstance(kind := layer.data.get("plant"), str):
+        try:
+            layer.data["plant"] = {"train": {} if choose(kind, PLANT_KINDS, "plant") == "train" else None}
+        except UserError as error:
+            raise UserError(f"{layer.where(('plant',))}: {error}") from None
+    return layer
 
 
 def bundled_plant(**changes: Any) -> Plant:
@@ -130,6 +140,8 @@ def _variables(source: str, variables: Mapping[str, str]) -> Document:
         head, nested, _ = name.upper().partition("__")
         if head not in (sections if nested else known):
             raise UserError(f"{source}: {name.upper()[:100]}: unknown setting. {suggest(head, known)}")
+    if not (kind := ours.get(plant := PREFIX.lower() + "plant", "{")).lstrip().startswith("{"):
+        ours[plant] = json.dumps(_with_plant_as_keys(_Variables(source, {"plant": kind})).data["plant"])
     reader = EnvSettingsSource(_FromVariables)
     reader.env_vars = ours
     try:

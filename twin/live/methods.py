@@ -123,7 +123,7 @@ class Methods:
         old = self._plant.simulation
 
         def build() -> Simulation:
-            bundled = bundled_scenarios().get(text.strip().lower())
+            bundled = bundled_scenarios(old.table.kind).get(text.strip().lower())
             scenario = load_scenario(str(bundled), old.table) if bundled else parse_scenario(text, old.table)
             return Simulation(old.plant, scenario)
 

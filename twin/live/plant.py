@@ -167,6 +167,7 @@ class LivePlant:
                 "Sim.Speed": float(self.pacer.speed),
                 "Sim.Run": self.run,
                 "Sim.Plant": self._digest,
+                "Sim.Kind": self.table.kind,
                 "Sim.Started": self.started.is_set(),
             }
         )

@@ -34,4 +34,5 @@ def register_map(table: TagTable) -> dict[int, Tag]:
 
 
 if __name__ == "__main__":
-    ADDRESSES.write_text("\n".join(_places(tag_table(bundled_plant()))[0]) + "\n", encoding="utf-8", newline="\n")
+    every_tag = tag_table(bundled_plant().of_kind("train"))
+    ADDRESSES.write_text("\n".join(_places(every_tag)[0]) + "\n", encoding="utf-8", newline="\n")

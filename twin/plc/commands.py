@@ -3,15 +3,17 @@
 from twin.compiled import Array
 from twin.config.plant import Plant
 from twin.errors import Refusal, Refused
+from twin.plants import Numerics
 from twin.plc import pid
 from twin.plc.pid import AUTO, CAS, DIRECT, MAN, REVERSE, Loop
-from twin.plc.state import STATE, State
+from twin.plc.state import State
 from twin.tags.declarations import Mode, SupervisorMode, Tag, User
 
 
 def _loop(state: State, tag: Tag) -> tuple[Loop | None, str]:
     module, _, item = tag.name.partition(".")
-    return getattr(state.reactor, module.lower(), None), item
+    unit = getattr(state, (tag.field or "").partition(".")[0], None)
+    return getattr(unit, module.lower(), None), item
 
 
 def check_mode(state: State, tag: Tag, user: User) -> None:
@@ -23,7 +25,8 @@ def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
     loop, item = _loop(state, tag)
     if user == User.SUPERVISOR and state.supervisor_mode == SupervisorMode.ADVISORY:
         return "Supervisor.Mode is advisory"
-    if state.tripped and (user == User.SUPERVISOR or (loop is not None and item in ("MODE", "OP"))):
+    takes_reactor_valve = loop is not None and item in ("MODE", "OP") and (tag.field or "").startswith("reactor.")
+    if state.tripped and (user == User.SUPERVISOR or takes_reactor_valve):
         return "the plant is tripped; reset it first"
     if user == User.SUPERVISOR and state.reactor.outside.active:
         return "an outside controller has the valves"
@@ -31,7 +34,7 @@ def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
         return None
     if item == "OP" and loop.forced:
         return "it is forced"
-    if item in ("MODE", "OP") and state.reactor.outside.active:
+    if takes_reactor_valve and state.reactor.outside.active:
         return "an outside controller has the valves; switch Controller.Enabled off first"
     mode = Mode(int(loop.mode)).name
     if item == "OP" and loop.mode != MAN:
@@ -43,17 +46,17 @@ def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
     return None
 
 
-def store(values: Array, tag: Tag, value: float, user: User) -> None:
+def store(values: Array, numerics: Numerics, tag: Tag, value: float, user: User) -> None:
     """Apply a write that has passed every check."""
     assert tag.field is not None
-    state = STATE.view(values)
+    state = numerics.layout.view(values)
     loop, item = _loop(state, tag)
     if loop is not None and item in ("KC", "TD"):
-        action = DIRECT if tag.module == "TIC102" else REVERSE
+        action = DIRECT if tag.module in numerics.direct_loops else REVERSE
         pid.retune(loop, action, value if item == "KC" else loop.kc, value if item == "TD" else loop.td)
     if loop is not None and item == "MODE" and value == MAN:
         loop.tracking = True
-    values[STATE.index[tag.field]] = value
+    values[numerics.layout.index[tag.field]] = value
     if user != User.SUPERVISOR:
         state.overrides += 1
         if loop is not None and item == "SP":

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from twin.compiled import Array
 from twin.errors import Refusal, Refused
+from twin.plants import field_index
 from twin.plc.state import STATE
 from twin.tags.declarations import Tag, User
 from twin.tags.hil import beside, can_be_forced, is_input
@@ -14,7 +15,7 @@ from twin.tags.table import TagTable
 
 
 def _at(tag: Tag, item: str) -> int:
-    return STATE.index[beside(tag, item)]
+    return field_index(beside(tag, item))
 
 
 def points(table: TagTable) -> list[Tag]:
@@ -35,13 +36,13 @@ def find_point(table: TagTable, name: str) -> Tag:
 
 def force(values: Array, table: TagTable, tag: Tag, value: float) -> None:
     number = table.check_write(replace(tag, writers=frozenset({User.INSTRUCTOR})), value, User.INSTRUCTOR)
-    state, place = STATE.view(values), STATE.index[tag.field or ""]
-    if state.tripped and not is_input(tag):
+    state, place = STATE.view(values), field_index(tag.field or "")
+    if state.tripped and not is_input(tag) and (tag.field or "").startswith("reactor."):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
     if is_input(tag) and not is_forced(values, tag):
         values[_at(tag, "unforced")] = values[place]
     values[place], values[_at(tag, "forced")] = number, True
-    mask_failures(values)
+    mask_failures(values, table)
     state.overrides += 1
 
 
@@ -56,15 +57,8 @@ def release(values: Array, tag: Tag) -> None:
     STATE.view(values).overrides += 1
 
 
-_SENSORS = [
-    tuple(STATE.index[name.replace("failure_masked", item)] for item in ("forced", "failed", "failure_masked"))
-    for name in STATE.names
-    if name.endswith(".failure_masked")
-]
-
-
-def mask_failures(values: Array) -> None:
+def mask_failures(values: Array, table: TagTable) -> None:
     """A forced input stays Good when its instrument fails: bypassing one is what a force is for."""
-    for forced, failed, masked in _SENSORS:
-        if values[forced] and values[failed]:
-            values[failed], values[masked] = False, True
+    for tag in filter(is_input, table.tags.values()):
+        if values[_at(tag, "forced")] and values[_at(tag, "failed")]:
+            values[_at(tag, "failed")], values[_at(tag, "failure_masked")] = False, True

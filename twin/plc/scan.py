@@ -19,16 +19,21 @@ _shed = inlined(shed)
 def scan(state: State, plant: Plant, step_s: float, trip_demand: float, follow_runaway: bool) -> None:
     """Control on the last readings, move the plant by `step_s`, and read the instruments again.
 
-    `trip_demand` is a `Cause`; the first one latches.
+    A loop over many plants may take each phase in turn, which lets the processor overlap their work.
     """
+    control_phase(state, plant, step_s, trip_demand)
+    process_phase(state, plant, step_s, follow_runaway)
+    reading_phase(state, plant, step_s)
+
+
+@inlined
+def control_phase(state: State, plant: Plant, step_s: float, trip_demand: float) -> None:
+    """`trip_demand` is a `Cause`; the first one latches."""
     if (trip_demand != 0) & (state.tripped == 0):
         state.tripped, state.first_out, state.trip_time_s = True, trip_demand, state.time_s
     state.clock_ms += step_s * 1000
     state.time_s = state.clock_ms / 1000
-    reactor, tripped = state.reactor, state.tripped != 0
-    control_loops(reactor, plant, step_s, tripped)
-    _move(reactor, plant, step_s, tripped, follow_runaway)
-    _measure(state, plant, step_s)
+    control_loops(state.reactor, plant, step_s, state.tripped != 0)
 
 
 @inlined
@@ -95,8 +100,9 @@ def control_loops(reactor: ReactorState, plant: Plant, step_s: float, tripped: b
 
 
 @inlined
-def _move(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool, follow_runaway: bool) -> None:
+def process_phase(state: State, plant: Plant, step_s: float, follow_runaway: bool) -> None:
     """A trip closes a shut-off of its own in the feed line, and opens the coolant valve past its positioner."""
+    reactor, tripped = state.reactor, state.tripped != 0
     valve_gain = lag_gain(step_s, plant.valves.lag_s)
     feed_per_percent = 0.0 if tripped else plant.valves.feed_max_l_min / 100 * reactor.feed_valve.capacity
     coolant_per_percent = plant.valves.coolant_max_l_min / 100 * reactor.coolant_valve.capacity
@@ -104,11 +110,11 @@ def _move(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool, fol
     given = Conditions(
         feed_per_percent * stroke(reactor.feed_valve, reactor.fic101.op, False, valve_gain),
         coolant_per_percent * stroke(reactor.coolant_valve, reactor.tic102.op, tripped, valve_gain),
-        design.feed_concentration_mol_l * _factor(advance(upset.feed_concentration, step_s)),
+        design.feed_concentration_mol_l * factor(advance(upset.feed_concentration, step_s)),
         design.feed_temperature_k + _shift(advance(upset.feed_temperature, step_s)),
         plant.jacket.coolant_temperature_k + _shift(advance(upset.coolant_temperature, step_s)),
-        design.pre_exponential_per_min * _factor(advance(upset.catalyst_activity, step_s)),
-        design.heat_transfer_j_min_k * _factor(advance(upset.heat_transfer, step_s)),
+        design.pre_exponential_per_min * factor(advance(upset.catalyst_activity, step_s)),
+        design.heat_transfer_j_min_k * factor(advance(upset.heat_transfer, step_s)),
     )
     vessel, sensors = reactor.vessel, reactor.sensors
     temperature, jacket = vessel.temperature, vessel.jacket_temperature
@@ -126,7 +132,7 @@ def _move(reactor: ReactorState, plant: Plant, step_s: float, tripped: bool, fol
 
 
 @inlined
-def _factor(percent: float) -> float:
+def factor(percent: float) -> float:
     """Changes add up; the bounds keep any pile of them physical."""
     return min(max(1 + percent * 0.01, 0.0), 10.0)
 
@@ -137,7 +143,7 @@ def _shift(kelvin: float) -> float:
 
 
 @inlined
-def _measure(state: State, plant: Plant, step_s: float) -> None:
+def reading_phase(state: State, plant: Plant, step_s: float) -> None:
     reactor, sensors, instruments = state.reactor, state.reactor.sensors, plant.instruments
     key = noise_key(state.seed, state.clock_ms)
     reactor.analyser_age_s += step_s

@@ -119,13 +119,13 @@ def design_state(plant: Plant) -> Array:
     for name, reading in readings.items():
         sensor = getattr(reactor.sensors, name)
         sensor.sensed = sensor.reading = reading
-    _settle(reactor.tic101, plant.control.tic101, AUTO, point.temperature, point.jacket_temperature)
-    _settle(reactor.tic102, plant.control.tic102, CAS, point.jacket_temperature, coolant_opening)
-    _settle(reactor.fic101, plant.control.fic101, AUTO, feed, feed_opening)
+    settle(reactor.tic101, plant.control.tic101, AUTO, point.temperature, point.jacket_temperature)
+    settle(reactor.tic102, plant.control.tic102, CAS, point.jacket_temperature, coolant_opening)
+    settle(reactor.fic101, plant.control.fic101, AUTO, feed, feed_opening)
     return values
 
 
-def _settle(loop: Loop, tuning: LoopSettings, mode: float, pv: float, op: float) -> None:
+def settle(loop: Loop, tuning: LoopSettings, mode: float, pv: float, op: float) -> None:
     loop.mode = mode
     loop.sp = loop.target = loop.wsp = loop.filtered_pv = pv
     loop.op = loop.reset = op

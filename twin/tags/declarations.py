@@ -1,5 +1,6 @@
 """What a unit declares. The address space, permissions, history and the gate all follow from it."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
 
@@ -121,6 +122,16 @@ class Movable:
 
 
 @dataclass(frozen=True)
+class Constraint:
+    """A measured tag that the gate lets no proposal take out of range. `breach` says what that would mean."""
+
+    tag: str
+    breach: str
+    low: float = -math.inf
+    high: float = math.inf
+
+
+@dataclass(frozen=True)
 class Unit:
     name: str
     description: str
@@ -129,3 +140,4 @@ class Unit:
     fault_targets: tuple[FaultTarget, ...] = ()
     movables: tuple[Movable, ...] = ()
     alarms: tuple[Alarm, ...] = ()
+    constraints: tuple[Constraint, ...] = ()

@@ -1,12 +1,9 @@
 """The reactor's tags, fault targets and movable setpoints."""
 
-from twin.config.plant import LoopSettings, Plant
+from twin.config.plant import Plant
 from twin.tags.alarms import Alarm, AlarmKind, Priority, bad_input
 from twin.tags.declarations import (
-    OPERATORS,
     PROCESS_FAULTS,
-    SENSOR_FAULTS,
-    TRUTH_READERS,
     VALVE_FAULTS,
     FaultTarget,
     Kind,
@@ -14,8 +11,8 @@ from twin.tags.declarations import (
     Movable,
     Tag,
     Unit,
-    User,
 )
+from twin.tags.loops import Instrumentation
 
 MODULES = {
     "TIC101": "Reactor temperature",
@@ -27,6 +24,7 @@ MODULES = {
     "R101": "Reactor performance, from measurements",
     "Startup": "Start-up sequence",
 }
+_REACTOR = Instrumentation("reactor", MODULES)
 
 
 def reactor_unit(plant: Plant) -> Unit:
@@ -38,9 +36,9 @@ def reactor_unit(plant: Plant) -> Unit:
     instruments = _instruments(plant)
     tags = (
         *instruments,
-        *_loop("TIC101", control.tic101, "K", "Jacket temperature setpoint", "K"),
-        *_loop("TIC102", control.tic102, "K", "Coolant valve command", "%", slave=True),
-        *_loop("FIC101", control.fic101, "L/min", "Feed valve command", "%"),
+        *_REACTOR.loop("TIC101", control.tic101, "K", "jacket temperature setpoint", "K", movable=True),
+        *_REACTOR.loop("TIC102", control.tic102, "K", "coolant valve command", "%", slave=True),
+        *_REACTOR.loop("FIC101", control.fic101, "L/min", "feed valve command", "%", movable=True),
         *_performance(plant),
         Tag("Startup.Active", "The start-up sequence is raising the setpoints", "reactor.starting", Kind.FLAG),
     )
@@ -53,18 +51,7 @@ def _temperature_range(plant: Plant) -> tuple[float, float]:
 
 
 def _instruments(plant: Plant) -> tuple[Tag, ...]:
-    def instrument(name: str, unit: str, low: float, high: float) -> Tag:
-        sensor = f"reactor.sensors.{name.lower()}"
-        return Tag(
-            f"{name}.PV",
-            MODULES[name],
-            f"{sensor}.reading",
-            unit=unit,
-            low=low,
-            high=high,
-            bad_field=f"{sensor}.failed",
-        )
-
+    instrument = _REACTOR.instrument
     coldest, hottest = _temperature_range(plant)
     return (
         instrument("TIC101", "K", coldest, hottest),
@@ -76,40 +63,8 @@ def _instruments(plant: Plant) -> tuple[Tag, ...]:
     )
 
 
-def _loop(name: str, loop: LoopSettings, unit: str, output: str, op_unit: str, slave: bool = False) -> list[Tag]:
-    def tag(suffix: str, text: str, unit: str, low: float, high: float, writers: frozenset[User] = OPERATORS) -> Tag:
-        field = f"reactor.{name.lower()}.{suffix.lower()}"
-        return Tag(
-            f"{name}.{suffix}", f"{MODULES[name]}: {text}", field, unit=unit, low=low, high=high, writers=writers
-        )
-
-    modes = tuple(mode.name for mode in Mode if slave or mode != Mode.CAS)
-    setpoint = (unit, loop.sp_low, loop.sp_high)
-    return [
-        tag("SP", "setpoint", *setpoint, OPERATORS if slave else OPERATORS | {User.SUPERVISOR}),
-        tag("TARGET", "the operator's last setpoint", *setpoint, frozenset()),
-        tag("WSP", "working setpoint, after the ramp", *setpoint, frozenset()),
-        tag("OP", output.lower(), op_unit, loop.op_low, loop.op_high),
-        Tag(
-            f"{name}.MODE",
-            f"{MODULES[name]}: mode",
-            f"reactor.{name.lower()}.mode",
-            Kind.STATE,
-            high=len(modes) - 1,
-            states=modes,
-            writers=OPERATORS,
-        ),
-        tag("KC", "proportional gain", f"{op_unit}/({unit})" if "/" in unit else f"{op_unit}/{unit}", 0.001, 1000),
-        tag("TI", "reset time", "min", 0.01, 1000),
-        tag("TD", "derivative time", "min", 0, 10),
-        tag("TF", "PV filter time", "s", 0, 60),
-    ]
-
-
 def _performance(plant: Plant) -> list[Tag]:
-    def truth(name: str, text: str, field: str, unit: str, low: float, high: float) -> Tag:
-        return Tag(f"Truth.{name}", text, f"reactor.{field}", unit=unit, low=low, high=high, readers=TRUTH_READERS)
-
+    truth = _REACTOR.truth
     richest = 1.5 * plant.reactor.feed_concentration_mol_l
     most = richest * plant.valves.feed_max_l_min
     coldest, hottest = _temperature_range(plant)
@@ -146,12 +101,8 @@ def _fault_targets(instruments: tuple[Tag, ...]) -> tuple[FaultTarget, ...]:
     def process(name: str, unit: str, low: float, high: float) -> FaultTarget:
         return FaultTarget(name, PROCESS_FAULTS, f"reactor.disturbances.{name}", unit, (low, high))
 
-    def sensor(tag: Tag) -> FaultTarget:
-        span = tag.high - tag.low
-        return FaultTarget(tag.module, SENSOR_FAULTS, f"reactor.sensors.{tag.module.lower()}", tag.unit, (-span, span))
-
     return (
-        *map(sensor, instruments),
+        *map(_REACTOR.sensor_faults, instruments),
         FaultTarget("coolant_valve", VALVE_FAULTS, "reactor.coolant_valve"),
         FaultTarget("feed_valve", VALVE_FAULTS, "reactor.feed_valve"),
         process("heat_transfer", "%", -100, 200),

@@ -40,6 +40,7 @@ def system_unit() -> Unit:
         ),
         Tag("Sim.Run", "Identifies the run; a load, a restore or a restart changes it", kind=Kind.COUNT),
         Tag("Sim.Plant", "The digest of the plant's parameters", kind=Kind.TEXT),
+        Tag("Sim.Kind", "Which plant this is: reactor or train", kind=Kind.TEXT),
         Tag("Sim.Started", "The plant has its interlock, and any supervisor that it waits for", kind=Kind.FLAG),
         Tag("Sim.Lateness", "The longest delay of a real-time scan in the last second", unit="ms", high=1e6),
         Tag("Truth.Faults", "The faults now active", kind=Kind.TEXT, readers=TRUTH_READERS),

@@ -15,11 +15,12 @@ from twin.tags.system import system_unit
 
 
 class TagTable:
-    def __init__(self, units: Iterable[Unit]) -> None:
-        self.units = tuple(units)
+    def __init__(self, units: Iterable[Unit], kind: str = "reactor") -> None:
+        self.units, self.kind = tuple(units), kind
         self.tags = {tag.name: tag for unit in self.units for tag in unit.tags}
         self.fault_targets = {target.name: target for unit in self.units for target in unit.fault_targets}
         self.movables = {movable.tag: movable for unit in self.units for movable in unit.movables}
+        self.constraints = tuple(constraint for unit in self.units for constraint in unit.constraints)
         # All that a supervisor learns of the plant, live or offline.
         self.measured = tuple(
             tag for tag in self.tags.values() if tag.field and tag.kind != Kind.TEXT and User.SUPERVISOR in tag.readers
@@ -67,4 +68,8 @@ def number_for(tag: Tag, text: str) -> float:
 
 def tag_table(plant: Plant) -> TagTable:
     process = [reactor_unit(plant)]
-    return TagTable([*process, system_unit(), supervisor_unit(), history_unit(), hil_unit(process)])
+    if plant.train:
+        from twin.tags.train import train_units
+
+        process += train_units(plant, plant.train)
+    return TagTable([*process, system_unit(), supervisor_unit(), history_unit(), hil_unit(process)], plant.kind)

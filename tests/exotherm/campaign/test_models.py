@@ -115,7 +115,9 @@ def test_evaluate_asks_before_spending_and_scores_again_from_its_responses(serve
     (tmp_path / "out" / "cache").rename(tmp_path / "set aside")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert json.loads(exotherm(*evaluate).stdout) == summary
+    one_run = ("run", "--seed", "0", "--policy", own, "--offline")
+    assert not json.loads(exotherm(*one_run).stdout)["tripped"]
     (tmp_path / "terse.md").write_text("Be very terse.")
-    assert "lacks a response for 1 of the runs" in exotherm(*evaluate, "--offline").stderr
+    assert "lacks a response" in exotherm(*one_run).stderr
     assert not server.requests
     assert KEY not in "".join(path.read_text() for path in tmp_path.rglob("*.json"))

@@ -63,7 +63,7 @@ def test_run_tells_decisions_and_refusals_and_stores_bad_quality_as_null(monkeyp
         def decide(self, measurements):
             return Decision({"FIC101.SP": 95}, "To be careful.") if measurements.time_s == 5 else None
 
-    monkeypatch.setattr(policies, "make_policy", lambda name, simulation: CutsFeed())
+    monkeypatch.setattr(policies, "make_policy", lambda name, simulation, model: CutsFeed())
     Path("$mine^$.yaml").write_text(
         "duration_min: 0.5\nfaults: [{kind: fail, target: TI103, at_min: 0.25}]\n"
         "actions: [{at_min: 0.2, write: FIC101.OP, value: 0}]"
