@@ -1,6 +1,7 @@
 """The supervisor with no I/O: the same object runs live and offline."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from supervisor.perception.detector import Detector
 from supervisor.perception.perception import Perception
@@ -8,6 +9,9 @@ from supervisor.planning.gate import PLANTS, UNATTENDED, Setpoints, Standard, Ve
 from supervisor.planning.planner import Plan, Planner
 from twin.config.plant import Plant
 from twin.measurements import Measurements
+
+if TYPE_CHECKING:
+    from supervisor.hierarchy.workers import Crew, Move
 
 
 class Observer:
@@ -29,11 +33,24 @@ class Supervisor(Observer):
     def __init__(self, plant: Plant, detector: Detector | None) -> None:
         super().__init__(plant, detector)
         self.planner = Planner(plant)
+        self.crew: Crew | None = None
+        if plant.train:
+            from supervisor.hierarchy import workers
+
+            self.crew = workers.Crew(plant, self.planner.gate.table)
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)
         plan = self.planner.plan(measurements, perception)
+        if self.crew:
+            self.crew.watch(measurements, self.planner.goal)
         return plan and replace(plan, reason=f"Diagnosis: {perception.diagnosis.headline}. {plan.reason}")
+
+    def workers_move(self, now_s: float) -> "Move | None":
+        """For a second in which the planner has no plan."""
+        if self.crew is None or self.perception is None:
+            return None
+        return self.crew.move(self.perception.measurements, self.planner.goal, lambda wanted: self.judge(wanted, now_s))
 
     def judge(self, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED) -> Verdict:
         """The gate's verdict on anyone's setpoints, from the newest state."""

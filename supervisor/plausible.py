@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from twin.compiled import Array
+from twin.measurements import Measurements
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class Growth:
 
 @dataclass(frozen=True)
 class Plausible:
-    """`states` has a row per plant, in the twin's own layout. All are equally likely."""
+    """`states` has a row per plant, in the reactor's own layout. All are equally likely."""
 
     time_s: float
     states: Array
     growth: tuple[Growth, ...]
+    measurements: Measurements | None = None  # all that is known of the units after the reactor
 
     @property
     def growth_is_a_guess(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from importlib import import_module
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from twin.config.secrets import known_password
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.measurements import Measurements, measured_columns
-from twin.plc.state import STATE, design_state
+from twin.plants import field_index, numerics
 from twin.tags.declarations import User
 from twin.tags.table import tag_table
 
@@ -60,7 +61,14 @@ async def serve(settings: Settings) -> None:
 
 def _compile(plant: Plant) -> None:
     """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
-    table, values = tag_table(plant), design_state(plant)
-    STATE.view(values).time_s = 1.0
-    scan = values[[STATE.index[tag.field or ""] for tag in table.measured]]
-    Supervisor(plant, None).decide(Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1))))
+    table, values = tag_table(plant), numerics(plant.kind).design_state(plant)
+    values[field_index("time_s")] = 1.0
+    scan = values[[field_index(tag.field or "") for tag in table.measured]]
+    measurements = Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1)))
+    supervisor = Supervisor(plant, None)
+    supervisor.decide(measurements)
+    if supervisor.crew:
+        import_module("supervisor.live.coordination")
+        supervisor.judge({}, measurements.time_s)
+        for worker in supervisor.crew.workers:
+            worker.observe(measurements, {})

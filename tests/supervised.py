@@ -22,7 +22,7 @@ class ControlRoom:
     async def start_supervisor(self, **model):
         """Replaces the one that is running. `model` is that section of the settings."""
         await self.stop_supervisor()
-        settings = make_settings(self.settings.state_dir, port=self.plant.port, model=model)
+        settings = make_settings(self.settings.state_dir, port=self.plant.port, model=model, plant=self.settings.plant)
         self._supervisor = asyncio.create_task(serve(settings))
         await becomes(self.instructor, "Supervisor.Attached", True, 120)
 
@@ -69,8 +69,8 @@ class ControlRoom:
 
 
 @asynccontextmanager
-async def control_room(state_dir, supervisor=True, **model):
-    async with running_plant(state_dir) as plant:
+async def control_room(state_dir, supervisor=True, plant_changes=None, **model):
+    async with running_plant(state_dir, plant=plant_changes or {}) as plant:
         room = ControlRoom(plant)
         for user in (User.INSTRUCTOR, User.OPERATOR, User.AGENT, User.VIEWER):
             setattr(room, user.value, await plant.client(user))

@@ -36,7 +36,7 @@ class Assistant:
     """Without a `model`, `absent` says why. Outside agents still get the tools."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings.model
+        self.settings, self.folder = settings.model, settings.state_dir / "supervisor"
         self.model: Model | None = None
         self.panels: list[Panel] = []
         self.on_change: Callable[[], None] = lambda: None
@@ -48,7 +48,7 @@ class Assistant:
         try:
             if access := find_access(self.settings):
                 self._system = system_prompt(settings.plant, self.settings.prompt_file)
-                self.model = Model(self.settings, access, settings.state_dir / "supervisor" / "budget.json")
+                self.model = Model(self.settings, access, self.folder / "budget.json")
                 limit = self.settings.monthly_budget_usd
                 log.info("%s at %s assists the planner, within $%g a month.", self.settings.name, access.url, limit)
             else:
@@ -101,7 +101,7 @@ class Assistant:
             self._reused += 1
             return
         try:
-            with self._cycle(desk, tools.cycle, f"review ({occasion})", tools.toolbox()) as cycle:
+            with self.cycle(desk, tools.cycle, f"review ({occasion})", tools.toolbox()) as cycle:
                 review = await cycle.structured(with_data(brief, tasks.REVIEW.format(occasion=occasion)), tasks.Review)
         except ModelFailed:
             self.forget_review()  # an old "normal" must not stand for the present
@@ -123,7 +123,7 @@ class Assistant:
         message = with_data(await briefing(desk), tasks.QUESTION.format(user=user, rights=rights, question=question))
         try:
             asked = {"user": user, "question": question, "conversation": conversation}
-            with self._cycle(desk, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
+            with self.cycle(desk, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
                 answer = await cycle.text(message, self._conversations.history(user, conversation))
         except ModelFailed as failure:
             raise UserError(_no_answer(failure) + _what_came_of(tools)) from None
@@ -134,7 +134,7 @@ class Assistant:
 
     async def summarise(self, desk: Desk, user: User, facts: str) -> str:
         try:
-            with self._cycle(desk, secrets.token_hex(4), "report", Toolbox(), user=user) as cycle:
+            with self.cycle(desk, secrets.token_hex(4), "report", Toolbox(), user=user) as cycle:
                 return (await cycle.text(with_data({"report": facts}, tasks.SUMMARY)))[:20_000]
         except ModelFailed as failure:
             raise UserError(_no_answer(failure)) from None
@@ -142,7 +142,7 @@ class Assistant:
     async def _hear(self, desk: Desk, proposal: Proposal, verdict: Verdict) -> str | None:
         assert self.model is not None
         try:
-            with self._cycle(desk, secrets.token_hex(4), "panel", Toolbox(), id=proposal.id) as cycle:
+            with self.cycle(desk, secrets.token_hex(4), "panel", Toolbox(), id=proposal.id) as cycle:
                 self.panels.append(panel := Panel(self.model, self._system, desk, cycle.witness, self.on_change))
                 try:
                     return await panel.hear(proposal, verdict)
@@ -158,7 +158,7 @@ class Assistant:
         return self.model
 
     @contextmanager
-    def _cycle(self, desk: Desk, name: str, purpose: str, toolbox: Toolbox, **about: Any) -> Iterator[Cycle]:
+    def cycle(self, desk: Desk, name: str, purpose: str, toolbox: Toolbox, **about: Any) -> Iterator[Cycle]:
         settings, witness = self.settings, self._witness(desk, name)
         cycle = Cycle(self.needs_model(), self._system, toolbox, settings.deadline_s, settings.max_turns, witness)
         witness("cycle", purpose=purpose, model=settings.name, **about)

@@ -104,7 +104,18 @@ class Desk:
                 self._enter(proposal)
                 stands = now_s - frame.time_s <= STALE_S and not self._sent
                 await self._handle(proposal, plan.verdict if stands else self._judge(proposal, now_s))
+            elif not plan and not self._sent and self._planner_has_the_floor():
+                await self._hear_workers()
             await self._publish()
+
+    async def _hear_workers(self) -> None:
+        """Within the frame, as the planner is, so that a live run in lockstep repeats an offline one."""
+        if move := self.supervisor.workers_move(self.measurements.time_s):
+            proposal = Proposal(move.setpoints, move.reason, move.source, move.goal_s)
+            now_s = await self._link.client.value("Sim.Time")
+            self._enter(proposal)
+            fresh = now_s - self.measurements.time_s <= STALE_S
+            await self._handle(proposal, move.verdict if fresh else self._judge(proposal, now_s))
 
     async def on_operator(self) -> None:
         """A paused plant sends no frames, so the operator's actions are also watched for."""
@@ -198,7 +209,8 @@ class Desk:
             return None
         states, tags = plants.states.copy(), self.supervisor.planner.gate.table.tags
         for sent in self._sent:
-            states[:, STATE.index[tags[sent.tag].field or ""]] = sent.value
+            if (field := tags[sent.tag].field) in STATE.index:
+                states[:, STATE.index[field]] = sent.value
         return replace(plants, states=states)
 
     def _judge(self, proposal: Proposal, now_s: float) -> Verdict:
@@ -222,8 +234,11 @@ class Desk:
         if self.pending and self.pending.overrides != self.overrides:
             self._withdraw("the operator acted")
         if (goal := self._goal) and (goal.overrides != self.overrides or planner.goal is None):
-            why = "it expired" if goal.overrides == self.overrides else "the operator acted"
-            planner.goal = self._goal = None
+            self.end_goal("it expired" if goal.overrides == self.overrides else "the operator acted")
+
+    def end_goal(self, why: str) -> None:
+        if goal := self._goal:
+            self.supervisor.planner.goal = self._goal = None
             self.record("goal ended", source=goal.source, setpoints=dict(goal.setpoints), reason=why)
             self.note(f"The goal from {goal.source} has ended: {why}.")
 

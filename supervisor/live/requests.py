@@ -34,17 +34,23 @@ class Moderation(Arguments):
 
 async def answer(request: Request, assistant: Assistant, desk: Desk | None) -> str:
     """The reply, as JSON. Raises `UserError`."""
-    kind, user = choose(request.kind, ("ask", "tool", "summarise", "panel"), "request"), request.user
+    kind, user = choose(request.kind, ("ask", "tool", "summarise", "panel", "coordinate"), "request"), request.user
     try:
         payload = json.loads(request.payload)
     except (ValueError, RecursionError):
         raise Refused(Refusal.WRONG_TYPE, f"The payload of {kind} must be a JSON object.") from None
-    if kind != "tool":
+    if kind not in ("tool", "coordinate"):
         assistant.needs_model()
     if desk is None or desk.closed:
         raise UserError("The supervisor has no measurements of this run yet. If the plant is paused: exotherm step")
     if kind == "tool":
         return await _use_tool(request, checked(ToolUse, payload), assistant, desk)
+    if kind == "coordinate":
+        if desk.supervisor.crew is None:
+            raise UserError("The coordinator needs the whole train. Start the plant with --plant train.")
+        from supervisor.live import coordination
+
+        return as_data(await coordination.answer(checked(coordination.Coordinate, payload), user, assistant, desk))
     if kind == "ask":
         asked = checked(Question, payload)
         conversation = None if asked.conversation is None else str(asked.conversation)

@@ -59,7 +59,7 @@ class Detector:
             float(np.quantile(values, _LIMIT_QUANTILE)) * _LIMIT_HEADROOM**2 for values in pca.statistics(samples)
         )
         limits = np.quantile(np.abs(pca.standardise(samples)), _LIMIT_QUANTILE, axis=0) * _LIMIT_HEADROOM
-        return cls(plant.digest, pca, t2, spe, limits)
+        return cls(plant.of_kind("reactor").digest, pca, t2, spe, limits)
 
     def __call__(self, residuals: Array) -> Detection:
         """Contributions are those to whichever statistic is nearer its limit, as shares of 1."""
@@ -93,7 +93,8 @@ class Detector:
 
     @classmethod
     def load(cls, plant: Plant) -> "Detector":
-        """The fit for exactly this plant, from the user's folder or else the bundled ones."""
+        """The fit for exactly this reactor, from the user's folder or else the bundled ones."""
+        plant = plant.of_kind("reactor")
         fix = "Run `exotherm calibrate` with the same --config and settings."
         paths = [base / _file_name(plant.digest) for base in (user_fits(), BUNDLED_FITS)]
         path = next((path for path in paths if path.is_file()), None)

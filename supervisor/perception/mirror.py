@@ -1,4 +1,4 @@
-"""A copy of the PLC that follows the published tags, to know what the blocks hold inside."""
+"""A copy of the reactor's PLC that follows the published tags, to know what the blocks hold inside."""
 
 import math
 
@@ -37,10 +37,13 @@ class Mirror:
     def __init__(self, plant: Plant, table: TagTable) -> None:
         self.values = design_state(plant)
         self._parameters = PLANT.pack(plant)
-        self._fields = np.array([STATE.index[tag.field or ""] for tag in table.measured], dtype=np.int64)
-        self._bad_fields = np.array(
-            [STATE.index.get(tag.bad_field or "", -1) for tag in table.measured], dtype=np.int64
-        )
+        self._columns = [column for column, tag in enumerate(table.measured) if tag.field in STATE.index]
+        tags = [table.measured[column] for column in self._columns]
+        self._fields = np.array([STATE.index[tag.field or ""] for tag in tags], dtype=np.int64)
+        self._bad_fields = np.array([STATE.index.get(tag.bad_field or "", -1) for tag in tags], dtype=np.int64)
 
     def update(self, measurements: Measurements) -> None:
-        _follow(self.values, self._parameters, measurements.scans, self._fields, self._bad_fields)
+        scans = measurements.scans
+        if scans.shape[1] > len(self._columns):
+            scans = scans.take(self._columns, axis=1)
+        _follow(self.values, self._parameters, scans, self._fields, self._bad_fields)

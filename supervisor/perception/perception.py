@@ -1,6 +1,7 @@
 """Everything that the supervisor makes of its measurements."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from supervisor.perception.detector import Detection, Detector
 from supervisor.perception.diagnosis import Diagnoser, Diagnosis
@@ -46,7 +47,9 @@ class Perception:
         return self.diagnosis.fault_probability > _ALARM_PROBABILITY or bool(self.detection and self.detection.alarm)
 
     def plausible(self, count: int) -> Plausible | None:
-        return plausible_plants(self.estimator, self._mirror.values, count) if self.estimator.following else None
+        if not self.estimator.following:
+            return None
+        return replace(plausible_plants(self.estimator, self._mirror.values, count), measurements=self.measurements)
 
     @property
     def trust(self) -> Trust:

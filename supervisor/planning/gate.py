@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from supervisor.planning.downstream import Downstream
 from supervisor.planning.rollouts import STEPS_PER_SECOND, Rollout
 from supervisor.plausible import Plausible
 from twin.compiled import Array
@@ -188,8 +189,8 @@ class Trial:
                 for field, per_min in self._growth_ends.get(stop, ()):
                     rollout[field] -= per_min[rollout.rows]
             if stop == write_s:
-                for tag, value in setpoints.items():
-                    rollout[f"state.{self._gate.table.tags[tag].field}"] = value
+                for tag in setpoints.keys() & self._gate.parked.keys():
+                    rollout[f"state.{self._gate.table.tags[tag].field}"] = setpoints[tag]
             now_s = stop
         return True
 
@@ -197,7 +198,10 @@ class Trial:
 class Gate:
     def __init__(self, plant: Plant) -> None:
         self.table = tag_table(plant)
-        self.parked = {tag: movable.low for tag, movable in self.table.movables.items()}
+        tags, movables = self.table.tags, self.table.movables
+        # Only the reactor can trip, so only its setpoints go into rollouts. The other units declare constraints.
+        self.parked = {tag: movable.low for tag, movable in movables.items() if tags[tag].field in STATE.index}
+        self._downstream = Downstream(plant, self.table) if self.table.constraints else None
         self.parameters = PLANT.pack(plant)
         self.parameters[PLANT.index["trip.temperature_k"]] -= _TEMPERATURE_MARGIN_K
         self.parameters[PLANT.index["trip.rate_above_k"]] -= _TEMPERATURE_MARGIN_K
@@ -210,9 +214,14 @@ class Gate:
         return Trial(self, plants, standard)
 
     def movable(self, plants: Plausible) -> list[str]:
-        """The setpoints whose loops are in AUTO."""
-        modes = {tag: self.table.tags[f"{self.table.tags[tag].module}.MODE"].field or "" for tag in self.table.movables}
+        """The reactor's setpoints whose loops are in AUTO."""
+        modes = {tag: self.table.tags[f"{self.table.tags[tag].module}.MODE"].field or "" for tag in self.parked}
         return [tag for tag, field in modes.items() if plants.states[0, STATE.index[field]] == Mode.AUTO]
+
+    def movable_downstream(self, plants: Plausible) -> list[str]:
+        """The other units' setpoints whose loops are in AUTO."""
+        measured, others = plants.measurements, [tag for tag in self.table.movables if tag not in self.parked]
+        return [tag for tag in others if measured and measured[f"{self.table.tags[tag].module}.MODE"] == Mode.AUTO]
 
     def judge(
         self, plants: Plausible | None, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED
@@ -222,6 +231,22 @@ class Gate:
             return Verdict(False, "the plant is beyond what the estimator can follow")
         if objection := self._objection(plants, setpoints, now_s):
             return Verdict(False, objection)
+        reactors = {tag: value for tag, value in setpoints.items() if tag in self.parked}
+        untouched = bool(setpoints) and not reactors
+        verdict = (
+            Verdict(True, "safe: it leaves the reactor alone")
+            if untouched
+            else self._safety(plants, reactors, standard)
+        )
+        # Safety outranks the other units' constraints: they bind neither the planner nor a way out of danger.
+        if not (verdict.passed and self._downstream and plants.measurements and standard is UNATTENDED):
+            return verdict
+        breach = self._downstream.objection(plants, setpoints)
+        if breach and (untouched or self.trial(plants, standard).is_safe({})):
+            return Verdict(False, breach, verdict.outcome)
+        return verdict
+
+    def _safety(self, plants: Plausible, setpoints: Setpoints, standard: Standard) -> Verdict:
         trial = self.trial(plants, standard)
         outcome = trial.outcome(setpoints)
         if not outcome.trip_risk:
@@ -267,6 +292,6 @@ class Gate:
                 self.table.check_write(self.table.tags[tag], value, User.SUPERVISOR)
             except Refused as refusal:
                 return str(refusal).rstrip(".")
-            if tag not in self.movable(plants):
+            if tag not in self.movable(plants) + self.movable_downstream(plants):
                 return f"{tag} has no effect, as its loop is not in AUTO"
         return None

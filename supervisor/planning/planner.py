@@ -87,7 +87,19 @@ class Planner:
         # A lying sensor that carries the plant past its targets is trimmed out with no rest in between.
         trim = search.compensating and search.excess() > _WORTHWHILE
         rested = now_s >= max(pace.search_s, pace.rested_s if unaided else 0) and belief.trust == Trust.SETTLED
-        return self._advance(belief, search, targets, standard) if trim or rested else None
+        plan = self._advance(belief, search, targets, standard) if trim or rested else None
+        return plan or self._restore_downstream(plants, measurements, targets, standard)
+
+    def _restore_downstream(
+        self, plants: Plausible, measurements: Measurements, targets: Setpoints, standard: Standard
+    ) -> Plan | None:
+        """The units after the reactor cannot trip, so when a goal ends they go straight back to their targets."""
+        astray = {
+            tag: targets[tag] for tag in self.gate.movable_downstream(plants) if measurements[tag] != targets[tag]
+        }
+        if not astray or not (verdict := self.gate.judge(plants, astray, plants.time_s, standard)).passed:
+            return None
+        return Plan(astray, "This brings the units after the reactor to their targets.", verdict=verdict, urgent=False)
 
     def _danger(self, plants: Plausible, standard: Standard) -> str | None:
         """Why the setpoints cannot stay, if they cannot."""
