@@ -12,9 +12,10 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
+import llvmlite.binding  # type: ignore[import-untyped]
 import numba
 import numpy as np
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -48,6 +49,24 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
     finally:
         numba.config.CACHE_DIR = configured
+
+
+def interleaved(compiled: Function) -> Function:
+    """Have a kernel's vector loops work on two vectors at a time, so that one computes while the other waits.
+
+    LLVM does not choose this for long loops, and has only a process-wide switch, so it is set for this compile alone.
+    """
+
+    class Switch(event.Listener):  # type: ignore[misc]
+        def on_start(self, compiling: Any, count: int = 2) -> None:
+            if compiling.data["dispatcher"] is compiled:
+                llvmlite.binding.set_option("", f"--force-vector-interleave={count}")
+
+        def on_end(self, compiling: Any) -> None:
+            self.on_start(compiling, count=0)
+
+    event.register("numba:compile", Switch())
+    return compiled
 
 
 def _modules_behind(module: str, found: set[str]) -> set[str]:

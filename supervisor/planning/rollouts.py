@@ -3,13 +3,14 @@
 import numpy as np
 
 from interlock.rule import trip_demand
-from twin.compiled import Array, Layout, inlined, kernel
+from twin.compiled import Array, Layout, inlined, interleaved, kernel
 from twin.config.plant import Plant
-from twin.plc.scan import scan
+from twin.plc.scan import control_phase, process_phase, reading_phase
 from twin.plc.state import PLANT, STATE, State
 
 LANES = 16
 STEPS_PER_SECOND = 2
+_STEP_S = 1 / STEPS_PER_SECOND
 
 
 class Lane:
@@ -28,23 +29,28 @@ _trip_demand = inlined(trip_demand)
 
 
 @inlined
-def _step(lane: Lane, plant: Plant) -> None:
+def _judge_and_control(lane: Lane, plant: Plant) -> None:
     state, limits, vessel = lane.state, plant.trip, lane.state.reactor.vessel
     now = vessel.temperature
     if state.tripped == 0:
         lane.peak_k, lane.produced_mol = max(lane.peak_k, now), vessel.produced
     demand = _trip_demand(now, lane.second_ago_k, limits.temperature_k, limits.rate_k_min, limits.rate_above_k)
     lane.second_ago_k, lane.step_ago_k = lane.step_ago_k, now
-    scan(state, plant, 1 / STEPS_PER_SECOND, float(demand), False)
+    control_phase(state, plant, _STEP_S, float(demand))
 
 
+@interleaved
 @kernel
 def _run(banks: Array, parameters: Array, seconds: int, give_up_at_trip: bool) -> bool:
     plant = _copy_of(parameters)
     for bank in banks:
         for _ in range(seconds * STEPS_PER_SECOND):
             for index in range(LANES):
-                _step(_lane_of(bank, index), plant)
+                _judge_and_control(_lane_of(bank, index), plant)
+            for index in range(LANES):
+                process_phase(_lane_of(bank, index).state, plant, _STEP_S, False)
+            for index in range(LANES):
+                reading_phase(_lane_of(bank, index).state, plant, _STEP_S)
             trips = 0.0
             for index in range(LANES):
                 trips += _lane_of(bank, index).state.tripped
