@@ -5,7 +5,7 @@ import json
 from contextlib import asynccontextmanager
 
 from supervisor.live.audit import audit_path, read_audit
-from supervisor.process import serve
+from supervisor.live.process import serve
 from tests.live import becomes, make_settings, running_plant, stop
 from twin.tags.declarations import User
 

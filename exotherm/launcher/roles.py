@@ -31,7 +31,7 @@ class Role:
 TWIN = Role("twin", "twin.live.process", tuple(User))
 # It comes back after the watchdog's time, so that its death always latches a trip and is never a race.
 INTERLOCK = Role("interlock", "interlock.process", (User.INTERLOCK,), restart_s=2.0)
-SUPERVISOR = Role("supervisor", "supervisor.process", (User.SUPERVISOR,))
+SUPERVISOR = Role("supervisor", "supervisor.live.process", (User.SUPERVISOR,))
 CONSOLE = Role("console", "exotherm.console.process")
 
 ROLES = {role.name: role for role in (TWIN, INTERLOCK, SUPERVISOR, CONSOLE)}

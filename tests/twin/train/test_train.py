@@ -40,7 +40,7 @@ def test_the_reactor_runs_bit_for_bit_as_it_does_alone():
 def test_the_reactor_alone_keeps_its_digest_and_loads_nothing_of_the_train():
     assert PLANT.digest == TRAIN.of_kind("reactor").digest == "cfa14118f8967773" != TRAIN.digest
     script = (
-        "import sys, supervisor.process, exotherm.offline.runner\n"
+        "import sys, supervisor.live.process, exotherm.offline.runner\n"
         "from tests.simulated import simulate, advance\n"
         "advance(simulate(), 1)\n"
         "print([name for name in sys.modules if '.train' in name or 'hierarchy' in name or name == 'gymnasium'])"
