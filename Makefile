@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: run test lint bench constraints
+.PHONY: run test lint install-check reference bench constraints
 
 run: .venv/.has-run
 	@exec $(BIN)/python -m exotherm up --scenario demo --mode auto $(ARGS)
@@ -16,6 +16,12 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+install-check: .venv/.has-dev
+	bash .ci/install-check $(ARGS)
+
+reference: .venv/.has-dev
+	$(BIN)/python -m tests.docs.reference
 
 bench: .venv/.has-dev
 	@failed=0; for script in benchmarks/[!_]*.py; do \
@@ -37,4 +43,13 @@ constraints: .venv/.has-dev
 		echo "Installing into .venv; the first time takes a minute or two."; \
 		$(PIP) install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"; \
 	fi
+	@touch $@
+
+# grafana-client replaces urllib3 where it is installed, so its test loads it from a folder of its own.
+.venv/grafana-client: | .venv/.has-dev
+	$(PIP) install --quiet --target $@ "grafana-client==5.1.4"
+
+.venv-examples/.has-all: examples/agents/requirements.txt
+	$(PYTHON) -m venv .venv-examples/
+	.venv-examples/$(notdir $(BIN))/python -m pip install --quiet --requirement $<
 	@touch $@

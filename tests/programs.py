@@ -13,3 +13,6 @@ def missing(what):
 
 def require_program(name):
     return shutil.which(name) or missing(name)
+
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX")
