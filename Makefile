@@ -18,7 +18,7 @@ lint: .venv/.has-dev
 	$(BIN)/lint-imports
 
 install-check: .venv/.has-dev
-	bash .ci/install-check $(ARGS)
+	$(BIN)/python .ci/install_check.py $(ARGS)
 
 reference: .venv/.has-dev
 	$(BIN)/python -m tests.docs.reference
