@@ -23,7 +23,7 @@ def push(url: str, token: str, existing: str | None, influx: InfluxSettings) -> 
     try:
         library, errors = import_module("grafana_client"), import_module("grafana_client.client")
     except ImportError:
-        raise UserError('This needs grafana-client. Install it with: pip install "exotherm[grafana]"') from None
+        raise UserError('This needs grafana-client. Install the extra: pip install ".[grafana]"') from None
     credential = tuple(token.split(":", 1)) if ":" in token else token or None
     # The library drops the brackets of an IPv6 address, and wants a slash after a sub-path.
     parts = urlsplit(url)

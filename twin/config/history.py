@@ -20,9 +20,9 @@ def plain_url(url: str, example: str, login: str) -> str:
 
 
 class InfluxSettings(Section):
-    url: str | None = None
-    bucket: str = Field(DEFAULT_BUCKET, min_length=1)  # the database, in InfluxDB 1 and 3
-    token: SecretStr | None = None  # USER:PASSWORD, in InfluxDB 1
+    url: str | None = Field(None, description="Such as `http://localhost:8086`. Setting it starts the forwarder")
+    bucket: str = Field(DEFAULT_BUCKET, min_length=1, description="The database, in InfluxDB 1 and 3")
+    token: SecretStr | None = Field(None, description="An API token; for InfluxDB 1, `USER:PASSWORD`")
 
     @field_validator("url")
     @classmethod
@@ -39,5 +39,5 @@ class InfluxSettings(Section):
 
 
 class HistorySettings(Section):
-    max_mb: float = Field(2000, ge=1)
+    max_mb: float = Field(2000, ge=1, description="Beyond this size the oldest values and events go")
     influx: InfluxSettings = Field(default_factory=InfluxSettings)

@@ -41,14 +41,17 @@ class Passwords(Section):
 
 class Settings(Section):
     plant: Plant
-    host: str = Field("localhost", min_length=1)
-    port: int = Field(4840, ge=0, le=65535)
-    http_port: int = Field(8080, ge=0, le=65535)
-    state_dir: Path = Field(default_factory=lambda: user_state_path("exotherm", appauthor=False))
-    scenario: str | None = None
-    seed: int | None = Field(None, ge=0, le=MAX_SEED)
-    mode: SupervisorMode | None = None
-    speed: float = Field(1.0, ge=0, le=MAX_SPEED)
+    host: str = Field("localhost", min_length=1, description="Where the plant listens, or where a client finds it")
+    port: int = Field(4840, ge=0, le=65535, description="For OPC UA; 0 takes a free port")
+    http_port: int = Field(8080, ge=0, le=65535, description="For the console; 0 takes a free port")
+    state_dir: Path = Field(
+        default_factory=lambda: user_state_path("exotherm", appauthor=False),
+        description="Holds passwords, certificates, history and the saved plant; by default your own state folder",
+    )
+    scenario: str | None = Field(None, description="A name or file to start anew on; otherwise the saved plant resumes")
+    seed: int | None = Field(None, ge=0, le=MAX_SEED, description="Replaces the scenario's seed")
+    mode: SupervisorMode | None = Field(None, description="What the supervisor may do; a new plant starts in advisory")
+    speed: float = Field(1.0, ge=0, le=MAX_SPEED, description="Plant seconds per second; 0 pauses")
     passwords: Passwords = Field(default_factory=Passwords)
     server: ServerSettings = Field(default_factory=ServerSettings)
     controller: ControllerSettings = Field(default_factory=ControllerSettings)
