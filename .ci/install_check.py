@@ -1,17 +1,20 @@
 """Installs Exotherm as users do, and runs the demo from there. POSIX only; `make install-check` starts it.
 
 Each environment is new, outside the checkout and read-only, and also holds supervisord, whose package is named
-`supervisor` like ours. supervisord starts and stops `exotherm up`, so both must work. The git install is of the last
-commit. Name Python versions to run only those.
+`supervisor` like ours. supervisord starts and stops `exotherm up`, so both must work. The manual's first
+hardware-in-the-loop test runs there too. The git install is of the last commit. Name Python versions to run only those.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).resolve().parents[1]
 # For each Python: what pip installs, in order.
@@ -43,7 +46,9 @@ stopwaitsecs = 60
 
 
 def run(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=900, **options).stdout.strip()
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}"
+    return done.stdout.strip()
 
 
 def python(version):
@@ -51,7 +56,7 @@ def python(version):
     name = f"python{version}"
     try:
         return run(name, "-c", "import sys; print(sys.executable)", env=os.environ | {"PYENV_VERSION": version})
-    except (OSError, subprocess.CalledProcessError):
+    except (OSError, AssertionError):
         prefix = ROOT / f".tools-{name}"
         if not prefix.exists():
             run("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", f"python={version}")
@@ -95,6 +100,9 @@ def run_demo(venv, home):
         finally:
             supervisord.terminate()
     assert json.loads(user("exotherm", "run", "demo", "--json"))["tripped"], "left alone, the demo trips"
+    manual = (ROOT / "docs/hil.md").read_text(encoding="utf-8")
+    (home / "test_first.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    user("pytest", "test_first.py")
 
 
 def check(version):
@@ -102,9 +110,9 @@ def check(version):
         folder = Path(temporary)
         venv, home = folder / "venv", folder / "home"
         home.mkdir()
-        wheel = folder / run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
+        wheel = Path(next(WheelBuilder(str(ROOT)).build(directory=temporary, versions=["standard"])))
         run(python(version), "-m", "venv", venv)
-        for requirement in CASES[version]:
+        for requirement in (*CASES[version], "pytest"):
             install = ("install", "--quiet", "--constraint", ROOT / "constraints.txt", requirement.format(wheel=wheel))
             run(venv / "bin" / "pip", *install, cwd=folder)
         run("chmod", "-R", "a-w", venv)

@@ -92,5 +92,5 @@ def test_it_can_use_a_data_source_that_grafana_has(grafana, tmp_path):
 def test_each_failure_names_its_fix(grafana, tmp_path):
     assert "Set GRAFANA_TOKEN" in push(tmp_path, grafana.url, GRAFANA_TOKEN="wrong")[1]
     assert "Check --url" in push(tmp_path, grafana.url.replace("http", "https"))[1]
-    assert "exotherm[grafana]" in push(tmp_path, grafana.url, PYTHONPATH="")[1]
+    assert ".[grafana]" in push(tmp_path, grafana.url, PYTHONPATH="")[1]
     assert not any(grafana.stored.values())
