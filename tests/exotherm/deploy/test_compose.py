@@ -13,7 +13,7 @@ import pytest
 from exotherm.deploy.volumes import SERVICES, Volumes
 from tests.exotherm.deploy.containers import ADDRESS, ROOT, Containers
 from tests.live import make_settings
-from tests.programs import require_program
+from tests.programs import posix_only, require_program
 from twin.tags.declarations import User
 
 OURS = ("twin", "interlock", "supervisor", "console")
@@ -59,6 +59,7 @@ def test_each_service_mounts_what_was_set_up_for_it_and_no_other_volume(services
         assert mount["type"] == "volume" or (mount["read_only"] and any(Path(mount["source"]).iterdir()))
 
 
+@posix_only
 def test_grafana_gets_what_its_provisioning_names(services, tmp_path):
     Volumes(make_settings(tmp_path), tmp_path).fill()
     grafana = services["grafana"]
