@@ -156,6 +156,47 @@ async def start_up(plant: "PlantClient") -> None:
     click.echo("Starting up. Startup.Active is true until the setpoints have arrived.")
 
 
+@plant_command("viewer")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")
+async def alarms(plant: "PlantClient", as_json: bool) -> None:
+    """List the alarms that are active, unacknowledged or shelved, most severe first."""
+    standing = await plant.alarms()
+    if as_json:
+        keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "plant_time_s", "comment")
+        click.echo(json.dumps([{key: getattr(alarm, key) for key in keys} for alarm in standing]))
+        return
+    width = max((len(alarm.alarm) for alarm in standing), default=0) + 2
+    for alarm in standing:
+        seen = "shelved" if alarm.shelved else "acknowledged" if alarm.acknowledged else "unacknowledged"
+        state = f"{'active' if alarm.active else 'returned'}, {seen}"
+        click.echo(f"{alarm.alarm:{width}}{state:26}{alarm.message}")
+    if not standing:
+        click.echo("No alarm stands.")
+
+
+@plant_command("operator")
+@click.argument("names", metavar="[ALARM]...", nargs=-1)
+@click.option("--comment", default="", metavar="TEXT", help="Kept with the alarm, and in the history.")
+async def ack(plant: "PlantClient", names: tuple[str, ...], comment: str) -> None:
+    """Acknowledge alarms. With no ALARM, all that wait for it."""
+    waiting: dict[str, bytes | None] = dict.fromkeys(names)
+    waiting = waiting or {alarm.alarm: alarm.id for alarm in await plant.alarms() if not alarm.acknowledged}
+    for name, event_id in waiting.items():
+        await plant.acknowledge(name, comment, event_id)
+        click.echo(f"Acknowledged {name}.")
+    if not waiting:
+        click.echo("No alarm waits to be acknowledged.")
+
+
+@plant_command("operator", signed_arguments=True)
+@click.argument("alarm")
+@click.argument("minutes", type=float, default=30.0)
+async def shelve(plant: "PlantClient", alarm: str, minutes: float) -> None:
+    """Silence an alarm for MINUTES of plant time, 30 by default. 0 ends its shelving."""
+    await (plant.shelve(alarm, minutes * 60) if minutes else plant.unshelve(alarm))
+    click.echo(f"Shelved {alarm} for {minutes:g} plant minutes." if minutes else f"Unshelved {alarm}.")
+
+
 @plant_command("instructor", signed_arguments=True)
 @click.argument("words", nargs=-1, required=True, metavar="KIND TARGET [SIZE]")
 @click.option("--over-min", metavar="MIN", help="Ramp a change in over this time.")

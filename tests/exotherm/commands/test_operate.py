@@ -41,6 +41,31 @@ def test_tags_are_chosen_by_name_module_or_pattern(exotherm):
     assert "Truth" not in listing
 
 
+def test_alarms_are_listed_acknowledged_and_shelved(exotherm):
+    def listed():
+        return {alarm["alarm"]: alarm for alarm in json.loads(exotherm("alarms --json"))}["TI103.BAD"]
+
+    assert exotherm("alarms") == "No alarm stands.\n"
+    exotherm("inject fail TI103")
+    exotherm("step 30")
+    assert "active, unacknowledged" in exotherm("alarms")
+    assert "Did you mean 'TI103.BAD'" in exotherm("ack TI103.BDA", code=1)
+    exotherm("ack --user viewer", code=1)
+    assert "Acknowledged TI103.BAD" in exotherm("ack --comment seen")
+    assert (listed()["acknowledged"], listed()["comment"]) == (True, "seen")
+    assert exotherm("ack") == "No alarm waits to be acknowledged.\n"
+    for minutes in ("-1", "nan", "1e9"):
+        exotherm(f"shelve TI103.BAD {minutes}", code=1)
+    exotherm("shelve ti103.bad 1")
+    exotherm("step 50")
+    assert listed()["shelved"]
+    exotherm("step 20")
+    assert not listed()["shelved"]
+    exotherm("shelve TI103.BAD")
+    exotherm("shelve TI103.BAD 0")
+    assert not listed()["shelved"]
+
+
 def test_write_takes_numbers_and_the_names_of_states(exotherm):
     assert exotherm("write tic101.sp 348.5") == "TIC101.SP: 350 K -> 348.5 K\n"
     assert exotherm("write TIC102.MODE Man") == "TIC102.MODE: CAS -> MAN\n"
