@@ -156,7 +156,8 @@ class Session:
         perception, goal = desk.supervisor.perception, desk.supervisor.planner.goal
         assert perception is not None
         state = (desk.mode, desk.pending, desk.trouble, desk.shutdown_advice, desk.measurements["SIS.Tripped"])
-        headline = (perception.diagnosis.label, goal, desk.last_action, desk.last_verdict, *state)
+        outside = desk.measurements["Controller.Active"]
+        headline = (perception.diagnosis.label, goal, desk.last_action, desk.last_verdict, outside, *state)
         if headline != self._headline:
             self._headline = headline
             await self._publish(status.words(desk, self._notes()))

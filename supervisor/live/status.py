@@ -16,6 +16,8 @@ def situation(desk: Desk) -> str:
         return desk.trouble
     if measurements["SIS.Tripped"]:
         return "the plant is tripped"
+    if measurements["Controller.Active"]:
+        return "an outside controller has the valves, so the supervisor writes nothing"
     if desk.pending:
         return f"{'wants' if desk.mode else 'advises'} {desk.pending.proposal} (proposal {desk.pending.proposal.id})"
     if planner.holding and planner.holding.trip_risk:
