@@ -37,6 +37,13 @@ _EVENTS = pa.schema(
 )
 
 
+def period(since: str, until: str, now: datetime) -> tuple[datetime, datetime]:
+    start, end = parse_time(since, "--from", now), min(parse_time(until, "--to", now), now)
+    if start >= end:
+        raise UserError("--from must be earlier than --to, and than now.")
+    return start, end
+
+
 def parse_time(text: str, flag: str, now: datetime) -> datetime:
     """`now`, a time ago such as 90s or 2h, or an ISO 8601 time, which is local unless it names a zone."""
     word = text.strip().lower()

@@ -44,25 +44,24 @@ def export(
     from exotherm import export as exporting
     from twin.client import PlantClient
 
-    now = datetime.now(UTC)
-    start, end = exporting.parse_time(since, "--from", now), min(exporting.parse_time(until, "--to", now), now)
+    exporting.period(since, until, datetime.now(UTC))  # a mistake is reported whether or not a plant runs
     exporting.check_format(out)
-    if start >= end:
-        raise UserError("--from must be earlier than --to, and than now.")
     if every is not None and not 0.1 <= every <= 86_400:
         raise UserError("--every must be from 0.1 to 86400 seconds.")
     if events and (names or every):
         raise UserError("--events takes no tags and no --every.")
 
-    async def save() -> int:
+    async def save() -> tuple[int, str]:
         async with PlantClient(settings, user) as plant:
+            start, end = exporting.period(since, until, await plant.now())
+            span = " to ".join(f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (start, end))
             if events:
-                return await exporting.write(out, exporting.event_tables(plant, start, end))
+                return await exporting.write(out, exporting.event_tables(plant, start, end)), span
             tags, every_us = exporting.choose_tags(plant, names), round(every * 1e6) if every else None
-            return await exporting.write(out, exporting.value_tables(plant, tags, start, end, every_us))
+            return await exporting.write(out, exporting.value_tables(plant, tags, start, end, every_us)), span
 
-    span = " to ".join(f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (start, end))
-    if not (rows := asyncio.run(save())):
+    rows, span = asyncio.run(save())
+    if not rows:
         raise UserError(f"Nothing was recorded from {span} UTC, so no file was written. Try an earlier --from.")
     click.echo(f"Wrote {rows:,} rows, {span} UTC, to {out}")
 

@@ -5,7 +5,7 @@ import secrets
 import sys
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -113,14 +113,11 @@ async def report(
 
     The facts come from the journal. If the supervisor has a language model, its summary follows them.
     """
-    from exotherm.export import parse_time
+    from exotherm.export import period
     from exotherm.reports import facts as gathering
     from exotherm.reports.text import render
 
-    now = datetime.now(UTC)
-    start, end = parse_time(since, "--from", now), min(parse_time(until, "--to", now), now)
-    if start >= end:
-        raise UserError("--from must be earlier than --to, and than now.")
+    start, end = period(since, until, await plant.now())
     facts = await (gathering.shift if kind == "shift" else gathering.incident)(plant, start, end)
     summary = None if no_model else await _summary(plant, facts)
     if as_json:

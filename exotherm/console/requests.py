@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StrictFloat, validate_call
@@ -63,7 +63,7 @@ async def history(plant: PlantClient, tags: Annotated[list[str], Field(max_lengt
 
 @_request
 async def events(plant: PlantClient) -> Any:
-    recent = await plant.event_history(datetime.now(UTC) - timedelta(hours=1))
+    recent = await plant.event_history(await plant.now() - timedelta(hours=1))
     return [event_fields(event) for event in recent[-RECENT_EVENTS:]]
 
 

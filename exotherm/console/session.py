@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from exotherm.console.description import describe
 from exotherm.console.requests import REQUESTS, event_fields
 from exotherm.console.tickets import PEOPLE, Login, Tickets, console_folder
-from twin.client import ConnectionLost, LoginRefused, PlantClient
+from twin.client import ConnectionLost, LoginRefused, PlantClient, Reading
 from twin.config.endpoint import find_endpoint, is_loopback
 from twin.config.settings import Passwords, Settings
 from twin.errors import UserError, choose
@@ -97,6 +96,7 @@ class _Page:
     def __init__(self, socket: WebSocket, plant: PlantClient, login: Login | None, tickets: Tickets) -> None:
         self._socket, self._plant, self._login, self._tickets = socket, plant, login, tickets
         self._answering: set[asyncio.Task[None]] = set()
+        self._time = 0.0
 
     async def run(self) -> None:
         plant, socket = self._plant, self._socket
@@ -106,7 +106,7 @@ class _Page:
             async def pass_values() -> None:
                 async for changed in changes:
                     values = {name: (reading.value, reading.status) for name, reading in changed.items()}
-                    await _send(socket, "values", values=values, time=time.time())
+                    await _send(socket, "values", values=values, time=self._time_of(changed))
 
             async def pass_events() -> None:
                 async for event in events:
@@ -126,9 +126,13 @@ class _Page:
     async def _beat(self) -> None:
         """Each beat has been to the plant and back, so the page notices a frozen twin as it does a cut cable."""
         while True:
-            await self._plant.value("Sim.Time")
-            await _send(self._socket, "beat", time=time.time())
+            await _send(self._socket, "beat", time=self._time_of(await self._plant.read(["Sim.Time"])))
             await asyncio.sleep(BEAT_S)
+
+    def _time_of(self, readings: dict[str, Reading]) -> float:
+        """Trends run on the plant's clock, as its history does, whatever this machine's says."""
+        self._time = max(self._time, *(reading.timestamp.timestamp() for reading in readings.values()), 0.0)
+        return self._time
 
     async def _renew_ticket(self) -> None:
         while self._login:

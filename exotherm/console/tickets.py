@@ -20,7 +20,7 @@ PEOPLE = (User.VIEWER, User.OPERATOR, User.INSTRUCTOR)
 VALID_S = 12 * 3600
 
 _KEY_BYTES = 32
-_HEAD = struct.Struct(">IB")  # when it expires, and the user's place in PEOPLE
+_HEAD = struct.Struct(">IqB")  # when it expires, `_boot_s` as it was sealed, and the user's place in PEOPLE
 
 
 class Login(NamedTuple):
@@ -32,8 +32,14 @@ def console_folder(state_dir: Path) -> Path:
     return state_dir / "console"
 
 
+def _boot_s() -> int:
+    """The time of day at which the monotonic clock stood at zero. Setting the system clock moves it."""
+    return round(time.time() - time.monotonic())
+
+
 class Tickets:
     def __init__(self, state_dir: Path) -> None:
+        self._boot_s = _boot_s()
         path = private_folder(console_folder(state_dir)) / "ticket.key"
         with FileLock(path.with_name(".lock")):
             if not path.is_file() or path.stat().st_size != _KEY_BYTES:
@@ -41,14 +47,16 @@ class Tickets:
             self._cipher = AESSIV(path.read_bytes())
 
     def seal(self, login: Login, valid_s: float = VALID_S) -> str:
-        head = _HEAD.pack(int(time.time() + valid_s), PEOPLE.index(login.user))
+        head = _HEAD.pack(int(time.time() + valid_s), _boot_s(), PEOPLE.index(login.user))
         return urlsafe_b64encode(self._cipher.encrypt(head + login.password.encode(), None)).decode().rstrip("=")
 
     def open(self, ticket: str) -> Login:
         with suppress(InvalidTag, ValueError):
             plain = self._cipher.decrypt(urlsafe_b64decode(ticket + "=="), None)
-            expires, user = _HEAD.unpack_from(plain)
-            if time.time() < expires:
+            expires, boot_s, user = _HEAD.unpack_from(plain)
+            # One from before the system clock was set goes on ageing by the clock that sealed it.
+            now = boot_s + time.monotonic() if abs(boot_s - self._boot_s) <= 1 else time.time()
+            if now < expires:
                 return Login(PEOPLE[user], plain[_HEAD.size :].decode())
         raise UserError("That link or login has expired, or is another console's. `exotherm link` prints a new one.")
 

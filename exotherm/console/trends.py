@@ -20,7 +20,7 @@ Column = list[float | None]
 
 async def trend(plant: PlantClient, tags: list[str], seconds: int) -> dict[str, Any]:
     """`start` and `step` are seconds of UTC. An interval is None where the quality was Bad or the twin was off."""
-    step, end = WINDOWS[seconds], datetime.now(UTC)
+    step, end = WINDOWS[seconds], await plant.now()
     start_s = (math.floor(end.timestamp() / step) + 1) * step - seconds
     start = datetime.fromtimestamp(start_s, UTC)
 

@@ -56,6 +56,12 @@ class Prices:
         return self.of(Usage(tokens, self._settings.max_tokens, cache_write=tokens))
 
 
+def _counted(months: dict[str, float], month: str) -> float:
+    """Spending in a later month means that the clock was set back, which must not open the budget again."""
+    newest = max(months, default=month)
+    return months.get(month, 0.0) + (months[newest] if newest > month else 0.0)
+
+
 class Budget:
     """A call's worst case is booked before it is made, so neither a crash nor calls side by side can overspend.
 
@@ -75,7 +81,7 @@ class Budget:
     @property
     def spent_usd(self) -> float:
         """Without the calls now under way."""
-        return max(self._months.get(self.month, 0.0) - self._open_usd, 0.0)
+        return max(_counted(self._months, self.month) - self._open_usd, 0.0)
 
     @property
     def used_percent(self) -> float:
@@ -105,13 +111,12 @@ class Budget:
     def _book(self, month: str, usd: float, limit_usd: float) -> None:
         with self._lock:
             months = self._months = self._load()
-            total = months.get(month, 0.0) + usd
-            if total > limit_usd:
+            if _counted(months, month) + usd > limit_usd:
                 self._refused_in = month
-                left = max(limit_usd - months.get(month, 0.0), 0.0)
+                left = max(limit_usd - _counted(months, month), 0.0)
                 detail = f"${left:.2f} of ${limit_usd:g} is left and a call may cost ${usd:.2f}"
                 raise ModelFailed(Failure.BUDGET, f"{detail}; raise model.monthly_budget_usd", free=True)
-            months = months | {month: round(total, 9)}
+            months = months | {month: round(months.get(month, 0.0) + usd, 9)}
             write_private(self._path, json.dumps({"version": FORMAT_VERSION, "spent_usd": months}).encode())
             self._months = months
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from asyncua import ua
@@ -107,6 +107,13 @@ class PlantClient:
         """One tag's value; None if its quality is Bad."""
         (reading,) = (await self.read([name])).values()
         return reading.value
+
+    async def now(self) -> datetime:
+        """The time by the plant's clock, which stamps its history and never runs backward."""
+        request, clock = ua.ReadRequest(), ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)
+        request.Parameters.NodesToRead = [ua.ReadValueId(clock, _VALUE)]
+        moment: datetime = (await self._connection.send(request, ua.ReadResponse)).Results[0].Value.Value
+        return moment
 
     async def write(self, name: str, value: Value) -> None:
         await self.write_many({name: value})
@@ -244,7 +251,7 @@ class PlantClient:
         self, name: str, start: datetime, end: datetime | None = None, *, bounds: bool = False
     ) -> list[Reading]:
         """A tag's recorded changes from `start` up to `end` or now. `bounds` adds the values in force at both ends."""
-        details = ua.ReadRawModifiedDetails(False, start, end or datetime.now(UTC), 0, bounds)
+        details = ua.ReadRawModifiedDetails(False, start, end or await self.now(), 0, bounds)
         readings = await self._history(name, node_id(self._find(name)), details, records.readings_of)
         return [reading for reading in readings if reading.status != "BadBoundNotFound"]
 
@@ -253,11 +260,11 @@ class PlantClient:
     ) -> list[Reading]:
         """The average, minimum or maximum in each interval, stamped with its start; Bad where there is no data."""
         kind = ua.NodeId(AGGREGATES[choose(function, AGGREGATES, "aggregate")])
-        details = ua.ReadProcessedDetails(start, end or datetime.now(UTC), interval_s * 1000, [kind])
+        details = ua.ReadProcessedDetails(start, end or await self.now(), interval_s * 1000, [kind])
         return await self._history(name, node_id(self._find(name)), details, records.readings_of)
 
     async def event_history(self, start: datetime, end: datetime | None = None) -> list[Event]:
-        details = ua.ReadEventDetails(0, start, end or datetime.now(UTC), records.event_filter())
+        details = ua.ReadEventDetails(0, start, end or await self.now(), records.event_filter())
         return await self._history("events", _SERVER, details, records.events_of)
 
     async def _history(

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from asyncua.crypto import cert_gen, uacrypto
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from filelock import FileLock
@@ -20,6 +21,7 @@ from twin.config.secrets import private_folder, write_private
 from twin.errors import UserError
 
 VALID_DAYS = 3650
+BACKDATED_DAYS = 366
 MAX_REJECTED = 100
 
 
@@ -101,6 +103,7 @@ class Certificates:
                 usages,
                 VALID_DAYS,
             )
+            certificate = _backdated(certificate, key)
             write_private(certificate_path, certificate.public_bytes(Encoding.DER))
         return Identity(certificate, key, certificate_path, key_path)
 
@@ -141,3 +144,16 @@ def _read_key(path: Path) -> RSAPrivateKey:
         if isinstance(key, RSAPrivateKey):
             return key
     raise UserError(f"{path} is not a readable RSA key without a passphrase. Delete it to have a new one made.")
+
+
+def _backdated(certificate: x509.Certificate, key: RSAPrivateKey) -> x509.Certificate:
+    """asyncua's is valid from this very second, so a peer whose clock is behind, or is set back, would refuse it."""
+    return x509.CertificateBuilder(
+        certificate.issuer,
+        certificate.subject,
+        key.public_key(),
+        certificate.serial_number,
+        certificate.not_valid_before_utc - timedelta(days=BACKDATED_DAYS),
+        certificate.not_valid_after_utc,
+        list(certificate.extensions),
+    ).sign(key, SHA256())

@@ -18,6 +18,7 @@ from twin.live.methods import Methods
 from twin.live.pacer import Pacer
 from twin.live.safety import InterlockLink
 from twin.live.saved import Start, capture, next_run
+from twin.live.stamps import Stamps
 from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
@@ -56,7 +57,7 @@ class LivePlant:
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
         self._methods = Methods(self).by_name
-        self._stamp_us = history.newest_us
+        self._stamps = Stamps(history.newest_us)
         self._published = self._saved = self._lateness_shown = 0.0
         self._unsaved, self._tripped = True, False
         self._faults: Counter[str] = Counter()
@@ -70,8 +71,7 @@ class LivePlant:
         return self.simulation.time_s
 
     def stamp(self) -> int:
-        self._stamp_us = max(time.time_ns() // 1000, self._stamp_us + 1)
-        return self._stamp_us
+        return self._stamps()
 
     async def keep_running(self) -> None:
         """Watchdogs, saving and the server's housekeeping, until cancelled or a scan fails."""

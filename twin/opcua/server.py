@@ -84,7 +84,7 @@ class PlantServer:
         self.security, self.turns, self.space = Security(settings, passwords), Turns(), Space()
         space = self.space
         add_plant(space, backend.table)
-        describe_server(space, settings.server, self.security.uri)
+        describe_server(space, settings.server, self.security.uri, backend.stamp)
         self._notices = Notices(space, backend.alarms.declared, self.security.uri)
         self._conditions = Conditions(space, backend.alarms, self._notices, backend.stamp())
         self._signals = {tag.name: space.signals[node] for node, tag in space.tags.items()}

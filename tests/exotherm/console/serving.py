@@ -76,6 +76,10 @@ class Cable:
                 sink.write(data)
             sink.close()
 
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        try:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        except OSError:
+            writer.transport.abort()
+            return
         self._writers += [writer, far_writer]
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer), return_exceptions=True)

@@ -27,6 +27,14 @@ def test_each_month_starts_from_zero_and_format_1_opens(tmp_path):
     assert [in_month(tmp_path, month).used_percent for month in (1, 2)] == [90, 0]
 
 
+def test_a_clock_set_back_into_another_month_does_not_open_the_budget_again(tmp_path):
+    in_month(tmp_path, 2).reserve(0.9)(0.9)
+    budget = in_month(tmp_path, 1)
+    assert budget.used_percent == 90
+    with pytest.raises(ModelFailed, match=r"\$0.10 of \$1 is left"):
+        budget.reserve(0.2)
+
+
 def test_a_damaged_record_is_never_taken_for_an_empty_one(tmp_path):
     budget = in_month(tmp_path, 1)
     (tmp_path / "budget.json").write_text("{")

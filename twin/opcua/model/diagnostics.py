@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from typing import Any
 from asyncua import ua
 
 from twin.config.server import ServerSettings
+from twin.history.records import from_us
 from twin.opcua import wire
 from twin.opcua.channel import MAX_MESSAGE_BYTES, MAX_REQUEST_BYTES
 from twin.opcua.model import filters
@@ -35,7 +37,7 @@ def _set(space: Space, name: str, value: Any) -> None:
         space.set_attribute(node, ua.Variant(value, _Type(built_in[0]) if built_in else _Type.Int32))
 
 
-def describe_server(space: Space, settings: ServerSettings, uri: str) -> None:
+def describe_server(space: Space, settings: ServerSettings, uri: str, stamp: Callable[[], int]) -> None:
     most = wire.MAX_OPERATIONS
     groups: dict[str, dict[str, Any]] = {
         "Server": {
@@ -96,18 +98,18 @@ def describe_server(space: Space, settings: ServerSettings, uri: str) -> None:
     for function in history.AGGREGATES:
         for folder in ("Server_ServerCapabilities", "HistoryServerCapabilities"):
             space.link(f"{folder}_AggregateFunctions", "Organizes", function)
-    _describe_status(space)
+    _describe_status(space, lambda: from_us(stamp()))
 
 
-def _describe_status(space: Space) -> None:
-    started, release = datetime.now(UTC), version("exotherm")
+def _describe_status(space: Space, now: Callable[[], datetime]) -> None:
+    started, release = now(), version("exotherm")
     build = ua.BuildInfo(PRODUCT_URI, "Exotherm", "Exotherm", release, release, started)
     status = ua.ServerStatusDataType(started, started, ua.ServerState.Running, build)
     for prefix, structure in (("Server_ServerStatus", status), ("Server_ServerStatus_BuildInfo", build)):
         for field in dataclasses.fields(structure):
             _set(space, f"{prefix}_{field.name}", getattr(structure, field.name))
-    space.compute("Server_ServerStatus", lambda: ua.Variant(dataclasses.replace(status, CurrentTime=datetime.now(UTC))))
-    space.compute("Server_ServerStatus_CurrentTime", lambda: ua.Variant(datetime.now(UTC)))
+    space.compute("Server_ServerStatus", lambda: ua.Variant(dataclasses.replace(status, CurrentTime=now())))
+    space.compute("Server_ServerStatus_CurrentTime", lambda: ua.Variant(now()))
 
 
 def add_diagnostics(space: Space, sessions: Sessions, monitoring: Monitoring) -> None:
