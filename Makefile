@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: run test lint install-check reference bench constraints
+.PHONY: run test soak lint install-check reference bench constraints
 
 run: .venv/.has-run
 	@exec $(BIN)/python -m exotherm up --scenario demo --mode auto $(ARGS)
 
 test: .venv/.has-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+soak: .venv/.has-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
