@@ -31,6 +31,7 @@ plant:
       draw_max_mol_min: 200             # distillate and bottoms, each
       least_load_percent: 60            # boil-up follows the feed down to this share of design ...
       load_ramp_percent_min: 2.5        # ... and no faster than this, or the sump would boil dry
+      full_gain_impurity_percent: 2     # beyond this, a composition loop's gain falls as its impurity rises
       aic301:                           # distillate purity; its output is the draw, in % of the B that is fed
         {gain: 140, reset_min: 180, derivative_min: 0, filter_s: 30,
          sp_low: 90, sp_high: 99.8, sp_ramp_per_min: 0.05, op_low: 20, op_high: 130}

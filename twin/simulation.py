@@ -197,6 +197,10 @@ class Simulation:
             "deferred": [write._asdict() for write in sorted(self._deferred)],
         }
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy made field by field would part `state` from the `values` that it views."""
+        return self.restore, (self.plant, self.snapshot())
+
     @classmethod
     def restore(cls, plant: Plant, snapshot: Mapping[str, Any]) -> "Simulation":
         if snapshot["version"] > SNAPSHOT_VERSION:

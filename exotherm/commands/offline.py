@@ -140,11 +140,13 @@ def init(file: Path, force: bool) -> None:
 @with_settings()
 def check(settings: "Settings") -> None:
     """Report the plant's steady states and stability. Exits with 1 if the closed loop is unstable."""
+    from twin.plants import numerics
     from twin.plc.state import design_point
     from twin.process import analysis
 
     plant = settings.plant
     design = design_point(plant)
+    numerics(plant.kind).design_state(plant)  # it refuses a train that cannot hold its design point
     click.echo(f"Steady states with {design.feed_flow:g} L/min of feed and {design.coolant_flow:.2f} L/min of coolant:")
     click.echo(f"{'T, K':>10}{'Tj, K':>9}{'CA, mol/L':>11}  {'Open loop':11}Poles, 1/min")
     for steady in analysis.steady_states(plant, design.feed_flow, design.coolant_flow):

@@ -1,10 +1,9 @@
 """Many reactors under their interlocks, side by side as vector code."""
 
 from interlock.rule import trip_demand
-from twin.compiled import Array, inlined, kernel
-from twin.config.plant import Plant
-from twin.plc.scan import scan
-from twin.plc.state import PLANT, STATE, State
+from twin.compiled import Array, inlined, interleaved, kernel
+from twin.plc.scan import control_phase, process_phase, reading_phase
+from twin.plc.state import PLANT, STATE
 
 LANES = 16
 _state_of = STATE.compiled_view(LANES)
@@ -12,11 +11,7 @@ _copy_of = PLANT.compiled_copy()
 _trip_demand = inlined(trip_demand)
 
 
-@inlined
-def _scan(state: State, plant: Plant) -> None:
-    scan(state, plant, plant.control.scan_s, state.first_out, False)
-
-
+@interleaved
 @kernel
 def reactor_seconds(banks: Array, parameters: Array, second_ago: Array, seconds: int) -> None:
     """`second_ago` has each bank's true temperatures over the last second, with a row per scan.
@@ -24,7 +19,7 @@ def reactor_seconds(banks: Array, parameters: Array, second_ago: Array, seconds:
     An episode ends at its trip, short of the stiff region, so the solver takes no sub-steps.
     """
     plant, scans = _copy_of(parameters), second_ago.shape[1]
-    limits, number = plant.trip, 0
+    limits, step_s, number = plant.trip, plant.control.scan_s, 0
     # The shape of these loops decides whether they vectorise. After a change, run benchmarks/environments.py.
     for bank in banks:
         for done in range(seconds * scans):
@@ -36,5 +31,10 @@ def reactor_seconds(banks: Array, parameters: Array, second_ago: Array, seconds:
                 state.first_out = state.first_out if state.tripped else float(demand)
                 second_ago[number, row, lane] = now
             for lane in range(LANES):
-                _scan(_state_of(bank, lane), plant)
+                state = _state_of(bank, lane)
+                control_phase(state, plant, step_s, state.first_out)
+            for lane in range(LANES):
+                process_phase(_state_of(bank, lane), plant, step_s, False)
+            for lane in range(LANES):
+                reading_phase(_state_of(bank, lane), plant, step_s)
         number += 1  # noqa: SIM113

@@ -33,8 +33,8 @@ Targets = Mapping[str, float] | str
 
 @kernel
 def _act(banks: Array, actions: Array, places: Places, scaling: Array) -> bool:
-    """False, with nothing written, if an action is not a number."""
-    if math.isnan(actions.sum()):
+    """False, with nothing written, if an action is not finite."""
+    if not math.isfinite(actions.sum()):
         return False
     for plant in range(len(actions)):
         bank, lane = divmod(plant, banks.shape[2])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from exotherm.environments.problem import Problem, plant_seed
 from exotherm.offline.protected import protected_scans
+from twin.compiled import Array
 from twin.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
 
@@ -27,7 +28,7 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         # Gated puts its own in place of these two.
         self.apply: Callable[[Vector], None] = self._write
         self.advance: Callable[[int], None] = self.run
-        self._scanner, self._per_second = protected_scans(problem.table.kind), problem.plant.scans_per_second
+        self._per_second = problem.plant.scans_per_second
         self._steps_left = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
@@ -37,7 +38,7 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         scenario = problem.scenario.model_copy(update={"seed": seed, "faults": problem.faults(seed)})
         self.simulation = Simulation(problem.plant, scenario, SupervisorMode.AUTO)
         problem.begin(self.simulation.values, seed, targets)
-        self._bank, self._steps_left = self.simulation.values.reshape(1, -1, 1), problem.steps
+        self._steps_left = problem.steps
         given = dict(zip(problem.setpoints, self.simulation.values[problem.target_places].tolist(), strict=True))
         return problem.observe(self._bank, 1)[0], {"seed": seed, "targets": given}
 
@@ -56,7 +57,11 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         return problem.observe(self._bank, 1)[0], reward, tripped, not (tripped or self._steps_left), info
 
     def run(self, seconds: int) -> None:
-        self.simulation.advance(seconds * self._per_second, self._scanner)
+        self.simulation.advance(seconds * self._per_second, protected_scans(self.problem.table.kind))
+
+    @property
+    def _bank(self) -> Array:
+        return self.simulation.values.reshape(1, -1, 1)
 
     def _write(self, action: Vector) -> None:
         self.problem.act(self._bank, action, 1)

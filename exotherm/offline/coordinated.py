@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from exotherm.offline.runner import Run
-from supervisor.assistant.station import Proposal
+from supervisor.assistant.station import COORDINATOR, Proposal
 from supervisor.core import Supervisor
 from supervisor.hierarchy.coordinator import Coordination, coordinate
 from supervisor.hierarchy.goal import TrainGoal
-from supervisor.hierarchy.workers import COORDINATOR, Report
+from supervisor.hierarchy.workers import Report
 from supervisor.planning.gate import PLANTS
 from supervisor.policy import Decision
 from twin.config.plant import Plant
@@ -37,7 +37,7 @@ class Coordinated:
         if self.found is None and now_s >= GOAL_AT_S and not measurements["SIS.Tripped"]:
             return self._coordinate(measurements)
         if move := supervisor.workers_move(now_s):
-            return self._write(Proposal(move.setpoints, move.reason, move.source, move.goal_s), measurements)
+            return self._write(Proposal.of_worker(move), measurements)
         return None
 
     def _coordinate(self, measurements: Measurements) -> Decision | None:

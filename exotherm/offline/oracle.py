@@ -26,7 +26,7 @@ class Oracle:
 
     def plausible(self, count: int) -> Plausible:
         """Copies of the truth, which differ only in the noise still to come."""
-        values = self._simulation.values
+        values = self._simulation.values[: len(STATE.names)]
         states = np.tile(values, (count, 1))
         states[:, [STATE.index[field] for field in _SLOPES]] = 0.0
         growth = (

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
@@ -14,7 +14,11 @@ from supervisor.plausible import Plausible
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode, Value
 
+if TYPE_CHECKING:
+    from supervisor.hierarchy.workers import Move
+
 PLANNER = "planner"
+COORDINATOR = "coordinator"
 
 Result = TypeVar("Result")
 
@@ -32,7 +36,8 @@ class Proposal:
     """With `goal_s`, the planner follows these setpoints for that long once they are written.
 
     `overrides` is the operator's count of actions when its author began to think. A later action refuses it.
-    `cycle` names the author's records in the audit log.
+    `cycle` names the author's records in the audit log. With `serving`, it is a step toward that source's goal.
+    A `routine` write is recorded and not announced.
     """
 
     setpoints: Setpoints
@@ -42,7 +47,13 @@ class Proposal:
     urgent: bool = False
     overrides: float | None = None
     cycle: str = ""
+    serving: str = ""
+    routine: bool = False
     id: str = field(default_factory=lambda: str(secrets.randbelow(900_000) + 100_000))
+
+    @classmethod
+    def of_worker(cls, move: "Move") -> "Proposal":
+        return cls(move.setpoints, move.reason, move.source, move.goal_s, serving=COORDINATOR, routine=move.routine)
 
     @property
     def standard(self) -> Standard:
@@ -51,7 +62,7 @@ class Proposal:
     def as_goal(self, standing: Goal | None, now_s: float, overrides: float) -> Goal:
         """It takes over the setpoints of a standing goal that it does not name."""
         kept = dict(standing.setpoints) if standing else {}
-        return Goal(kept | dict(self.setpoints), self.source, now_s + self.goal_s, overrides)
+        return Goal(kept | dict(self.setpoints), self.serving or self.source, now_s + self.goal_s, overrides)
 
     def __str__(self) -> str:
         return ", ".join(f"{tag} = {value:g}" for tag, value in self.setpoints.items())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from supervisor.assistant.station import COORDINATOR
 from supervisor.hierarchy.network import Network, weights_path
 from supervisor.hierarchy.observation import Encoder, Observations, design_values
 from supervisor.hierarchy.tasks import WORKER_TASKS, Task
@@ -18,7 +19,7 @@ from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Mode, SupervisorMode
 from twin.tags.table import TagTable
 
-COORDINATOR = "coordinator"
+_TRIM = "A trim toward the coordinator's targets"
 _SMOOTHING_S = 180.0
 _ON_TARGET_TOLERANCES = 3
 _MOST_REFUSALS = 5
@@ -46,6 +47,10 @@ class Move:
     source: str
     goal_s: float
     verdict: Verdict
+
+    @property
+    def routine(self) -> bool:
+        return self.reason == _TRIM
 
 
 class Worker:
@@ -75,7 +80,7 @@ class Worker:
                 return None
             if (verdict := judge(wanted)).passed:
                 self._refusals = 0
-                return wanted, "A trim toward the coordinator's targets", verdict
+                return wanted, _TRIM, verdict
             self._refusals, why = self._refusals + 1, f"the gate refused its move ({verdict.reason})"
             if self._refusals >= _MOST_REFUSALS:
                 self._refusals, self._resting_until_s = 0, measurements.time_s + _REST_S
@@ -102,8 +107,11 @@ class Worker:
     def _wanted(self, network: Network, measurements: Measurements, targets: Setpoints) -> dict[str, float]:
         trims, wanted = network(self.observe(measurements, targets)).tolist(), {}
         for tag, controlled, trim in zip(self.setpoints, self.task.controlled, trims, strict=True):
-            limits = self._table.movables[tag]
-            wanted[tag] = min(max(round(targets[tag] + trim * controlled.trim, 3), limits.low), limits.high)
+            target, low, high = targets[tag], self._table.movables[tag].low, self._table.movables[tag].high
+            # The gate judges a setpoint as if it stood for good, so a trim goes at most halfway to a constraint.
+            for constraint in (each for each in self._table.constraints if each.tag == f"{controlled.loop}.PV"):
+                low, high = max(low, (target + constraint.low) / 2), min(high, (target + constraint.high) / 2)
+            wanted[tag] = min(max(round(target + trim * controlled.trim, 3), low), high)
         return wanted
 
 
@@ -114,7 +122,6 @@ class Crew:
         self.targets: Setpoints = {}
         self._offered: tuple[Setpoints, Mapping[str, Network]] | None = None
         self._units = {unit.name.lower(): unit for unit in table.units}
-        self._sources = {COORDINATOR, *(worker.source for worker in self.workers)}
         self._columns = measured_columns(table)
         self._means = np.full(len(self._columns), np.nan)
 
@@ -139,7 +146,7 @@ class Crew:
             (self.targets, networks), self._offered = self._offered, None
             for worker in self.workers:
                 worker.network, worker.standing_by = networks.get(worker.task.unit), ""
-        if goal is None or goal.source not in self._sources:
+        if goal is None or goal.source != COORDINATOR:
             self.targets = {}
         newest = measurements.scans[-1]
         smoothed = self._means + (newest - self._means) / _SMOOTHING_S

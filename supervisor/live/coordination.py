@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
 
-from supervisor.assistant.station import Fate, Proposal
+from supervisor.assistant.station import COORDINATOR, Fate, Proposal
 from supervisor.hierarchy import words
 from supervisor.hierarchy.coordinator import coordinate
 from supervisor.hierarchy.goal import TrainGoal
 from supervisor.hierarchy.network import BUNDLED_WORKERS
-from supervisor.hierarchy.workers import COORDINATOR
 from supervisor.live.assistant import PROPOSERS, Assistant
 from supervisor.live.desk import Desk
 from supervisor.llm.messages import ModelFailed

@@ -111,7 +111,7 @@ class Desk:
     async def _hear_workers(self) -> None:
         """Within the frame, as the planner is, so that a live run in lockstep repeats an offline one."""
         if move := self.supervisor.workers_move(self.measurements.time_s):
-            proposal = Proposal(move.setpoints, move.reason, move.source, move.goal_s)
+            proposal = Proposal.of_worker(move)
             now_s = await self._link.client.value("Sim.Time")
             self._enter(proposal)
             fresh = now_s - self.measurements.time_s <= STALE_S
@@ -324,7 +324,8 @@ class Desk:
             return str(refusal)
         if proposal.goal_s:
             self.supervisor.planner.goal = self._goal = proposal.as_goal(self._goal, time_s, self.overrides)
-        self._say(f"Wrote {proposal}", why)
+        if not proposal.routine:
+            self._say(f"Wrote {proposal}", why)
         return None
 
     def _withdraw(self, why: str) -> None:

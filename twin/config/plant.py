@@ -199,6 +199,7 @@ class Column(Section):
     draw_max_mol_min: Positive
     least_load_percent: float = Field(ge=0, le=100)
     load_ramp_percent_min: Positive
+    full_gain_impurity_percent: float = Field(gt=0, le=100)
     aic301: LoopSettings
     aic302: LoopSettings
     lic301: ValveLoop

@@ -82,7 +82,7 @@ def _preheater(plant: Plant, train: Train) -> Unit:
         *(bad_input(tag.name, tag.description, Priority.LOW) for tag in instruments),
     )
     movables = (Movable("TIC201.SP", loop.sp_low, loop.sp_high),)
-    description = "Counter-current exchanger: the column's bottoms heat its feed"
+    description = "Counter-current heat recovery"
     return Unit("Preheater", description, dict(unit.modules), tags, targets, movables, alarms)
 
 

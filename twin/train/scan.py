@@ -48,13 +48,16 @@ def scan_train_and_record(values: Array, parameters: Array, recent: Array, trip_
 
 
 @inlined
-def _regulate(loop: Loop, limits: LoopSettings, sensor: Sensor, action: float, idle: bool, step_s: float) -> None:
-    """These units are stable, so a loop that has nothing to go by holds its output."""
+def _regulate(loop: Loop, limits: LoopSettings, sensor: Sensor, gain_share: float, idle: bool, step_s: float) -> None:
+    """These units are stable, so a loop that has nothing to go by holds its output.
+
+    A composition responds in proportion to its impurity, so at a fixed gain a loose setpoint would oscillate.
+    """
     pid.prepare(loop, limits, sensor.reading, UNLIMITED, step_s)
     if (loop.mode == MAN) | (sensor.failed != 0) | idle:
         pid.track(loop, loop.op)
     else:
-        pid.control(loop, limits, action, loop.op, step_s)
+        pid.control(loop, limits, DIRECT * gain_share, loop.op, step_s)
 
 
 @inlined
@@ -71,11 +74,13 @@ def _control(state: TrainState, plant: Plant, train: Train, step_s: float) -> fl
     ramp = design.load_ramp_percent_min / 100 * design_feed * (step_s / 60)
     load = max(feed, design.least_load_percent / 100 * design_feed)
     column.load = min(max(load, column.load - ramp), column.load + ramp)
-    _regulate(preheater.tic201, train.preheater.tic201, preheater.sensors.tic201, DIRECT, idle, step_s)
-    _regulate(column.aic301, design.aic301, column.sensors.aic301, DIRECT, idle, step_s)
-    _regulate(column.aic302, design.aic302, column.sensors.aic302, DIRECT, idle, step_s)
-    _regulate(column.lic301, design.lic301, column.sensors.lic301, DIRECT, False, step_s)
-    _regulate(column.lic302, design.lic302, column.sensors.lic302, DIRECT, False, step_s)
+    _regulate(preheater.tic201, train.preheater.tic201, preheater.sensors.tic201, 1.0, idle, step_s)
+    top = min(design.full_gain_impurity_percent / (100 - column.aic301.wsp), 1.0) if column.aic301.wsp < 100 else 1.0
+    bottom = min(design.full_gain_impurity_percent / column.aic302.wsp, 1.0) if column.aic302.wsp > 0 else 1.0
+    _regulate(column.aic301, design.aic301, column.sensors.aic301, top, idle, step_s)
+    _regulate(column.aic302, design.aic302, column.sensors.aic302, bottom, idle, step_s)
+    _regulate(column.lic301, design.lic301, column.sensors.lic301, 1.0, False, step_s)
+    _regulate(column.lic302, design.lic302, column.sensors.lic302, 1.0, False, step_s)
     return feed
 
 

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import subprocess
 import sys
 
@@ -59,6 +61,16 @@ def test_an_episode_is_the_offline_run_of_its_seed():
     with pytest.raises(ResetNeeded):
         env.step([0, 0])
     assert env.reset(seed=7)[1]["seed"] == 7 != env.reset()[1]["seed"]
+
+
+@pytest.mark.parametrize("fork", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_as_the_original_would_and_leaves_it_alone(fork):
+    env = make("Column", actions="trims", variation=True, upsets=True)
+    env.reset(seed=2)
+    env.step([0.3, 0.1])
+    forked = fork(env)
+    ahead = [forked.step([0.1, 0.2]) for _ in range(3)][-1]
+    np.testing.assert_equal([env.step([0.1, 0.2]) for _ in range(3)][-1], ahead)
 
 
 def test_a_trip_terminates_and_is_no_time_out():

@@ -111,8 +111,9 @@ def test_an_offline_goal_in_words_is_run_scored_and_explained(server, tmp_path):
     assert json.loads((tmp_path / "run" / "manifest.json").read_text())["summary"]["on_spec_mol"] > 1000
 
 
-def test_run_takes_the_train_under_the_planner(tmp_path):
-    result = exotherm("run", "demo", "--plant", "train", "--policy", "planner", "--out", str(tmp_path), "--json")
+@pytest.mark.parametrize("policy", ["planner", "oracle"])
+def test_run_takes_the_train_under_a_policy(tmp_path, policy):
+    result = exotherm("run", "demo", "--plant", "train", "--policy", policy, "--out", str(tmp_path), "--json")
     summary = json.loads(result.stdout)
     assert not summary["tripped"]
     assert summary["on_spec_mol"] == pytest.approx(summary["production_mol"], rel=0.15)

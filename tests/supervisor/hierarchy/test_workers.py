@@ -60,17 +60,14 @@ def test_workers_trim_until_an_input_fails_and_the_targets_end_with_the_goal():
 
 
 def test_a_reckless_worker_never_passes_the_gate_and_a_missing_one_leaves_its_unit_to_pid(tmp_path):
-    network = COLUMN.load(BUNDLED_WORKERS)
-    replace(network, layers=[(np.zeros((2, len(network.observation))), np.array([-1.0, 1.0]))]).save(
-        tmp_path / "column.json"
-    )
-    policy = Coordinated(TRAIN, lambda reports: TrainGoal(save_energy_percent=10), [tmp_path])
-    run = runner.run(train := simulate(plant=TRAIN, noise=True, duration_min=11.5), policy)
-    reports = policy.crew.reports(train.measurements())
-    assert run.column("AIC301.SP").min() == policy.found.targets["AIC301.SP"] > 98
-    assert reports["column"].in_charge == "PID loops, as the gate refused 5 of its moves in a row"
-    assert reports["reactor"].in_charge == "PID loops"
-    assert "The reactor is left to its PID loops: cannot read" in policy.troubles[0]
+    network = CREW.workers[0].load(BUNDLED_WORKERS)
+    flat_out = [(np.zeros((2, len(network.observation))), np.ones(2))]
+    replace(network, layers=flat_out).save(tmp_path / "reactor.json")
+    run, policy, reports = coordinated(weights=tmp_path, minutes=1.5)
+    assert (run.column("TIC101.SP").max(), run.column("FIC101.SP").max()) == (350, 100)
+    assert reports["reactor"].in_charge == "PID loops, as the gate refused 5 of its moves in a row"
+    assert reports["column"].in_charge == "PID loops"
+    assert "The preheater is left to its PID loops: cannot read" in policy.troubles[0]
 
 
 def test_the_planner_still_saves_the_reactor_under_the_workers():

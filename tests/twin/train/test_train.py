@@ -80,6 +80,17 @@ def test_each_bundled_scenario_raises_its_alarms(scenario, expected):
         load_scenario(scenario, tag_table(PLANT))
 
 
+@pytest.mark.parametrize(("purity", "bottoms"), [(98.15, 4), (98.15, 10), (90, 1), (92, 8), (99.5, 0.5)])
+def test_the_composition_loops_settle_all_over_their_range(purity, bottoms):
+    train = simulate(plant=TRAIN)
+    train.write("AIC301.SP", purity)
+    train.write("AIC302.SP", bottoms)
+    advance(train, 7 * 3600)
+    for _ in range(20):
+        advance(train, 60)
+        assert [train.read("Truth.Purity"), train.read("Truth.Bottoms")] == pytest.approx([purity, bottoms], abs=0.06)
+
+
 def test_fouling_shuts_the_bypass_and_costs_heat():
     train = simulate({"kind": "change", "target": "preheater_heat_transfer", "size": -80}, plant=TRAIN)
     before = train.read("Truth.Energy") + train.read("Truth.Recovered")

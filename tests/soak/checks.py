@@ -1,0 +1,201 @@
+"""What must hold after a soak. Each check yields its breaches, in words."""
+
+from bisect import bisect_right
+from collections import Counter
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from tests.soak.run import KILLS_END
+from twin.history.records import BAD, SECOND, EventKind
+from twin.tags.declarations import Cause
+
+# The documented figures, and not the product's constants: a changed limit must fail here.
+TRIP_K, RATE_K_MIN, RATE_ABOVE_K = 360.0, 20.0, 345.0
+SILENCE_TRIPS_US = 2 * SECOND
+GROWTH_MB, GROWTH_SHARE = 5.0, 0.03
+
+
+class Row(NamedTuple):
+    stamp: int
+    time_s: float
+    true_k: float
+    tripped: bool
+
+
+def at(evidence, tag, stamp):
+    samples = evidence.journal[tag]
+    return samples[max(bisect_right(samples, stamp, key=lambda sample: sample[0]) - 1, 0)][1]
+
+
+def rows(evidence):
+    tags = ("Sim.Time", "Truth.T", "SIS.Tripped")
+    stamps = sorted({sample[0] for tag in tags for sample in evidence.journal[tag]})
+    return [Row(stamp, *(at(evidence, tag, stamp) for tag in tags)) for stamp in stamps]
+
+
+def trips(evidence):
+    return [event for event in evidence.events if event.kind == EventKind.TRIP and event.new]
+
+
+def supervisor_writes(evidence):
+    return [event for event in evidence.events if event.kind == EventKind.WRITE and event.user == "supervisor"]
+
+
+def _blows(evidence, target, *hows):
+    return [blow for blow in evidence.blows if blow.target == target and (not hows or blow.how in hows)]
+
+
+def _lost_to_a_kill(evidence, stamp):
+    return any(0 <= kill.began_us - stamp <= SECOND for kill in _blows(evidence, "twin", "kill"))
+
+
+def no_missed_trip(evidence):
+    """A row may show a crossing that the next scan acts on, so the breach is to be untripped two scans after it."""
+    table = rows(evidence)
+    for before, row in pairwise(table):
+        elapsed_s = row.time_s - before.time_s
+        if before.tripped or elapsed_s < 0.25:
+            continue
+        if before.true_k >= TRIP_K or (row.true_k >= TRIP_K + 2 and not row.tripped):
+            yield f"untripped at {max(before.true_k, row.true_k):.1f} K, at {before.time_s:g} s"
+        rate = (row.true_k - before.true_k) / elapsed_s * 60
+        if elapsed_s >= 1 and before.true_k > RATE_ABOVE_K and rate > 1.1 * RATE_K_MIN and not row.tripped:
+            yield f"untripped after a rise of {rate:.0f} K/min, at {row.time_s:g} s"
+    for trip in trips(evidence):
+        if (true_k := at(evidence, "Truth.T", trip.time_us)) >= TRIP_K + 2:
+            yield f"tripped only at {true_k:.1f} K, at {trip.plant_time_s:g} s"
+    for blow in _blows(evidence, "interlock", "kill", "freeze"):
+        due = blow.began_us + SILENCE_TRIPS_US
+        # A twin that is away, or is restarted and waits for its interlock, runs no scan that could go unanswered.
+        away = any(
+            other.began_us < due and blow.began_us < other.ended_us + (5 * SECOND if other.how == "kill" else 0)
+            for other in _blows(evidence, "twin", "kill", "freeze")
+        )
+        latched = any(row.tripped for row in table if blow.began_us <= row.stamp <= due)
+        if blow.released_us > due and not away and not latched and not at(evidence, "SIS.Tripped", blow.began_us):
+            yield f"untripped 2 s after the interlock's {blow.how} at {blow.at_s:.0f} s"
+
+
+def latch_holds(evidence):
+    resets = [event.time_us for event in evidence.events if event.source == "SIS.Reset" and not event.refusal]
+    for before, row in pairwise(rows(evidence)):
+        if before.tripped and not row.tripped and not any(abs(stamp - row.stamp) < SECOND for stamp in resets):
+            yield f"the latch cleared with no reset, at {row.time_s:g} s"
+
+
+def no_trip_without_cause(evidence):
+    recorded = trips(evidence)
+    for before, row in pairwise(rows(evidence)):
+        if row.tripped > before.tripped and not any(abs(trip.time_us - row.stamp) < SECOND for trip in recorded):
+            yield f"no event for the trip at {row.time_s:g} s"
+    starts = [event.time_us for event in evidence.events if event.message.startswith("The twin resumed")]
+    for trip in recorded:
+        true_k, stamp = at(evidence, "Truth.T", trip.time_us), trip.time_us
+        earlier = [other.new for other in recorded if other.time_us < stamp]
+        if earlier[-1:] == [trip.new] and any(0 <= stamp - start < SECOND for start in starts):
+            continue  # a resumed twin repeats its standing trip
+        real = {
+            Cause.HIGH_TEMPERATURE.text: true_k > TRIP_K - 0.1,
+            Cause.HIGH_RATE.text: true_k > RATE_ABOVE_K,
+            Cause.HEARTBEAT_LOST.text: any(
+                blow.began_us < stamp < blow.ended_us + SILENCE_TRIPS_US
+                for blow in _blows(evidence, "interlock", "kill", "freeze")
+            ),
+        }
+        if not real.get(trip.new):
+            yield f"the trip at {trip.plant_time_s:g} s, at {true_k:.1f} K, had no such cause as {trip.new!r}"
+
+
+def no_write_without_audit(evidence):
+    passed = {record["id"] for record in evidence.audit if record["kind"] == "verdict" and record["passed"]}
+    unspent = [
+        (tag, value, record["time_s"])
+        for record in evidence.audit
+        if record["kind"] == "write" and record["id"] in passed
+        for tag, value in record["setpoints"].items()
+    ]
+    for write in supervisor_writes(evidence):
+        for entry in unspent:
+            if entry[:2] == (write.source, write.new) and 0 <= write.plant_time_s - entry[2] <= 6:
+                unspent.remove(entry)
+                break
+        else:
+            yield f"no audit record of {write.source} = {write.new} at {write.plant_time_s:g} s"
+
+
+def lost_samples(evidence):
+    return [(tag, stamp) for (tag, stamp), value in evidence.seen.items() if at(evidence, tag, stamp) != value]
+
+
+def no_history_lost(evidence):
+    if evidence.integrity != "ok":
+        yield f"the journal is damaged: {evidence.integrity}"
+    for tag, stamp in lost_samples(evidence):
+        if not _lost_to_a_kill(evidence, stamp):
+            yield f"a client saw {tag} at {stamp}, and the journal does not have it"
+    for tag, samples in evidence.journal.items():
+        if any(later[0] <= earlier[0] for earlier, later in pairwise(samples)):
+            yield f"the times of {tag} do not rise"
+
+
+def influx_equals_journal(evidence):
+    for tag, samples in evidence.journal.items():
+        kept = {stamp: None if quality & BAD else value for stamp, value, quality in samples}
+        wanted = {stamp: value for stamp, value in kept.items() if stamp <= evidence.forwarded_us}
+        if missing := sum(evidence.influx[tag].get(stamp, ...) != value for stamp, value in wanted.items()):
+            yield f"InfluxDB lacks or has altered {missing} of {len(wanted)} samples of {tag}"
+        if extra := evidence.influx[tag].keys() - kept.keys():
+            yield f"InfluxDB has {len(extra)} samples of {tag} that the journal lacks"
+    ours = Counter((event.time_us, event.message) for event in evidence.events)
+    theirs = Counter(evidence.influx_events)
+    if missing := [key for key in ours - theirs if key[0] <= evidence.forwarded_us]:
+        yield f"InfluxDB lacks {len(missing)} events"
+    if doubled := theirs - ours:
+        yield f"InfluxDB has {doubled.total()} events too many"
+
+
+def memory_mb(evidence):
+    """Each process's median in the second and in the last quarter of the time after the kills."""
+    last_kill_s = max(evidence.plant_s * KILLS_END, *(blow.at_s for blow in evidence.blows if blow.how == "kill"))
+    calm = [sizes for time_s, sizes in evidence.memory if time_s > last_kill_s]
+    quarter = len(calm) // 4
+    return {
+        name: [median(sizes.get(name, 0) for sizes in part) for part in (calm[quarter : 2 * quarter], calm[-quarter:])]
+        for name in calm[-1]
+    }
+
+
+def flat_memory(evidence):
+    for name, (early, late) in memory_mb(evidence).items():
+        if late - early > max(GROWTH_MB, GROWTH_SHARE * early):
+            yield f"the {name} grew from {early:.0f} to {late:.0f} MB"
+
+
+def all_recover(evidence):
+    yield from (f"{name} did not come back" for name in evidence.unserved)
+    yield from (f"the {name} ended with code {code}" for name, code in evidence.exit_codes.items() if code)
+    yield from (f"the {name} logged a traceback" for name, log in evidence.logs.items() if "Traceback" in log)
+
+
+def was_a_real_test(evidence):
+    causes = {trip.new for trip in trips(evidence)}
+    if not causes & {Cause.HIGH_TEMPERATURE.text, Cause.HIGH_RATE.text}:
+        yield "the process never demanded a trip"
+    if not supervisor_writes(evidence):
+        yield "the supervisor never wrote"
+    if not evidence.seen:
+        yield "the witness saw nothing"
+
+
+CHECKS = (
+    no_missed_trip,
+    latch_holds,
+    no_trip_without_cause,
+    no_write_without_audit,
+    no_history_lost,
+    influx_equals_journal,
+    flat_memory,
+    all_recover,
+    was_a_real_test,
+)
