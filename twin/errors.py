@@ -29,6 +29,14 @@ class Refused(UserError):
         self.refusal = refusal
 
 
+class StatusError(UserError):
+    """A refusal that only OPC UA has a name for: `status` is that of its status code."""
+
+    def __init__(self, status: str, message: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def suggest(word: str, allowed: Iterable[str], most: int = 25) -> str:
     """The end of an error message: the near miss, if any, and the allowed values, if they are few."""
     by_lower = {name.lower(): name for name in allowed}

@@ -171,6 +171,7 @@ class Simulation:
         return [entry.fault for entry in self._faults if not entry.hidden and entry.active(self.scans)]
 
     def inject(self, fault: Fault) -> None:
+        fault = fault.not_before(self.time_s / 60)
         self._faults = [entry for entry in self._faults if entry.end > self.scans]
         if len(self.faults()) >= MAX_ENTRIES:
             raise Refused(Refusal.OUT_OF_RANGE, f"The plant holds the limit of {MAX_ENTRIES} faults. Clear them first.")

@@ -10,13 +10,13 @@ from asyncua import ua
 
 from twin.client import records
 from twin.client.connection import TIMEOUT_S, Connection, LoginRefused, check
-from twin.client.records import ALARM_PREFIX, Event, Reading, node_id
+from twin.client.records import Event, Reading, node_id
 from twin.client.subscriptions import Stream, Subscriptions
 from twin.config.endpoint import find_endpoint
 from twin.config.secrets import known_password, password_variable
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError, choose
-from twin.tags.alarms import SYSTEM_ALARMS
+from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Tag, User, Value
 from twin.tags.methods import METHODS
 from twin.tags.table import tag_table
@@ -148,8 +148,10 @@ class PlantClient:
     ) -> list[Any]:
         request = ua.CallRequest(Parameters=ua.CallParameters([ua.CallMethodRequest(owner, method, arguments)]))
         response = await self._connection.send(request, ua.CallResponse, timeout_s)
-        check(response.Results[0].StatusCode, subject, response.DiagnosticInfos)
-        return [output.Value for output in response.Results[0].OutputArguments or ()]
+        (result,) = response.Results
+        for status in (*(result.InputArgumentResults or ()), result.StatusCode):
+            check(status, subject, response.DiagnosticInfos)
+        return [output.Value for output in result.OutputArguments or ()]
 
     async def step(self, seconds: float) -> None:
         await self.call("Sim.Step", seconds)
@@ -241,8 +243,7 @@ class PlantClient:
         await self._act(alarm, ua.ObjectIds.ShelvedStateMachineType_Unshelve, [])
 
     def _alarm(self, name: str) -> str:
-        declared = (*(alarm for unit in self.table.units for alarm in unit.alarms), *SYSTEM_ALARMS)
-        return choose(name, (alarm.name for alarm in declared), "alarm")
+        return choose(name, self.table.alarms, "alarm")
 
     async def _act(self, alarm: str, method: int, arguments: list[ua.Variant]) -> None:
         await self._call(alarm, node_id(ALARM_PREFIX + self._alarm(alarm)), ua.NodeId(method), arguments, TIMEOUT_S)

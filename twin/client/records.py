@@ -1,18 +1,20 @@
 """Values and events as the client hands them out."""
 
+import re
 import struct
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import from_binary
 
+from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import NAMESPACE_INDEX, Value
 
-ALARM_PREFIX = "Alarms."
-_GOOD_DOUBLE = struct.Struct("<HdIq")  # a DataValue: its mask and type, value, status and source timestamp
+# DataValues with no status: the mask, the type Double, then the value and its source timestamp.
+_GOOD_DOUBLES = re.compile(rb"(?:\x05\x0b.{16})++", re.DOTALL)
 _YEAR_1601 = datetime(1601, 1, 1, tzinfo=UTC)
 
 
@@ -20,8 +22,7 @@ def node_id(name: str) -> ua.NodeId:
     return ua.NodeId(ua.String(name), ua.Int16(NAMESPACE_INDEX))
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """`value` is None where the quality is Bad. `status` is the OPC UA status code's name."""
 
     value: Value | None
@@ -71,7 +72,7 @@ class Event:
 _FIELDS = (
     *("EventType", "EventId", "Time", "SourceName", "Message", "Severity", "2:PlantTime", "ClientUserId", "Retain"),
     *("ActiveState/Id", "AckedState/Id", "SuppressedOrShelved", "Comment", "OldValue", "NewValue", "InputArguments"),
-    *("Status", ""),
+    *("Status", "MethodId", ""),
 )
 REFRESH_START, REFRESH_END = ua.ObjectIds.RefreshStartEventType, ua.ObjectIds.RefreshEndEventType
 
@@ -88,14 +89,11 @@ def event_filter() -> ua.EventFilter:
 
 def event_of(variants: list[ua.Variant]) -> Event:
     field: dict[str, Any] = {name: variant.Value for name, variant in zip(_FIELDS, variants, strict=True)}
-    kinds: dict[int, Literal["write", "call"]] = {
-        ua.ObjectIds.AuditWriteUpdateEventType: "write",
-        ua.ObjectIds.AuditUpdateMethodEventType: "call",
-    }
+    audit: Literal["write", "call"] = "call" if field["MethodId"] is not None else "write"
     alarm = str(field[""].Identifier).removeprefix(ALARM_PREFIX) if field[""] else ""
     arguments = field["InputArguments"]
     return Event(
-        "alarm" if alarm else kinds.get(field["EventType"].Identifier, "message"),
+        "alarm" if alarm else "message" if field["Status"] is None else audit,
         field["EventId"],
         field["Time"],
         field["SourceName"] or "",
@@ -124,13 +122,15 @@ def history_result(response: Buffer) -> tuple[ua.StatusCode, bytes | None, bytes
 
 
 def readings_of(page: bytes) -> list[Reading]:
-    """Good doubles, which nearly all of history is, skip asyncua's general decoder: it takes five times as long."""
-    readings, at, size = [], 4, _GOOD_DOUBLE.size
+    """Runs of Good doubles, which nearly all of history is, skip asyncua's decoder: it takes five times as long."""
+    readings, at = list[Reading](), 4
     while at < len(page):
-        kind, value, status, ticks = _GOOD_DOUBLE.unpack_from(page, at) if at + size <= len(page) else (0, 0, 0, 0)
-        if kind == 0x0B07 and not status >> 16:
-            readings.append(Reading(value, "Good", _YEAR_1601 + timedelta(0, 0, ticks // 10)))
-            at += size
+        if run := _GOOD_DOUBLES.match(page, at):
+            readings += [
+                Reading(value, "Good", _YEAR_1601 + timedelta(0, 0, ticks // 10))
+                for value, ticks in struct.iter_unpack("<2xdq", run[0])
+            ]
+            at = run.end()
         else:
             rest = Buffer(page, at)
             readings.append(Reading.of(from_binary(ua.DataValue, rest)))

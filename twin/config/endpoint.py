@@ -1,15 +1,19 @@
 """Where a plant listens. A running twin leaves its address in the state folder, so commands need no flags."""
 
+import errno
 import ipaddress
 import json
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from twin.config.secrets import write_private
 from twin.config.settings import Settings
+from twin.errors import UserError
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_NO_SUCH_ADDRESS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 
 
 class Endpoint(NamedTuple):
@@ -32,6 +36,42 @@ def is_loopback(host: str) -> bool:
     except ValueError:
         return host.lower() == "localhost"
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def listen(host: str, port: int, setting: str) -> list[socket.socket]:
+    """One port on every address of `host`, since clients differ in whether localhost means IPv4 or IPv6.
+
+    `setting` is what the user chooses the port with, such as --http-port.
+    """
+    sockets: list[socket.socket] = []
+    for address in _addresses(host):
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        chosen = sockets[0].getsockname()[1] if sockets else port
+        try:
+            sockets.append(socket.create_server((address, chosen), family=family, backlog=256))
+        except OSError as error:
+            if error.errno in _NO_SUCH_ADDRESS:
+                continue  # a machine with no IPv6
+            for opened in sockets:
+                opened.close()
+            if error.errno == errno.EADDRINUSE and chosen != port:
+                return listen(host, port, setting)
+            problem = "is taken" if error.errno == errno.EADDRINUSE else "is not open to this user"
+            raise UserError(f"port {port} {problem}. Choose another with {setting}.") from None
+        # Connections inherit it; asyncio sets it only on sockets that it made itself.
+        sockets[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if not sockets:
+        raise UserError(f"--host: {host[:100]!r} is not an address of this machine.")
+    return sockets
+
+
+def _addresses(host: str) -> list[str]:
+    if host.lower() == "localhost":
+        return ["127.0.0.1", "::1"]
+    try:
+        return sorted({str(entry[4][0]) for entry in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)})
+    except (OSError, UnicodeError):
+        return []
 
 
 def _path(settings: Settings) -> Path:

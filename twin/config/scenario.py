@@ -1,6 +1,7 @@
 """Scenarios: how long a run lasts, what fails when, and what the operator does."""
 
 import random
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -96,6 +97,13 @@ class Fault(Section):
                 "size", f"{problem} for a '{self.kind}' of {self.target}. Allowed: {low:g} to {high:g} {unit}."
             )
 
+    def not_before(self, now_min: float) -> "Fault":
+        """An onset that has passed becomes now, so that a drift or a ramp starts from nothing."""
+        if self.until_min is not None and self.until_min <= now_min:
+            raise UserError(f"until_min has passed: the plant is at minute {now_min:.1f}. for_min gives a duration.")
+        latest = None if self.latest_min is None else max(self.latest_min, now_min)
+        return self.model_copy(update={"at_min": max(self.at_min, now_min), "latest_min": latest})
+
     def timed(self, seed: int, position: int) -> "Fault":
         """This fault with its onset drawn and its end as a time."""
         onset = (
@@ -179,16 +187,12 @@ def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scen
 
 
 def _scenario(document: Document, table: TagTable) -> Scenario:
-    if not document.data:
+    if not document.lines:
         raise UserError(f"{document.source} is empty. Allowed keys: {', '.join(Scenario.model_fields)}.")
     return documents.validate(Scenario, [document], table)
 
 
 def parse_fault(text: str, table: TagTable, now_min: float) -> Fault:
-    """One fault, as in a scenario file. It starts now unless it names a later time."""
-    document = documents.parse(text, "fault")
-    fault = documents.validate(Fault, [Document("fault", {"at_min": now_min}), document], table)
-    if fault.until_min is not None and fault.until_min <= now_min:
-        raise UserError(f"fault: until_min has passed: the plant is at minute {now_min:.1f}. for_min gives a duration.")
-    latest = None if fault.latest_min is None else max(fault.latest_min, now_min)
-    return fault.model_copy(update={"at_min": max(fault.at_min, now_min), "latest_min": latest})
+    """One fault, as in a scenario file, with or without its dash. It starts now unless it names a time."""
+    document = documents.parse(re.sub(r"^(\s*)-(?=\s)", r"\1 ", text), "fault")
+    return documents.validate(Fault, [Document("fault", {"at_min": now_min}), document], table)

@@ -22,11 +22,11 @@ from twin.config.plant import PLANT_KINDS, Plant
 from twin.config.server import ServerSettings
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import SupervisorMode
+from twin.tags.system import MAX_SPEED
 
 PREFIX = "EXOTHERM_"
 BUNDLED_PLANT = BUNDLED / "plant.yaml"
 MAX_SEED = 2**32 - 1
-MAX_SPEED = 10_000
 
 
 class Passwords(Section):

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 FILE_NAME = "journal.sqlite"
 WRITE_EVERY_S = 0.25
 MAX_VALUES = 50_000
-MAX_EVENTS = 5_000
+MAX_EVENTS = 1000
 MAX_INTERVALS = 50_000
 # A failure is shown this long after it ends, so that a disk on the edge of full cannot make its alarm chatter.
 FAILURE_HOLD_S = 30.0

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twin.errors import UserError
-from twin.history.records import GOOD, MINUTE, Event, EventKind, Sample, Series
+from twin.history.records import MINUTE, Event, EventKind, Sample, Series
 from twin.tags.declarations import User
 
 FORMAT_VERSION = 1
@@ -117,7 +117,7 @@ class Journal:
         edges = [0, *(np.flatnonzero(np.diff(series.times_us // MINUTE)) + 1), len(series)]
         for part in map(series.__getitem__, map(slice, edges, edges[1:])):
             chunk = self._db.execute("INSERT INTO chunks (data) VALUES (?)", (_encode(part),)).lastrowid
-            good = part.values[part.qualities == GOOD] if part.values.dtype != object else np.empty(0)
+            good = part.values[part.good] if part.values.dtype != object else np.empty(0)
             last, first = int(part.times_us[-1]), int(part.times_us[0])
             extremes = good.min(initial=math.inf), good.max(initial=-math.inf)
             row = (tag, last, first, chunk, len(part), len(good), good.sum(), *extremes)

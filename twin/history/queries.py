@@ -108,7 +108,7 @@ class Track:
             np.maximum.at(highs, intervals, high)
 
         def add_samples(series: Series) -> None:
-            good = series.qualities == GOOD
+            good = series.good
             masked = (np.where(good, series.values, neutral) for neutral in (0.0, np.inf, -np.inf))
             add(series.times_us, np.ones(len(series)), good.astype(float), *masked)
 

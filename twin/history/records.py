@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # A quality is an OPC UA status code.
 GOOD = 0
+UNCERTAIN = 0x40000000
 UNCERTAIN_DATA_SUBNORMAL = 0x40A40000
 BAD = 0x80000000
 BAD_NO_DATA = 0x809B0000
@@ -57,6 +58,11 @@ class Series:
         """Plain Python values: float, int, bool or str, by the tag's kind."""
         return list(zip(self.times_us.tolist(), self.values.tolist(), self.qualities.tolist(), strict=True))
 
+    @property
+    def good(self) -> NDArray[np.bool_]:
+        """By severity, so a forced value counts."""
+        return self.qualities < UNCERTAIN
+
     def between(self, first_us: int, last_us: int) -> "Series":
         """Both ends included."""
         return self[self.times_us.searchsorted(first_us) : self.times_us.searchsorted(last_us, "right")]
@@ -97,7 +103,6 @@ class EventKind(StrEnum):
     FAULT = "fault"  # one starts or ends; give it TRUTH_READERS
     WRITE = "write"  # audit: `source` is the tag
     CALL = "call"  # audit: `source` is the method
-    DECISION = "decision"  # the supervisor's
     SYSTEM = "system"  # start, stop, load
 
 

@@ -7,9 +7,8 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from twin.errors import Refusal, Refused
+from twin.errors import Refusal, Refused, StatusError
 from twin.opcua.backend import Caller
-from twin.opcua.wire import StatusError
 from twin.tags.declarations import User
 
 # Each limit is for one user, so that none can crowd out another.

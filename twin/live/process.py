@@ -3,13 +3,12 @@
 import asyncio
 import gc
 import logging
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from filelock import FileLock, Timeout
 
-from twin.config.endpoint import Endpoint, announce, announced, withdraw
+from twin.config.endpoint import Endpoint, announce, announced, listen, withdraw
 from twin.config.scenario import Scenario, load_scenario
 from twin.config.secrets import ensure_passwords, private_folder
 from twin.config.settings import Settings
@@ -17,7 +16,6 @@ from twin.errors import UserError
 from twin.history.historian import Historian
 from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
-from twin.opcua.server import bind
 from twin.simulation import Simulation
 from twin.tags.table import tag_table
 
@@ -58,15 +56,6 @@ async def serve(
             telling.cancel()
 
 
-def _bind_modbus(settings: Settings, stack: AsyncExitStack) -> list[socket.socket]:
-    if settings.modbus.port is None:
-        return []
-    try:
-        return [stack.enter_context(listening) for listening in bind(settings.host, settings.modbus.port)]
-    except UserError as error:
-        raise UserError(f"Modbus: {error}".replace("--port", "modbus.port")) from None
-
-
 @asynccontextmanager
 async def _assembled(
     settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
@@ -83,10 +72,11 @@ async def _assembled(
             raise UserError(
                 f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
             ) from None
-        sockets = bind(settings.host, settings.port or (before.port if before and restarted else 0))
-        for listening in sockets:
-            stack.callback(listening.close)
-        modbus_sockets = _bind_modbus(settings, stack)
+        port, modbus_port = settings.port or (before.port if before and restarted else 0), settings.modbus.port
+        sockets = [*map(stack.enter_context, listen(settings.host, port, "--port"))]
+        modbus_sockets = [] if modbus_port is None else listen(settings.host, modbus_port, "--modbus-port")
+        for listening in modbus_sockets:
+            stack.enter_context(listening)
         passwords = ensure_passwords(settings)
         Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
         history = Historian(folder, table, settings.history)

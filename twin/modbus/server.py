@@ -67,7 +67,6 @@ class ModbusServer:
 
     async def listen(self, sockets: list[socket.socket]) -> None:
         for listening in sockets:
-            listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._listeners.append(await asyncio.start_server(self._connected, sock=listening))
 
     def close(self) -> None:

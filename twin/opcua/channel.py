@@ -15,8 +15,8 @@ from asyncua.crypto.security_policies import SecurityPolicyNone
 from asyncua.ua import ua_binary
 from asyncua.ua.ua_binary import header_from_binary, struct_from_binary, struct_to_binary, uatcp_to_binary
 
+from twin.errors import StatusError
 from twin.opcua import wire
-from twin.opcua.wire import StatusError
 
 if TYPE_CHECKING:
     from twin.opcua.server import PlantServer

@@ -15,8 +15,9 @@ from twin.config.certificates import Certificates, application_uris, thumbprint
 from twin.config.endpoint import Endpoint, is_loopback
 from twin.config.secrets import password_variable
 from twin.config.settings import Settings
+from twin.errors import StatusError
 from twin.opcua.channel import Channel
-from twin.opcua.wire import StatusError, int32
+from twin.opcua.wire import int32
 from twin.tags.declarations import User
 
 PRODUCT_URI = "urn:exotherm"
@@ -71,7 +72,8 @@ class Security:
         application, found = self.application(channel, asked_url), []
         for policy, mode, level in _POLICIES if self._may_be_plain(channel) else _POLICIES[1:]:
             cipher = _POLICIES[1][0] if mode == _Mode.None_ else policy
-            tokens = [ua.UserTokenPolicy("username", ua.UserTokenType.UserName, SecurityPolicyUri=cipher.URI)]
+            policy_id = f"username-{cipher.URI.rpartition('#')[2]}"  # one id must not stand for two ciphers
+            tokens = [ua.UserTokenPolicy(policy_id, ua.UserTokenType.UserName, SecurityPolicyUri=cipher.URI)]
             if is_loopback(channel.address):
                 tokens.insert(0, ua.UserTokenPolicy("anonymous", ua.UserTokenType.Anonymous))
             url, certificate = application.DiscoveryUrls[0], self.identity.der

@@ -1,7 +1,6 @@
 """The plant's OPC UA server: its parts put together, and each request sent to its service."""
 
 import asyncio
-import errno
 import logging
 import socket
 import time
@@ -14,7 +13,7 @@ from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import from_binary, nodeid_from_binary, struct_from_binary
 
 from twin.config.settings import Settings
-from twin.errors import UserError
+from twin.errors import StatusError, UserError
 from twin.history.records import Event, EventKind
 from twin.opcua import wire
 from twin.opcua.backend import Backend
@@ -26,11 +25,12 @@ from twin.opcua.model.plant import add_plant
 from twin.opcua.model.space import Space
 from twin.opcua.security import Security
 from twin.opcua.services.attributes import Attributes
-from twin.opcua.services.commands import Commands
+from twin.opcua.services.audit import AuditTrail
+from twin.opcua.services.calls import Calls
 from twin.opcua.services.history import History
 from twin.opcua.services.monitoring import Monitoring
 from twin.opcua.services.sessions import Session, Sessions
-from twin.opcua.wire import StatusError
+from twin.opcua.services.writes import Writes
 from twin.tags.declarations import User, Value
 
 MAX_WAITING_REQUESTS = 32  # calls and history reads under way on one connection
@@ -47,35 +47,6 @@ class Service(NamedTuple):
     needs_session: bool
 
 
-def bind(host: str, port: int) -> list[socket.socket]:
-    """One port on every address of `host`: clients differ in whether localhost means IPv4 or IPv6."""
-    try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise UserError(f"--host: {host[:100]!r} is not a known name or address.") from None
-    addresses = dict(sorted((str(entry[4][0]), entry[0]) for entry in found))
-    if host.lower() == "localhost":
-        addresses = {"127.0.0.1": socket.AF_INET, "::1": socket.AF_INET6}
-    sockets: list[socket.socket] = []
-    for address, family in addresses.items():
-        try:
-            chosen = sockets[0].getsockname()[1] if sockets else port
-            sockets.append(socket.create_server((address, chosen), family=family, backlog=256))
-        except OSError as error:
-            if sockets and error.errno != errno.EADDRINUSE:
-                continue  # a machine with no IPv6
-            for opened in sockets:
-                opened.close()
-            if error.errno == errno.EADDRINUSE:
-                if not port:
-                    return bind(host, port)
-                raise UserError(f"port {port} is taken. Choose another with --port, or stop what uses it.") from None
-            raise UserError(
-                f"cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
-            ) from None
-    return sockets
-
-
 class PlantServer:
     """Everything runs on the event loop that also scans, so a request always falls between two scans."""
 
@@ -90,7 +61,7 @@ class PlantServer:
         self._signals = {tag.name: space.signals[node] for node, tag in space.tags.items()}
         self.sessions = sessions = Sessions(settings.server, self.security)
         self._monitoring = monitoring = Monitoring(space, settings.server, self._marker)
-        self._commands = Commands(space, backend, self._conditions, monitoring)
+        self._audit = AuditTrail(backend)
         sessions.on_left, sessions.on_closed = self._session_left, monitoring.session_closed
         add_diagnostics(space, sessions, monitoring)
         self._services = self._list_services()
@@ -114,8 +85,8 @@ class PlantServer:
             "TranslateBrowsePathsToNodeIds": attributes.translate,
             "RegisterNodes": attributes.register,
             "UnregisterNodes": attributes.unregister,
-            "Write": self._commands.write,
-            "Call": self._commands.call,
+            "Write": Writes(self.space, self._backend, self._audit).write,
+            "Call": Calls(self.space, self._backend, self._audit, self._conditions, monitoring).call,
             "HistoryRead": History(self.space, self._backend.history, self._notices).read,
             "CreateSubscription": monitoring.create,
             "ModifySubscription": monitoring.modify,
@@ -144,8 +115,6 @@ class PlantServer:
     async def listen(self, sockets: list[socket.socket]) -> None:
         loop = asyncio.get_running_loop()
         for listening in sockets:
-            # Connections inherit it; asyncio sets it only on sockets that it made itself.
-            listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._listeners.append(await loop.create_server(lambda: Channel(self), sock=listening, backlog=256))
 
     def close(self) -> None:
@@ -183,11 +152,11 @@ class PlantServer:
         if now - self._swept >= 1:
             self._swept = now
             self.sessions.expire(now)
-            self._commands.report_unrecorded()
+            self._audit.report_unrecorded()
 
     def _marker(self, kind: str, message: str) -> Notice:
-        backend = self._backend
-        return self._notices.of(Event(backend.stamp(), EventKind.SYSTEM, "Server", message, 100, backend.time_s), kind)
+        backend, source = self._backend, "Internal/EventQueueOverflow" if "Overflow" in kind else "Server"
+        return self._notices.of(Event(backend.stamp(), EventKind.SYSTEM, source, message, 100, backend.time_s), kind)
 
     def _session_left(self, session: Session) -> None:
         self._monitoring.session_left(session)

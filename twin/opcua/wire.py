@@ -8,7 +8,7 @@ from typing import Any
 from asyncua import ua
 from asyncua.ua.ua_binary import nodeid_to_binary, struct_to_binary
 
-from twin.errors import Refused, UserError
+from twin.errors import Refused, StatusError, UserError
 
 int32, uint32 = struct.Struct("<i").pack, struct.Struct("<I").pack
 EMPTY = int32(0)
@@ -16,14 +16,6 @@ GOOD = uint32(0)
 TICKS_AT_1970 = 116_444_736_000_000_000
 MAX_OPERATIONS = 1000
 _HEADER = struct.Struct("<qIIBi3x").pack
-
-
-class StatusError(UserError):
-    """A refusal by the name of its status code."""
-
-    def __init__(self, status: str, message: str = "") -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def code(name: str) -> int:
@@ -43,7 +35,8 @@ def valid_text(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def ticks(time_us: int) -> int:
+def ticks(time_us: Any) -> Any:
+    """Of one time, or of an array of them."""
     return time_us * 10 + TICKS_AT_1970
 
 

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from twin.compiled import Array
-from twin.errors import UserError, suggest
+from twin.errors import StatusError, UserError, suggest
 from twin.plants import field_index
-from twin.tags.alarms import SUPERVISOR_LOST, SYSTEM_ALARMS, Alarm, AlarmKind
+from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind
 from twin.tags.declarations import EVERYONE, Value
 from twin.tags.table import TagTable
 
@@ -28,14 +28,6 @@ MAX_SHELVE_S = 8 * 3600.0
 MAX_COMMENT = 1000
 _TIME = field_index("time_s")
 _ROUNDING_S = 1e-6
-
-
-class AlarmRefused(UserError):
-    """A command that changed nothing. `status` is the name of its OPC UA status code."""
-
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class AlarmState(StrEnum):
@@ -165,12 +157,10 @@ class Machine:
 
 
 class Alarms:
-    """All of a plant's alarms. `declared` has them by name. Commands raise `AlarmRefused`."""
+    """All of a plant's alarms. `declared` has them by name. Commands raise `StatusError`."""
 
     def __init__(self, table: TagTable) -> None:
-        self.declared = {
-            alarm.name: alarm for alarm in (*(alarm for unit in table.units for alarm in unit.alarms), *SYSTEM_ALARMS)
-        }
+        self.declared = table.alarms
         self.time_s = 0.0
         self._machines = {name: Machine(alarm) for name, alarm in self.declared.items()}
         watched = {name for alarm in self.declared.values() for name in _inputs(alarm)}
@@ -223,36 +213,38 @@ class Alarms:
 
     def acknowledge(self, name: str, user: str, comment: str = "") -> Sequence[Change]:
         if self._in_service(name).acknowledged:
-            raise AlarmRefused("BadConditionBranchAlreadyAcked", f"{name} needs no acknowledgement.")
+            raise StatusError("BadConditionBranchAlreadyAcked", f"{name} needs no acknowledgement.")
         return self._command(name, user, comment, acknowledged=True)
 
     def comment(self, name: str, user: str, comment: str) -> Sequence[Change]:
         self._in_service(name)
+        if not comment:
+            raise StatusError("BadInvalidArgument", "The comment is empty.")
         return self._command(name, user, comment)
 
     def shelve(self, name: str, user: str, seconds: float | None) -> Sequence[Change]:
         """For `seconds` of plant time; or, given None, one shot: until it next clears, MAX_SHELVE_S at most."""
         status, one_shot = self._in_service(name), seconds is None
         if status.shelved and status.one_shot == one_shot:
-            raise AlarmRefused("BadConditionAlreadyShelved", f"{name} is already shelved.")
+            raise StatusError("BadConditionAlreadyShelved", f"{name} is already shelved.")
         if seconds is not None and not 0 < seconds <= MAX_SHELVE_S:
-            raise AlarmRefused("BadShelvingTimeOutOfRange", f"Shelve for above 0 and up to {MAX_SHELVE_S:g} s.")
+            raise StatusError("BadShelvingTimeOutOfRange", f"Shelve for above 0 and up to {MAX_SHELVE_S:g} s.")
         return self._command(name, user, shelved_until_s=self.time_s + (seconds or MAX_SHELVE_S), one_shot=one_shot)
 
     def unshelve(self, name: str, user: str) -> Sequence[Change]:
         if not self._in_service(name).shelved:
-            raise AlarmRefused("BadConditionNotShelved", f"{name} is not shelved.")
+            raise StatusError("BadConditionNotShelved", f"{name} is not shelved.")
         return self._command(name, user, shelved_until_s=self.time_s)
 
     def enable(self, name: str, user: str) -> Sequence[Change]:
         if self.status(name).enabled:
-            raise AlarmRefused("BadConditionAlreadyEnabled", f"{name} is in service.")
+            raise StatusError("BadConditionAlreadyEnabled", f"{name} is in service.")
         return self._command(name, user, enabled=True)
 
     def disable(self, name: str, user: str) -> Sequence[Change]:
         """Take it out of service."""
         if not self.status(name).enabled:
-            raise AlarmRefused("BadConditionAlreadyDisabled", f"{name} is already out of service.")
+            raise StatusError("BadConditionAlreadyDisabled", f"{name} is already out of service.")
         return self._command(
             name, user, enabled=False, active=False, acknowledged=True, shelved_until_s=None, one_shot=False
         )
@@ -287,17 +279,17 @@ class Alarms:
 
     def _machine(self, name: str) -> Machine:
         if name not in self._machines:
-            raise AlarmRefused("BadNodeIdUnknown", f"unknown alarm {name[:100]!r}. {suggest(name, self._machines)}")
+            raise StatusError("BadNodeIdUnknown", f"unknown alarm {name[:100]!r}. {suggest(name, self._machines)}")
         return self._machines[name]
 
     def _in_service(self, name: str) -> Status:
         if not self.status(name).enabled:
-            raise AlarmRefused("BadConditionDisabled", f"{name} is out of service.")
+            raise StatusError("BadConditionDisabled", f"{name} is out of service.")
         return self.status(name)
 
     def _command(self, name: str, user: str, comment: str = "", **changes: Any) -> Sequence[Change]:
         if len(comment) > MAX_COMMENT:
-            raise AlarmRefused("BadInvalidArgument", f"A comment may have {MAX_COMMENT} characters at most.")
+            raise StatusError("BadInvalidArgument", f"A comment may have {MAX_COMMENT} characters at most.")
         before, machine = self._statuses(), self._machine(name)
         machine.status = replace(machine.status, user=user, comment=comment or machine.status.comment, **changes)
         self._evaluate()

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
+ALARM_PREFIX = "Alarms."  # before an alarm's name, in its node id and in the name of its series in the journal
 # Not a tag: the live twin reports it with `Alarms.observe`.
 SUPERVISOR_LOST = "Supervisor.Lost"
 

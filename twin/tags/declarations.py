@@ -61,7 +61,7 @@ class Cause(IntEnum):
 
 class Kind(Enum):
     ANALOG = "Double"
-    STATE = "Int32"
+    STATE = "MultiState"
     COUNT = "UInt32"
     FLAG = "Boolean"
     TEXT = "String"

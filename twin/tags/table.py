@@ -6,6 +6,7 @@ from numbers import Real
 
 from twin.config.plant import Plant
 from twin.errors import Refusal, Refused, suggest
+from twin.tags.alarms import SYSTEM_ALARMS
 from twin.tags.declarations import Kind, Tag, Unit, User
 from twin.tags.hil import hil_unit
 from twin.tags.history import history_unit
@@ -20,6 +21,8 @@ class TagTable:
         self.tags = {tag.name: tag for unit in self.units for tag in unit.tags}
         self.fault_targets = {target.name: target for unit in self.units for target in unit.fault_targets}
         self.movables = {movable.tag: movable for unit in self.units for movable in unit.movables}
+        declared = (*(alarm for unit in self.units for alarm in unit.alarms), *SYSTEM_ALARMS)
+        self.alarms = {alarm.name: alarm for alarm in declared}
         self.constraints = tuple(constraint for unit in self.units for constraint in unit.constraints)
         # All that a supervisor learns of the plant, live or offline.
         self.measured = tuple(

@@ -124,9 +124,28 @@ def test_the_seed_draws_the_onset_within_its_window():
     assert [one.until_min - one.at_min for one in timed] == pytest.approx([5] * 100)
 
 
-def test_an_injected_fault_starts_now_unless_it_names_a_later_time():
-    onsets = [parse_fault(f"{{kind: stuck, target: feed_valve{at}}}", TABLE, 7).at_min for at in ("", ", at_min: 9")]
-    assert onsets == [7, 9]
+@pytest.mark.parametrize("text", ["{kind: stuck, target: feed_valve}", "  - kind: stuck\n    target: feed_valve"])
+def test_a_fault_on_its_own_starts_now_and_may_keep_its_dash(text):
+    assert parse_fault(text, TABLE, 7) == Fault(kind="stuck", target="feed_valve", at_min=7)
+
+
+def test_a_scenario_may_be_all_defaults_but_not_blank():
+    assert parse_scenario("{}", TABLE) == Scenario()
+    with pytest.raises(UserError, match="is empty"):
+        parse_scenario("# nothing yet", TABLE)
+
+
+@pytest.mark.parametrize(("at_min", "offsets"), [(0, [6, 12]), (1.5, [3, 9])])
+def test_an_injected_fault_whose_onset_has_passed_starts_now_and_from_nothing(at_min, offsets):
+    simulation = Simulation(PLANT, Scenario(noise=False))
+    advance(simulation, 60)
+    simulation.inject(Fault(kind="drift", target="FI102", size=6, at_min=at_min))
+    with pytest.raises(UserError, match="until_min has passed"):
+        simulation.inject(Fault(kind="freeze", target="FI102", until_min=0.5))
+    healthy = simulation.read("FI102.PV")
+    for offset in offsets:
+        advance(simulation, 60)
+        assert simulation.read("FI102.PV") - healthy == pytest.approx(offset, abs=0.02)
 
 
 WORDS = [*Scenario.model_fields, *Fault.model_fields, *Action.model_fields]

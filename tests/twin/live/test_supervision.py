@@ -1,5 +1,6 @@
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -191,6 +192,16 @@ async def test_each_caller_gets_only_their_own_reply_while_paused(shared, instru
         assert await asked[0] == "yours"
         with pytest.raises(Refused, match="Not that"):
             await asked[1]
+
+
+async def test_requests_past_a_users_rate_are_refused_and_another_users_are_not():
+    box = mailbox.Mailbox(lambda request: box.reply(request["id"], "", "done"))
+    agent, operator = (SimpleNamespace(user=user, name="session") for user in (User.AGENT, User.OPERATOR))
+    for _ in range(200):
+        await box.request(agent, "ask", "")
+    with pytest.raises(UserError, match="200 requests in 10 s"):
+        box.request(agent, "ask", "")
+    assert await box.request(operator, "ask", "") == "done"
 
 
 async def test_the_mailbox_is_bounded_and_fails_its_callers_when_the_supervisor_goes(shared, instructor):

@@ -37,8 +37,11 @@ class Raw:
         return [status.name for status in (await self.send("Write", values)).Results]
 
     async def call(self, owner, method, *arguments):
+        return (await self.result_of(owner, method, *arguments)).StatusCode.name
+
+    async def result_of(self, owner, method, *arguments):
         wanted = ua.CallMethodRequest(node(owner), node(method), [ua.Variant(argument) for argument in arguments])
-        return (await self.send("Call", [wanted])).Results[0].StatusCode.name
+        return (await self.send("Call", [wanted])).Results[0]
 
     async def subscribe(self, interval_ms=10, lifetime=60_000, keep_alive=10, most=0):
         return (

@@ -4,7 +4,7 @@ import pytest
 from asyncua import ua
 
 from tests.twin.opcua.raw import node, session
-from twin.client.records import event_filter
+from twin.client.records import event_filter, event_of
 from twin.errors import UserError
 
 
@@ -76,15 +76,57 @@ async def test_events_reach_only_the_notifiers_above_them_and_obey_the_where_cla
         assert looping.StatusCode.name == "BadEventFilterInvalid"
 
 
-async def test_lost_events_are_owned_up_to(shared, instructor):
+@pytest.mark.parametrize(("discard_oldest", "expected"), [(True, [None, 92, 93, 94]), (False, [90, 91, 92, None])])
+async def test_lost_events_are_owned_up_to_by_one_more_event(shared, instructor, discard_oldest, expected):
+    options = {"Filter": event_filter(), "QueueSize": 3, "DiscardOldest": discard_oldest}
     async with session(shared) as raw:
-        await raw.monitor(
-            await raw.subscribe(), ["FIC101"], ua.AttributeIds.EventNotifier, Filter=event_filter(), QueueSize=3
-        )
+        await raw.monitor(await raw.subscribe(), ["FIC101"], ua.AttributeIds.EventNotifier, **options)
         for value in range(90, 95):
             await instructor.write("FIC101.SP", value)
-        kinds = [ua.ObjectIdNames[event.EventFields[0].Value.Identifier] for event in await raw.drain()]
-    assert kinds == ["EventQueueOverflowEventType", *["AuditWriteUpdateEventType"] * 2]
+        queued = [event.EventFields for event in await raw.drain()]
+    assert [event_of(fields).new for fields in queued] == expected
+    marker = queued[expected.index(None)]
+    assert marker[0].Value == node(ua.ObjectIds.EventQueueOverflowEventType)
+    assert event_of(marker).source == "Internal/EventQueueOverflow"
+
+
+async def test_a_command_to_an_alarm_is_audited_under_its_own_event_type(shared, instructor):
+    await instructor.call("SIS.Trip")
+    (alarm,), start = await instructor.alarms(), await instructor.now()
+    await instructor.acknowledge("SIS.TRIP", "a drill")
+    await instructor.shelve("SIS.TRIP", 5)
+    kinds = [ua.ObjectIds.AuditConditionAcknowledgeEventType, ua.ObjectIds.AuditConditionShelvingEventType]
+    async with session(shared) as raw:
+        found = await raw.client.nodes.server.read_event_history(start, evtypes=kinds)
+    assert [event.EventType.Identifier for event in found] == kinds
+    assert (found[0].ConditionEventId, found[0].Comment.Text, found[1].ShelvingTime) == (alarm.id, "a drill", 5000)
+    assert [event.kind for event in await instructor.event_history(start)] == ["alarm", "call"] * 2
+
+
+async def test_history_may_be_asked_for_with_one_time_or_none(shared, instructor):
+    start = await instructor.now()
+    for value in (91, 92, 93):
+        await instructor.write("FIC101.SP", value)
+    async with session(shared) as raw:
+        setpoint = raw.client.get_node(node("FIC101.SP"))
+        onward = [each.Value.Value for each in await setpoint.read_raw_history(start, return_bounds=False)]
+        newest_first = [each.Value.Value for each in await setpoint.read_raw_history()]
+        assert onward[-1] == 93
+        assert newest_first[: len(onward)] == onward[::-1]
+        two = await setpoint.history_read(ua.ReadRawModifiedDetails(False, start, ua.get_win_epoch(), 2, False))
+    assert ([each.Value.Value for each in two.HistoryData.DataValues], two.ContinuationPoint) == (onward[:2], None)
+
+
+async def test_a_forced_value_counts_as_good_and_an_extreme_keeps_its_tags_type(instructor):
+    await instructor.call("Force.Set", "TI103.PV", 300.0)
+    start = await instructor.now()
+    await instructor.call("Force.Set", "TI103.PV", 301.0)
+    await instructor.write_many({"FIC101.MODE": 0})
+    (highest,) = await instructor.aggregate("TI103.PV", start, None, 0, "maximum")
+    assert (highest.value, highest.status) == (301, "Good")
+    assert (await instructor.history("TI103.PV", start))[-1].status == "GoodLocalOverride"
+    (lowest,) = await instructor.aggregate("FIC101.MODE", start, None, 0, "minimum")
+    assert (lowest.value, type(lowest.value)) == (0, int)
 
 
 async def test_history_has_bounds_pages_and_aggregates(shared, instructor):

@@ -64,6 +64,32 @@ async def test_capabilities_and_diagnostics_are_filled_in(shared):
     )
 
 
+async def test_the_server_object_offers_no_null_variable_and_no_method_that_is_not_there(shared):
+    found, frontier = {}, [node(ua.ObjectIds.ObjectsFolder)]
+    async with session(shared, User.OPERATOR) as raw:
+        while frontier:
+            wanted = [
+                ua.BrowseDescription(start, 0, node(ua.ObjectIds.HierarchicalReferences), True) for start in frontier
+            ]
+            results = (await raw.send("Browse", NodesToBrowse=wanted)).Results
+            assert all(result.StatusCode.is_good() for result in results)
+            below = [each for result in results for each in result.References if not each.NodeId.NamespaceIndex]
+            found |= {each.NodeId.Identifier: each.NodeClass for each in below}
+            frontier = [each.NodeId for each in below]
+        variables = [number for number, kind in found.items() if kind == ua.NodeClass.Variable]
+        values = dict(zip(variables, await raw.read(variables), strict=True))
+    assert [ua.ObjectIdNames[number] for number, data in values.items() if data.Value.Value is None] == []
+    methods = {ua.ObjectIdNames[number] for number, kind in found.items() if kind == ua.NodeClass.Method}
+    assert methods == {"Server_GetMonitoredItems", "Server_ResendData"}
+
+
+async def test_the_servers_clock_is_stamped_anew_in_a_paused_plant(shared, instructor):
+    async with session(shared) as raw:
+        asked = datetime.now(UTC)
+        (clock,) = await raw.read([ua.ObjectIds.Server_ServerStatus_CurrentTime])
+    assert clock.SourceTimestamp >= asked
+
+
 async def test_each_bad_write_gets_its_own_status_and_the_good_one_among_them_holds(shared, instructor):
     bad_quality = ua.DataValue(351.0, ua.StatusCode(ua.StatusCodes.BadSensorFailure))
     cases = [
@@ -100,6 +126,9 @@ async def test_the_client_passes_on_the_plants_own_reason(instructor):
     assert refused.value.refusal == Refusal.WRONG_MODE
     with pytest.raises(Refused, match="Did you mean 'coolant_valve'"):
         await instructor.call("Sim.Inject", "{kind: stuck, target: colant_valve}")
+    with pytest.raises(Refused, match="must be a Double") as refused:
+        await instructor.call("Sim.Step", "ten")
+    assert refused.value.refusal == Refusal.WRONG_TYPE
 
 
 async def test_a_read_never_mixes_two_scans_at_speed(instructor):
@@ -118,10 +147,15 @@ async def test_a_method_checks_its_object_and_arguments(shared):
     async with session(shared, User.INSTRUCTOR) as raw:
         assert await raw.call("SIS", "Sim.Step", 1.0) == "BadMethodInvalid"
         assert await raw.call("Sim", "Sim.Step") == "BadArgumentsMissing"
-        assert await raw.call("Sim", "Sim.Step", "ten") == "BadTypeMismatch"
+        for method, arguments, statuses in (
+            ("Force.Set", ("TIC101.PV", "ten"), ["Good", "BadTypeMismatch"]),
+            ("Sim.Inject", ("x" * 20_000,), ["BadOutOfRange"]),
+        ):
+            result = await raw.result_of(method.partition(".")[0], method, *arguments)
+            assert result.StatusCode.name == "BadInvalidArgument"
+            assert [status.name for status in result.InputArgumentResults] == statuses
         assert await raw.call("Sim", "Sim.Step", math.nan) == "BadInvalidArgument"
-        for seconds in (-1, 0.001, 1e300):
+        for seconds in (-1, 0.001, 86_401, 1e300):
             assert await raw.call("Sim", "Sim.Step", seconds) == "BadOutOfRange"
-        assert await raw.call("Sim", "Sim.Inject", "x" * 20_000) == "BadOutOfRange"
         assert await raw.call("Sim", "Sim.Load", __file__) == "BadInvalidArgument"
         assert await raw.call("Sim", "Sim.Step", 1) == "Good"

@@ -166,6 +166,14 @@ async def test_limits_refuse_at_once_and_never_keep_out_the_interlock(tmp_path):
             await (await plant.client(User.INTERLOCK)).call("SIS.Attach", plant.settings.plant.digest)
 
 
+async def test_a_message_past_the_limit_ends_its_connection_and_no_other(shared, instructor, caplog):
+    async with session(shared, User.INSTRUCTOR) as raw:
+        with pytest.raises((ConnectionError, ua.UaError)):
+            await raw.call("Sim", "Sim.Load", "#" * 1_200_000)
+    assert "a message is over 1100000 bytes" in caplog.text
+    await instructor.step(0.1)
+
+
 @pytest.mark.parametrize(
     "sent", [b"GET / HTTP/1.1\r\n\r\n", b"HELF" + struct.pack("<I", 2**31), b"HELF" + struct.pack("<I", 12) + b"1234"]
 )

@@ -52,7 +52,7 @@ async def test_a_deadband_that_makes_no_sense_is_refused(shared):
             ("TIC101.PV", ua.DeadbandType.Percent, 101, "BadDeadbandFilterInvalid"),
             ("TIC101.PV", ua.DeadbandType.Absolute, float("nan"), "BadDeadbandFilterInvalid"),
             ("SIS.FirstOut", ua.DeadbandType.Absolute, 1, "BadFilterNotAllowed"),
-            ("TIC101.MODE", ua.DeadbandType.Percent, 1, "BadFilterNotAllowed"),
+            ("TIC101.MODE", ua.DeadbandType.Percent, 1, "BadDeadbandFilterInvalid"),
         ):
             assert (await raw.monitor(number, [name], Filter=deadband(kind, size)))[0].StatusCode.name == status
 
@@ -117,6 +117,21 @@ async def test_a_transferred_subscription_goes_on_in_its_new_session(shared, ins
         ].Status.name == "GoodSubscriptionTransferred"
         await write_each(instructor, [90])
         assert values_of(await new.drain()) == [100, 90]
+
+
+async def test_a_client_can_list_its_items_and_have_their_values_again(shared, instructor):
+    server, listing = ua.ObjectIds.Server, ua.ObjectIds.Server_GetMonitoredItems
+    async with session(shared) as raw, session(shared) as other:
+        number = await raw.subscribe()
+        items = await raw.monitor(number, ["TIC101.SP", "FIC101.SP"])
+        await raw.drain()
+        outputs = (await raw.result_of(server, listing, number)).OutputArguments
+        assert [output.Value for output in outputs] == [[item.MonitoredItemId for item in items], [0, 1]]
+        assert await raw.call(server, ua.ObjectIds.Server_ResendData, number) == "Good"
+        assert [change.Value.Value.Value for change in await raw.drain()] == [350, 100]
+        assert await other.call(server, listing, number) == "BadUserAccessDenied"
+        refresh = ua.ObjectIds.ConditionType, ua.ObjectIds.ConditionType_ConditionRefresh
+        assert await raw.call(*refresh, number) == "BadNothingToDo"
 
 
 async def test_a_session_outlives_its_connection_and_loses_no_change(shared, instructor):

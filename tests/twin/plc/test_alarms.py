@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from twin.config.settings import bundled_plant
-from twin.errors import UserError
-from twin.plc.alarms import MAX_SHELVE_S, AlarmRefused, Alarms, AlarmState, Machine
+from twin.errors import StatusError, UserError
+from twin.plc.alarms import MAX_SHELVE_S, Alarms, AlarmState, Machine
 from twin.plc.state import STATE
 from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind, Priority
 from twin.tags.declarations import Unit
@@ -106,13 +106,14 @@ def test_suppression_outlasts_its_cause_and_is_no_event_for_a_quiet_alarm():
         (lambda alarms: alarms.shelve(NAME, "operator", math.nan), "BadShelvingTimeOutOfRange"),
         (lambda alarms: alarms.shelve(NAME, "operator", MAX_SHELVE_S + 1), "BadShelvingTimeOutOfRange"),
         (lambda alarms: alarms.comment(NAME, "operator", "x" * 1001), "BadInvalidArgument"),
+        (lambda alarms: alarms.comment(NAME, "operator", ""), "BadInvalidArgument"),
         (lambda alarms: alarms.comment("TIC101.NONE", "operator", ""), "BadNodeIdUnknown"),
     ],
 )
 def test_a_wrong_command_has_its_own_status_and_changes_nothing(command, status):
     alarms = Bench().alarms
     before = alarms.snapshot()
-    with pytest.raises(AlarmRefused) as refused:
+    with pytest.raises(StatusError) as refused:
         command(alarms)
     assert (refused.value.status, alarms.snapshot()) == (status, before)
 
@@ -181,7 +182,7 @@ class AnyOrder(RuleBasedStateMachine):
                 getattr(alarms, command)(NAME, "operator")
             else:
                 alarms.shelve(NAME, "operator", command)
-        except AlarmRefused:
+        except StatusError:
             assert alarms.snapshot() == before
         self.plain.status, self.plain.flip_s = alarms.status(NAME), alarms.snapshot()["alarms"][NAME]["flip_s"]
         if command == "disable":

@@ -5,11 +5,12 @@ from functools import partial
 
 from asyncua import ua
 
+from twin.errors import StatusError
 from twin.history.records import Event, alarm_event
 from twin.opcua.model.events import ALARM_TYPES, CONDITION_ID, Notice, Notices, condition_id, unshelve_ms
 from twin.opcua.model.signals import Signal
 from twin.opcua.model.space import Space, own, variable
-from twin.opcua.wire import StatusError, standard
+from twin.opcua.wire import standard
 from twin.plc.alarms import Alarms, Change
 from twin.tags.alarms import Alarm
 from twin.tags.declarations import OPERATORS

@@ -12,13 +12,14 @@ from typing import Any
 from asyncua import ua
 
 from twin.config.server import ServerSettings
+from twin.history import historian
 from twin.history.records import from_us
 from twin.opcua import wire
 from twin.opcua.channel import MAX_MESSAGE_BYTES, MAX_REQUEST_BYTES
 from twin.opcua.model import filters
 from twin.opcua.model.space import HISTORY, READ, Space
 from twin.opcua.security import PRODUCT_URI, TRANSPORT
-from twin.opcua.services import commands, history, items
+from twin.opcua.services import calls, history, items
 from twin.opcua.services.monitoring import Monitoring
 from twin.opcua.services.sessions import Session, Sessions
 from twin.opcua.services.subscriptions import Subscription
@@ -27,6 +28,14 @@ from twin.tags.declarations import NAMESPACE, OPERATORS
 _Type = ua.VariantType
 _SUMMARY = "Server_ServerDiagnostics_ServerDiagnosticsSummary"
 _SESSIONS = "Server_ServerDiagnostics_SessionsDiagnosticsSummary"
+# Optional in the standard and not implemented here. Left in, they would read as null and spoil a SCADA's tag import.
+_ABSENT = (
+    *("Aliases", "Locations", "Dictionaries", "Quantities", "Resources", "PublishSubscribe", "ServerLog"),
+    *("ServerConfiguration", "UserManagement", "DefaultHAConfiguration", "DefaultHEConfiguration"),
+    *("Server_UrisVersion", "Server_EstimatedReturnTime", "Server_LocalTime", "Server_Namespaces"),
+    *("Server_SetSubscriptionDurable", "Server_RequestServerStateChange", "Server_ServerCapabilities_RoleSet"),
+    "Server_ServerRedundancy_RedundantServerArray",
+)
 
 
 def _set(space: Space, name: str, value: Any) -> None:
@@ -38,6 +47,7 @@ def _set(space: Space, name: str, value: Any) -> None:
 
 
 def describe_server(space: Space, settings: ServerSettings, uri: str, stamp: Callable[[], int]) -> None:
+    space.remove(_ABSENT)
     most = wire.MAX_OPERATIONS
     groups: dict[str, dict[str, Any]] = {
         "Server": {
@@ -57,7 +67,7 @@ def describe_server(space: Space, settings: ServerSettings, uri: str, stamp: Cal
             "MaxBrowseContinuationPoints": 100,
             "MaxQueryContinuationPoints": 0,
             "MaxHistoryContinuationPoints": history.MAX_POINTS,
-            "MaxArrayLength": history.MAX_VALUES,
+            "MaxArrayLength": historian.MAX_VALUES,
             "MaxStringLength": MAX_MESSAGE_BYTES,
             "MaxByteStringLength": MAX_REQUEST_BYTES,
             "MaxSessions": settings.max_sessions,
@@ -76,15 +86,15 @@ def describe_server(space: Space, settings: ServerSettings, uri: str, stamp: Cal
                 for name in ("ReadData", "ReadEvents", "UpdateData", "UpdateEvents")
             },
             "MaxNodesPerTranslateBrowsePathsToNodeIds": most,
-            "MaxNodesPerMethodCall": commands.MAX_CALLS,
+            "MaxNodesPerMethodCall": calls.MAX_CALLS,
             "MaxMonitoredItemsPerCall": most,
         },
         "HistoryServerCapabilities": {
             "AccessHistoryDataCapability": True,
             "AccessHistoryEventsCapability": True,
             "ServerTimestampSupported": True,
-            "MaxReturnDataValues": history.MAX_VALUES,
-            "MaxReturnEventValues": history.MAX_EVENTS,
+            "MaxReturnDataValues": historian.MAX_VALUES,
+            "MaxReturnEventValues": historian.MAX_EVENTS,
             **{
                 f"{act}{what}Capability": False for act in ("Insert", "Replace", "Update") for what in ("Data", "Event")
             },
@@ -167,7 +177,7 @@ def _session(session: Session) -> ua.SessionDiagnosticsDataType:
 def _session_security(session: Session) -> ua.SessionSecurityDiagnosticsDataType:
     described = ua.SessionSecurityDiagnosticsDataType(
         session.id,
-        session.user.value if session.logged_in else "anonymous",
+        session.who,
         AuthenticationMechanism="UserName" if session.logged_in else "Anonymous",
         Encoding="UA Binary",
         TransportProtocol="opc.tcp",

@@ -12,7 +12,7 @@ from twin.history.records import Event, EventKind, from_us
 from twin.opcua.model.space import Space, own
 from twin.opcua.wire import standard
 from twin.plc.alarms import MAX_SHELVE_S, Status
-from twin.tags.alarms import Alarm, AlarmKind
+from twin.tags.alarms import ALARM_PREFIX, Alarm, AlarmKind
 from twin.tags.declarations import EVERYONE, User
 
 CONDITION_ID = ""  # the one field with no browse path
@@ -27,12 +27,18 @@ ALARM_TYPES = {
     AlarmKind.SYSTEM: "SystemOffNormalAlarmType",
 }
 _AUDIT_TYPES = {EventKind.WRITE: "AuditWriteUpdateEventType", EventKind.CALL: "AuditUpdateMethodEventType"}
+_ALARM_AUDIT_TYPES = {
+    "Acknowledge": "AuditConditionAcknowledgeEventType",
+    "AddComment": "AuditConditionCommentEventType",
+    **dict.fromkeys(("Enable", "Disable"), "AuditConditionEnableEventType"),
+    **dict.fromkeys(("TimedShelve", "OneShotShelve", "Unshelve"), "AuditConditionShelvingEventType"),
+}
 _NULL = ua.Variant()
 _text = ua.LocalizedText
 
 
 def condition_id(alarm: str) -> ua.NodeId:
-    return own(f"Alarms.{alarm}")
+    return own(ALARM_PREFIX + alarm)
 
 
 def event_id(time_us: int) -> bytes:
@@ -69,6 +75,9 @@ class Notices:
     def of(self, event: Event, kind: str = "") -> Notice:
         notifiers = self._space.notifiers.get(event.source.partition(".")[0], (standard("Server"),))
         alarm = self._alarms.get(event.source) if event.kind == EventKind.ALARM else None
+        owner, _, command = event.source.rpartition(".")
+        if event.kind == EventKind.CALL and owner in self._alarms:
+            kind = _ALARM_AUDIT_TYPES.get(command, "")
         kind = kind or (ALARM_TYPES[alarm.kind] if alarm else _AUDIT_TYPES.get(event.kind, "SystemEventType"))
         moment = from_us(event.time_us)
         fields: dict[str, Any] = {
@@ -104,7 +113,12 @@ class Notices:
         if event.kind == EventKind.WRITE:
             attribute = ua.Variant(ua.AttributeIds.Value, ua.VariantType.UInt32)
             return fields | {"AttributeId": attribute, "IndexRange": "", "OldValue": event.old, "NewValue": event.new}
-        arguments = [ua.Variant(argument) for argument in event.details.get("arguments", ())]
+        given = event.details.get("arguments", ())
+        arguments = [ua.Variant(argument) for argument in given]
+        if event.refusal is None and event.source.endswith((".Acknowledge", ".AddComment")):
+            fields |= {"ConditionEventId": bytes.fromhex(given[0]), "Comment": _text(str(given[1] or ""))}
+        elif event.refusal is None and event.source.endswith(".TimedShelve"):
+            fields["ShelvingTime"] = float(given[0])
         return fields | {
             "MethodId": ua.NodeId.from_string(event.details.get("method", "i=0")),
             "InputArguments": ua.Variant(arguments, ua.VariantType.Variant),
@@ -124,7 +138,7 @@ class Notices:
             "Retain": status.retain,
             "Quality": ua.StatusCode(),
             "Quality/SourceTimestamp": moment,
-            "LastSeverity": ua.Variant(int(alarm.priority), ua.VariantType.UInt16),
+            "LastSeverity": ua.Variant(0, ua.VariantType.UInt16),  # 0 until the severity changes, which it never does
             "LastSeverity/SourceTimestamp": moment,
             "Comment": _text(status.comment),
             "Comment/SourceTimestamp": moment,
@@ -145,6 +159,7 @@ class Notices:
             ("SuppressedState", status.suppressed, "Suppressed", "Unsuppressed"),
         ):
             fields |= {name: _text(yes if holds else no), f"{name}/Id": holds}
+        fields["ActiveState/EffectiveDisplayName"] = fields["ActiveState"]
         if not ALARM_TYPES[alarm.kind].startswith("Exclusive"):
             return fields | {"NormalState": ua.NodeId()}
         upper = "HighHigh" if alarm.kind == AlarmKind.HIGH_HIGH else "High"

@@ -8,8 +8,9 @@ from typing import Any
 
 from asyncua import ua
 
+from twin.errors import StatusError
 from twin.opcua.model.events import Notice
-from twin.opcua.wire import StatusError, array
+from twin.opcua.wire import array
 
 MAX_SELECTED = 500
 MAX_OPERANDS = 200

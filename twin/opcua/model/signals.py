@@ -1,12 +1,14 @@
 """Live values. Each change is encoded once, however many clients read or subscribe to it."""
 
 import struct
+import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
+from twin.history.records import BAD
 from twin.opcua.wire import ticks, uint32
 from twin.tags.declarations import Kind
 
@@ -17,7 +19,6 @@ WIRE_TYPES = {
     Kind.FLAG: ua.VariantType.Boolean,
     Kind.TEXT: ua.VariantType.String,
 }
-BAD = 0x80000000
 # By TimestampsToReturn (source, server, both, neither): the DataValue's mask bits, and how many stamps follow.
 STAMPS = ((0x04, 1), (0x08, 1), (0x0C, 2), (0x00, 0))
 _int64, _double = struct.Struct("<q").pack, struct.Struct("<Bd").pack
@@ -79,7 +80,7 @@ class Signal:
     def at(self, time_us: int) -> Sample:
         """The value as of the newest scan, and stamped with it."""
         if self.compute:
-            self.set(self.compute(), 0, time_us)
+            self.set(self.compute(), 0, max(time_us, time.time_ns() // 1000))  # a paused plant has no new scan
         if self.sample.time_us < time_us:
             self.sample = self.sample.altered(self.sample.quality, time_us)
         return self.sample

@@ -2,7 +2,7 @@
 
 import functools
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from asyncua import Server, ua
@@ -103,6 +103,20 @@ class Space:
     def add_property(self, parent: ua.NodeId, label: str, value: ua.Variant, data_type: str = "") -> ua.NodeId:
         name, attributes = f"{parent.Identifier!s}.{label.rpartition(':')[2]}", variable(value, data_type)
         return self.add(parent, "HasProperty", name, attributes, "PropertyType", label=label)
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Standard nodes, with all their parts. Those that this edition of the standard lacks are passed over."""
+        parts = set(map(standard, ("HasComponent", "HasProperty", "Organizes")))
+        waiting = [standard(name) for name in names if hasattr(ua.ObjectIds, name)]
+        neighbours: set[ua.NodeId] = set()
+        while waiting:
+            if (node := waiting.pop()) in self.nodes:
+                references = self.nodes[node].references
+                waiting += [ref.NodeId for ref in references if ref.IsForward and ref.ReferenceTypeId in parts]
+                neighbours.update(ref.NodeId for ref in references)
+                del self.nodes[node]
+        for data in filter(None, map(self.nodes.get, neighbours)):
+            data.references = [ref for ref in data.references if ref.NodeId in self.nodes]
 
     def supertypes(self, node: ua.NodeId) -> frozenset[ua.NodeId]:
         """The type itself, too."""

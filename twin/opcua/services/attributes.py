@@ -6,12 +6,12 @@ from asyncua import ua
 from asyncua.server.index_range import read_index_range
 from asyncua.ua.ua_binary import nodeid_to_binary, struct_to_binary
 
+from twin.errors import StatusError
 from twin.opcua import wire
 from twin.opcua.channel import Request
 from twin.opcua.model.signals import Sample
 from twin.opcua.model.space import WRITE, Space
 from twin.opcua.services.sessions import Session
-from twin.opcua.wire import StatusError
 
 MAX_REFERENCES = 5000  # in one Browse response; the rest comes by continuation point
 MAX_PATH = 32

@@ -2,35 +2,35 @@
 
 import asyncio
 import secrets
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 from asyncua import ua
 
-from twin.errors import UserError
-from twin.history.historian import Historian
-from twin.history.records import Series, to_us
+from twin.errors import StatusError, UserError
+from twin.history.historian import MAX_EVENTS, MAX_VALUES, Historian
+from twin.history.records import BAD, Series, to_us
 from twin.opcua import wire
 from twin.opcua.channel import Request
 from twin.opcua.model.events import Notices
 from twin.opcua.model.filters import EventFilter
-from twin.opcua.model.signals import BAD, STAMPS, Sample, encoder
+from twin.opcua.model.signals import STAMPS, WIRE_TYPES, Sample, encoder
 from twin.opcua.model.space import HISTORY, Space
 from twin.opcua.services.attributes import check_timestamps, check_visible
 from twin.opcua.services.sessions import Session
-from twin.opcua.wire import StatusError, standard
+from twin.opcua.wire import standard
 from twin.tags.declarations import Kind, Tag
 
 MAX_NODES = 200
 MAX_POINTS = 200
-MAX_VALUES = 50_000  # in one response, shared among its nodes
 MAX_RESPONSE_BYTES = 8_000_000
 MAX_TEXTS = 200
-MAX_EVENTS = 1000
 AGGREGATES = {standard(f"AggregateFunction_{name.title()}"): name for name in ("average", "minimum", "maximum")}
 _CALCULATED = 0x401  # InfoType DataValue, Calculated
 _DATA, _EVENTS = wire.encoding_id("HistoryData"), wire.encoding_id("HistoryEvent")
+_NUMBER_FORMATS = {Kind.ANALOG: "<f8", Kind.STATE: "<u4", Kind.COUNT: "<u4", Kind.FLAG: "?"}
 _NO_POINT = wire.int32(-1)
 _NOTHING = _NO_POINT + b"\x00\x00\x00"
 
@@ -40,27 +40,35 @@ def _time_us(moment: datetime | None) -> int | None:
 
 
 def _span(details: Any) -> tuple[int | None, int | None]:
-    start, end = _time_us(details.StartTime), _time_us(details.EndTime)
-    if [start, end, details.NumValuesPerNode or None].count(None) > 1:
-        raise StatusError("BadHistoryOperationInvalid", "Give two of the start, the end and the number of values.")
-    return start, end
+    """Part 11 wants two of the start, the end and a count. asyncua's defaults give fewer, and mean "all there is"."""
+    return _time_us(details.StartTime), _time_us(details.EndTime)
+
+
+def _rest(details: Any, returned: int) -> Any:
+    """What a continuation point is to read on with. Without both times, the count is the whole range, not a page."""
+    if None not in _span(details) or not details.NumValuesPerNode:
+        return details
+    left = details.NumValuesPerNode - returned
+    return replace(details, NumValuesPerNode=left) if left else None
 
 
 def encode_series(series: Series, kind: Kind, timestamps: int) -> bytes:
-    """An array of DataValues. Doubles that all have a value are laid out by NumPy, with no Python for each."""
-    if kind != Kind.ANALOG:
+    """An array of DataValues. Numbers are laid out by NumPy, with no Python for each.
+
+    A Bad one has no value and a plain Good one no status, which also saves the client a tenth of its decoding.
+    """
+    if kind == Kind.TEXT:
         encode = encoder(kind)
         return wire.array([Sample(v, quality, at, encode).to_bytes(timestamps) for at, v, quality in series.samples()])
     mask, count = STAMPS[timestamps]
-    layout = np.dtype(
-        [("mask", "u1"), ("type", "u1"), ("value", "<f8"), ("quality", "<u4"), ("times", "<i8", (count,))]
-    )
-    rows, bad = np.empty(len(series), layout), series.qualities >= BAD
-    rows["mask"], rows["type"] = np.where(bad, mask | 2, mask | 3), ua.VariantType.Double.value
-    rows["value"], rows["quality"] = series.values, series.qualities
-    rows["times"] = (series.times_us * 10 + wire.TICKS_AT_1970)[:, None]
-    kept = np.ones((len(series), layout.itemsize), bool)
-    kept[bad, 1:10] = False
+    value = [("type", "u1"), ("value", _NUMBER_FORMATS[kind])]
+    layout = np.dtype([("mask", "u1"), *value, ("status", "<u4"), ("times", "<i8", (count,))])
+    rows, has_value, has_status = np.empty(len(series), layout), series.qualities < BAD, series.qualities != 0
+    rows["mask"], rows["type"] = mask + has_value + 2 * has_status, WIRE_TYPES[kind].value
+    rows["value"], rows["status"] = series.values, series.qualities
+    rows["times"] = wire.ticks(series.times_us)[:, None]
+    kept, status_at = np.ones((len(series), layout.itemsize), bool), 2 + layout["value"].itemsize
+    kept[:, 1:status_at], kept[:, status_at : status_at + 4] = has_value[:, None], has_status[:, None]
     return wire.int32(len(series)) + rows.view(np.uint8)[kept.ravel()].tobytes()
 
 
@@ -99,6 +107,8 @@ class History:
                 raise StatusError("BadContinuationPointInvalid", "The continuation point is unknown or used up.")
         if parameters.ReleaseContinuationPoints:
             return wire.GOOD + _NOTHING
+        if wanted.IndexRange:
+            raise StatusError("BadNotSupported", "History is of whole values.")
         tag, timestamps = self._space.tags.get(node), parameters.TimestampsToReturn
         share = max(MAX_VALUES // len(parameters.NodesToRead), 1)
         if isinstance(details, ua.ReadEventDetails):
@@ -109,11 +119,12 @@ class History:
             body, resume = await self._processed(tag, details, position, timestamps), None
         else:
             raise StatusError("BadHistoryOperationUnsupported", "Tags have raw and processed history; objects, events.")
-        point = None if resume is None else secrets.token_bytes(16)
+        rest = None if resume is None else _rest(details, int.from_bytes(body[:4], "little"))
+        point = None if rest is None else secrets.token_bytes(16)
         if point:
             if len(session.history_points) >= MAX_POINTS:
                 del session.history_points[next(iter(session.history_points))]
-            session.history_points[point] = (node, details, resume)
+            session.history_points[point] = (node, rest, resume)
         data = wire.extension_object(_EVENTS if isinstance(details, ua.ReadEventDetails) else _DATA, body)
         empty = body == wire.EMPTY and point is None
         return (
@@ -126,16 +137,13 @@ class History:
         self, tag: Tag, details: ua.ReadRawModifiedDetails, resume: int | None, timestamps: int, share: int
     ) -> tuple[bytes, int | None]:
         start, end = _span(details)
-        most = min(share, {Kind.ANALOG: MAX_VALUES, Kind.TEXT: MAX_TEXTS}.get(tag.kind, 2000))
+        most = min(share, MAX_TEXTS) if tag.kind == Kind.TEXT else share
         limit = min(details.NumValuesPerNode or most, most)
         series, resume = await self._historian.read_raw(tag.name, start, end, limit, details.ReturnBounds, resume)
         return encode_series(series, tag.kind, timestamps), resume
 
     async def _processed(self, tag: Tag, details: ua.ReadProcessedDetails, position: int, timestamps: int) -> bytes:
-        name, start, end = (
-            AGGREGATES.get(details.AggregateType[position]),
-            *map(_time_us, (details.StartTime, details.EndTime)),
-        )
+        name, (start, end) = AGGREGATES.get(details.AggregateType[position]), _span(details)
         if name is None or tag.kind == Kind.TEXT:
             raise StatusError("BadAggregateNotSupported", "Numbers have an Average, a Minimum and a Maximum.")
         if start is None or end is None or not 0 <= details.ProcessingInterval < 1e15:
@@ -145,7 +153,8 @@ class History:
         )
         series: Series = getattr(aggregates, name)
         qualities = np.where(series.qualities >= BAD, series.qualities, series.qualities | _CALCULATED)
-        return encode_series(Series(series.times_us, series.values, qualities), Kind.ANALOG, timestamps)
+        kind = Kind.ANALOG if name == "average" or tag.kind == Kind.FLAG else tag.kind
+        return encode_series(Series(series.times_us, series.values, qualities), kind, timestamps)
 
     async def _events(
         self, session: Session, node: ua.NodeId, details: ua.ReadEventDetails, resume: Any

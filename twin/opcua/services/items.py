@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from asyncua import ua
 from asyncua.ua.uaprotocol_auto import DataChangeFilter  # what the decoder makes; ua's is a subclass
 
+from twin.errors import StatusError
+from twin.history.records import BAD
 from twin.opcua import wire
 from twin.opcua.model.events import Notice
 from twin.opcua.model.filters import EventFilter
-from twin.opcua.model.signals import BAD, Sample, Signal
-from twin.opcua.wire import StatusError
+from twin.opcua.model.signals import Sample, Signal
 from twin.tags.declarations import Kind, Tag
 
 if TYPE_CHECKING:
@@ -103,8 +104,10 @@ class DataItem(Item):
         if given.DeadbandType == ua.DeadbandType.None_:
             return given.Trigger, 0.0
         percent, tag = given.DeadbandType == ua.DeadbandType.Percent, self._tag
-        if tag is None or tag.kind in (Kind.FLAG, Kind.TEXT) or (percent and tag.kind != Kind.ANALOG):
+        if tag is None or tag.kind in (Kind.FLAG, Kind.TEXT):
             raise StatusError("BadFilterNotAllowed")
+        if percent and tag.kind != Kind.ANALOG:
+            raise StatusError("BadDeadbandFilterInvalid")  # it has no EURange
         if given.DeadbandType > ua.DeadbandType.Percent or not 0 <= given.DeadbandValue <= (100 if percent else 1e300):
             raise StatusError("BadDeadbandFilterInvalid")
         trigger = _Trigger.Status if given.Trigger == _Trigger.Status else _Trigger.StatusValue
@@ -175,13 +178,19 @@ class EventItem(Item):
         """Past the filter, as the markers of a refresh must go."""
         if self.mode == _Mode.Disabled:
             return
-        self.queue.append(notice)
-        if len(self.queue) > self.capacity:
-            del self.queue[0 if self.discard_oldest else -1]
+        queue, place = self.queue, 0 if self.discard_oldest else -1
+        # The marker of a loss stands in addition to the queue's size, and is never the one discarded.
+        marked = bool(queue) and queue[place] is self._overflow
+        if len(queue) - marked < self.capacity:
+            queue.append(notice)
+        else:
             self.subscription.counts["EventQueueOverflowCount"] += 1
-            if not any(end is self._overflow for end in (self.queue[0], self.queue[-1])):
+            if not marked:
                 self._overflow = self.subscription.service.marker("EventQueueOverflowEventType", "Events were lost.")
-                self.queue[0 if self.discard_oldest else -1] = self._overflow
+                queue.insert(0 if self.discard_oldest else len(queue), self._overflow)
+            if self.discard_oldest:
+                del queue[1]
+                queue.append(notice)
         self._queued()
 
     def take(self) -> bytes:

@@ -5,12 +5,13 @@ import secrets
 import struct
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from asyncua import ua
 
 from twin.config.server import ServerSettings
+from twin.errors import StatusError
 from twin.opcua import wire
 from twin.opcua.channel import Request
 from twin.opcua.model.events import Notice
@@ -21,7 +22,6 @@ from twin.opcua.services.attributes import check_timestamps, sample_of
 from twin.opcua.services.items import DataItem, EventItem, Item
 from twin.opcua.services.sessions import Session
 from twin.opcua.services.subscriptions import Subscription
-from twin.opcua.wire import StatusError
 
 MAX_EVENT_ITEMS = 20  # of one session: each is offered every event
 MAX_RESERVED_ITEMS = 1000
@@ -70,18 +70,32 @@ class Monitoring:
     def wants_events(self) -> bool:
         return bool(self._event_items)
 
-    def refresh(self, session: Session, number: int, item_number: int | None, retained: Iterable[Notice]) -> None:
+    def refresh(self, session: Session, retained: Sequence[Notice], number: int, item_id: int | None = None) -> None:
+        subscription = self._named_in_call(session, number)
+        chosen = subscription.items.values() if item_id is None else [_item(subscription, item_id)]
+        if not (items := [item for item in chosen if isinstance(item, EventItem)]):
+            status = "BadNothingToDo" if item_id is None else "BadMonitoredItemIdInvalid"
+            raise StatusError(status, "Only an item that monitors events can be refreshed.")
+        start, end = self.marker("RefreshStartEventType", ""), self.marker("RefreshEndEventType", "")
+        for item in items:
+            item.force(start)
+            for notice in retained:
+                item.offer(notice)
+            item.force(end)
+
+    def list_items(self, session: Session, number: int) -> list[ua.Variant]:
+        """GetMonitoredItems: the server's handles, and the client's. Clients check them after a reconnect."""
+        items = self._named_in_call(session, number).items
+        handles = [int.from_bytes(item.handle, "little") for item in items.values()]
+        return [ua.Variant(numbers, ua.VariantType.UInt32) for numbers in (list(items), handles)]
+
+    def resend(self, session: Session, number: int) -> None:
+        self._named_in_call(session, number).repeat_values()
+
+    def _named_in_call(self, session: Session, number: int) -> Subscription:
         if number in self.subscriptions and number not in session.subscriptions:
             raise StatusError("BadUserAccessDenied", "That subscription is another session's.")
-        subscription = self._own(session, number)
-        chosen = subscription.items.values() if item_number is None else [_item(subscription, item_number)]
-        start, end = self.marker("RefreshStartEventType", ""), self.marker("RefreshEndEventType", "")
-        for item in chosen:
-            if isinstance(item, EventItem):
-                item.force(start)
-                for notice in retained:
-                    item.offer(notice)
-                item.force(end)
+        return self._own(session, number)
 
     def session_left(self, session: Session) -> None:
         """If it has changed its user, it keeps only what the new one may read."""
@@ -163,9 +177,8 @@ class Monitoring:
                 subscription.session, session.subscriptions[number] = session, subscription
             subscription.last_used = time.monotonic()
             subscription.counts["TransferRequestCount"] += 1
-            for item in subscription.items.values() if parameters.SendInitialValues else ():
-                if item.reporting and not item.queue:
-                    item.start()
+            if parameters.SendInitialValues:
+                subscription.repeat_values()
             subscription.schedule()
             return subscription.available()
 

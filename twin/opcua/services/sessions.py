@@ -14,10 +14,10 @@ from asyncua.ua.ua_binary import struct_to_binary
 from cryptography.exceptions import InvalidSignature
 
 from twin.config.server import ServerSettings
+from twin.errors import StatusError
 from twin.opcua import wire
 from twin.opcua.channel import MAX_MESSAGE_BYTES, Channel, Request
 from twin.opcua.security import RESERVED, Security
-from twin.opcua.wire import StatusError
 from twin.tags.declarations import User
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ class Session:
         self.farewells: deque[bytes] = deque(maxlen=100)  # last messages of subscriptions that ended or moved
         self.browse_points = BrowseContinuationPoints()
         self.history_points: dict[bytes, Any] = {}
+
+    @property
+    def who(self) -> str:
+        return self.user.value if self.logged_in else "anonymous"
 
 
 class Sessions:

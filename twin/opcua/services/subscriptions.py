@@ -52,7 +52,7 @@ class Subscription:
             return max(min(asked, int(most_s / self.interval_s)), math.ceil(least_s / self.interval_s - 1e-9), 1)
 
         self.interval_s: float = min(MAX_INTERVAL_S, max(MIN_INTERVAL_S, parameters.RequestedPublishingInterval / 1000))
-        self.keep_alive_count = cycles(parameters.RequestedMaxKeepAliveCount or 10, MIN_KEEP_ALIVE_S, MAX_KEEP_ALIVE_S)
+        self.keep_alive_count = cycles(parameters.RequestedMaxKeepAliveCount, MIN_KEEP_ALIVE_S, MAX_KEEP_ALIVE_S)
         lifetime = cycles(parameters.RequestedLifetimeCount, MIN_LIFETIME_S, MAX_LIFETIME_S)
         self.lifetime_count = max(lifetime, 3 * self.keep_alive_count)
         self.most = min(parameters.MaxNotificationsPerPublish or MAX_NOTIFICATIONS, MAX_NOTIFICATIONS)
@@ -95,6 +95,11 @@ class Subscription:
         if self.late_since is None and now - self.last_sent >= self.interval_s * (self.keep_alive_count - 0.5):
             self.schedule()
         return now - self.last_used < self.interval_s * self.lifetime_count
+
+    def repeat_values(self) -> None:
+        for item in self.items.values():
+            if item.reporting and not item.queue:
+                item.start()
 
     def available(self) -> bytes:
         return struct.pack(f"<i{len(self.sent)}I", len(self.sent), *self.sent)
