@@ -38,6 +38,7 @@ _SETTINGS = {
     "host": ("ADDRESS", "The plant's address.  [default: localhost]"),
     "port": ("PORT", "The plant's OPC UA port.  [default: 4840]"),
     "http_port": ("PORT", "The console's port.  [default: 8080]"),
+    "modbus_port": ("PORT", "Also serve Modbus TCP, which has no passwords.  [default: off]"),
     "state_dir": ("DIR", "Where passwords, history and saved state are kept.  [default: your own state folder]"),
 }
 CONNECTION = ("host", "port", "state_dir")
@@ -52,6 +53,8 @@ def with_settings(*names: str) -> Callable[[Callback], Callback]:
             from twin.config.settings import load_settings
 
             flags = {name: options.pop(name) for name in names}
+            if (modbus_port := flags.pop("modbus_port", None)) is not None:
+                flags["modbus"] = {"port": modbus_port}
             return command(*args, settings=load_settings(config, **flags), **options)
 
         config_help = "A settings file, such as `exotherm init` writes."

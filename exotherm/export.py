@@ -1,11 +1,9 @@
 """A running plant's history as a CSV or Parquet file."""
 
 import json
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +18,12 @@ from twin.errors import UserError
 from twin.history.recorder import REPEAT_US
 from twin.history.records import MINUTE, from_us, to_us
 from twin.tags.declarations import Kind, Tag
-from twin.tags.history import SAMPLED
 
 _WINDOW_US = 10 * MINUTE
 # The journal repeats every value, so one much older than that dates from before the plant was stopped.
 _STALE_US = 3 * REPEAT_US
 _TIME = pa.timestamp("us", "UTC")
 _TYPES = {Kind.ANALOG: pa.float64(), Kind.FLAG: pa.bool_(), Kind.TEXT: pa.string()}
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _EVENTS = pa.schema(
     {"time": _TIME, "plant_time_s": pa.float64(), "severity": pa.int64()}
@@ -35,41 +31,6 @@ _EVENTS = pa.schema(
     | dict.fromkeys(("old", "new"), pa.float64())
     | dict.fromkeys(("accepted", "active", "acknowledged", "shelved"), pa.bool_())
 )
-
-
-def period(since: str, until: str, now: datetime) -> tuple[datetime, datetime]:
-    start, end = parse_time(since, "--from", now), min(parse_time(until, "--to", now), now)
-    if start >= end:
-        raise UserError("--from must be earlier than --to, and than now.")
-    return start, end
-
-
-def parse_time(text: str, flag: str, now: datetime) -> datetime:
-    """`now`, a time ago such as 90s or 2h, or an ISO 8601 time, which is local unless it names a zone."""
-    word = text.strip().lower()
-    ago = re.fullmatch(r"(?:now)?\s*-?\s*(\d+(?:\.\d+)?)\s*(s|min|m|h|d)(?: ago)?", word)
-    try:
-        if word == "now" or ago:
-            moment = now - timedelta(seconds=float(ago[1]) * _SECONDS[ago[2]] if ago else 0)
-        else:
-            moment = datetime.fromisoformat(word.upper()).astimezone(UTC)
-    except (ValueError, OverflowError, OSError):
-        raise UserError(
-            f"{flag}: {text[:60]!r} is no time. Write a time ago (90s, 15m, 2h, 7d), now, or 2027-01-31T14:00."
-        ) from None
-    return max(moment, from_us(0))
-
-
-def choose_tags(plant: PlantClient, names: Sequence[str]) -> list[Tag]:
-    """A name is a tag, a module, or a pattern with `*`. With none, all that the user may read but the bulky ones."""
-    if not names:
-        return [tag for tag in plant.readable() if tag.name not in SAMPLED]
-    chosen: list[Tag] = []
-    for name in filter(None, re.split(r"[,\s]+", " ".join(names))):
-        parts = [tag for tag in plant.readable() if fnmatchcase(tag.name.lower(), name.lower())]
-        parts = parts or [tag for tag in plant.table.tags.values() if tag.module.lower() == name.lower()]
-        chosen += parts or [plant.table.find(name)]
-    return list(dict.fromkeys(chosen))
 
 
 async def value_tables(

@@ -9,6 +9,7 @@ A step is a `Turn`, or a function of the request that returns one. After the scr
 import hashlib
 import json
 import re
+import select
 import threading
 from collections import deque
 from contextlib import suppress
@@ -120,17 +121,36 @@ def check_chat_request(request):
     need(not open_calls, "each tool call needs its tool message")
 
 
+def _has_hung_up(connection):
+    """The request has been read whole, so nothing but the connection's end is left to read."""
+    return bool(select.select([connection], [], [], 0)[0])
+
+
 class ModelServer(ThreadingHTTPServer):
     """Leaving it fails the test if any request broke a rule."""
+
+    request_queue_size = 128  # past the default of 5, calls made together would wait seconds to connect
 
     def __init__(self, key=KEY):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.key = f"http://127.0.0.1:{self.server_port}", key
         self.script, self.otherwise = deque(), says("Nothing more is scripted.", status=400)
-        self.requests, self.keys_seen, self.broken, self.cached, self.waiting = [], [], [], set(), []
+        self.requests, self.keys_seen, self.broken, self.cached = [], [], [], set()
+        self._lock = threading.Lock()
 
     def play(self, *steps):
-        self.script, self.requests = deque(steps), []
+        with self._lock:
+            self.script, self.requests = deque(steps), []
+
+    def turn_for(self, request, connection):
+        """None if the caller has hung up: on a slow machine, that call would take a step of the next test's script."""
+        with self._lock:
+            if _has_hung_up(connection):
+                return None
+            step = self.script.popleft() if self.script else self.otherwise
+            turn = step(request) if callable(step) else step
+            self.requests.append(request)
+            return turn
 
     def settings(self, **more):
         """For the `model` section. It reviews nothing unless asked to."""
@@ -141,8 +161,6 @@ class ModelServer(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *error):
-        for event in self.waiting:
-            event.set()
         self.shutdown()
         self.server_close()
         assert not self.broken
@@ -184,7 +202,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server, length = self.server, int(self.headers["Content-Length"])
+        if len(content := self.rfile.read(length)) < length:
+            return None
+        request = json.loads(content)
         key = self.headers.get("X-Api-Key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
         server.keys_seen.append(key)
         if server.key not in (None, key):
@@ -197,12 +218,11 @@ class _Handler(BaseHTTPRequestHandler):
         except Broken as rule:
             server.broken.append(str(rule))
             return self._error(400, str(rule))
-        step = server.script.popleft() if server.script else server.otherwise
-        turn = step(request) if callable(step) else step
-        server.requests.append(request)
-        if turn.wait_for:
-            server.waiting.append(turn.wait_for)
-            turn.wait_for.wait()
+        if (turn := server.turn_for(request, self.connection)) is None:
+            return None
+        while turn.wait_for and not turn.wait_for.wait(0.1):
+            if _has_hung_up(self.connection):
+                return None
         if turn.status != 200:
             return self._error(turn.status, turn.text, turn.headers)
         body = (server.message if path == "/v1/messages" else server.completion)(request, turn)

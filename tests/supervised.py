@@ -17,7 +17,7 @@ class ControlRoom:
 
     def __init__(self, plant):
         self.plant, self.settings, self._supervisor = plant, plant.settings, None
-        self._skip = 0
+        self._ended_runs = set()
 
     async def start_supervisor(self, **model):
         """Replaces the one that is running. `model` is that section of the settings."""
@@ -33,16 +33,15 @@ class ControlRoom:
             await becomes(self.instructor, "Supervisor.Attached", False)
 
     async def new_run(self, mode, *faults, seconds=2):
+        self._ended_runs.add(await self("Sim.Run"))
         await self.instructor.call("Sim.Load", json.dumps({"faults": [{"at_min": 0} | fault for fault in faults]}))
         await self.operator.write("Supervisor.Mode", ["advisory", "supervised", "auto"].index(mode))
-        self._skip = 0
-        self._skip = len(self.audit())
         await self.instructor.step(seconds)
 
     def audit(self, *kinds):
-        """The records since `new_run`."""
+        """The records since `new_run`, without any that an earlier run's work left late."""
         path = audit_path(self.settings.state_dir)
-        records = list(read_audit(path))[self._skip :] if path.exists() else []
+        records = [each for each in read_audit(path) if each["run"] not in self._ended_runs] if path.exists() else []
         return [record for record in records if not kinds or record["kind"] in kinds]
 
     async def __call__(self, tag):

@@ -4,10 +4,10 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from twin.config import documents
 from twin.config.documents import Document, Section
@@ -26,20 +26,16 @@ LIMITS: dict[str, tuple[float, float]] = {
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
 }
+_ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
 class Row(Section):
     tag: str
     at: str
-    type: Literal["float32", "int16", "uint16", "int32", "uint32"] | None = None
+    type: Annotated[Literal["float32", "int16", "uint16", "int32", "uint32"] | None, _ANY_CASE] = None
     raw: tuple[float, float] | None = None
     range: tuple[float, float] | None = None
     bad: float | None = None
-
-    @field_validator("type", mode="before")
-    @classmethod
-    def _any_case(cls, given: Any) -> Any:
-        return given.lower() if isinstance(given, str) else given
 
 
 class Heartbeat(Section):
@@ -55,7 +51,7 @@ class MapFile(Section):
     poll_s: float = Field(0.01, ge=0.001, le=1)
     timeout_s: float = Field(2.0, ge=0.05, le=60)
     unit: int = Field(1, ge=0, le=255)
-    word_order: WordOrder = "high_first"
+    word_order: Annotated[WordOrder, _ANY_CASE] = "high_first"
     user: str | None = None
     password_variable: str = "PLC_PASSWORD"
     encrypt: bool | None = None
@@ -104,6 +100,13 @@ class Point:
         for number in (*needed, self.bad or 0):
             if not low <= number <= high:
                 raise self.error(f"{number:g} does not fit {self.type}, which holds {low} to {high}.")
+            if self.type in LIMITS and number % 1:
+                raise self.error(f"{number:g} is not a whole number, as {self.type} needs. Write 27648, not 27.648.")
+        if self.raw:
+            ends = [_interpolate(end, self.range, self.raw) for end in (self.tag.low, self.tag.high)]
+            if min(ends) >= high or max(ends) <= low:
+                span = f"{self.tag.low:g} to {self.tag.high:g} {self.tag.unit}".rstrip()
+                raise self.error(f"{self.tag.name} would never fit {self.type}. Give `range` in its unit: {span}.")
 
     def to_raw(self, value: float) -> float:
         """Bad quality goes as `bad`; failing that as NaN, or as the highest number of an integer type."""

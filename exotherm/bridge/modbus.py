@@ -63,7 +63,8 @@ class ModbusDevice:
         if response.exception_code in _WRONG_REQUEST:
             cause = ExcCodes(response.exception_code).name.lower().replace("_", " ")
             span = f"{block.area} {block.address}" + (f" to {block.address + block.size - 1}" * (block.size > 1))
-            raise block.members[0][1].error(f"the PLC refuses {span} of unit {self._unit}: {cause}.")
+            advice = " Addresses count from 0: register 40001 is 'holding 0'." * (block.address > 30_000)
+            raise block.members[0][1].error(f"the PLC refuses {span} of unit {self._unit}: {cause}.{advice}")
         if response.isError():
             raise DeviceLost(f"unit {self._unit} answers with exception {response.exception_code}")
         return response

@@ -42,9 +42,11 @@ def export(
     import asyncio
 
     from exotherm import export as exporting
+    from exotherm.selection import choose_tags, period
     from twin.client import PlantClient
+    from twin.tags.history import SAMPLED
 
-    exporting.period(since, until, datetime.now(UTC))  # a mistake is reported whether or not a plant runs
+    period(since, until, datetime.now(UTC))  # a mistake is reported whether or not a plant runs
     exporting.check_format(out)
     if every is not None and not 0.1 <= every <= 86_400:
         raise UserError("--every must be from 0.1 to 86400 seconds.")
@@ -53,11 +55,12 @@ def export(
 
     async def save() -> tuple[int, str]:
         async with PlantClient(settings, user) as plant:
-            start, end = exporting.period(since, until, await plant.now())
+            start, end = period(since, until, await plant.now())
             span = " to ".join(f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (start, end))
             if events:
                 return await exporting.write(out, exporting.event_tables(plant, start, end)), span
-            tags, every_us = exporting.choose_tags(plant, names), round(every * 1e6) if every else None
+            tags = choose_tags(plant, names) or [tag for tag in plant.readable() if tag.name not in SAMPLED]
+            every_us = round(every * 1e6) if every else None
             return await exporting.write(out, exporting.value_tables(plant, tags, start, end, every_us)), span
 
     rows, span = asyncio.run(save())

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exotherm.cli import CONNECTION, user_option, with_settings
+from exotherm.cli import CONNECTION, user_option, with_settings, writing
 from exotherm.commands.operate import plant_command
+from exotherm.selection import period
 from twin.errors import UserError
 from twin.tags.declarations import User
 
@@ -67,7 +68,7 @@ def ask(settings: "Settings", user: User, words: tuple[str, ...], conversation: 
 @plant_command("operator")
 @click.argument("action", type=click.Choice(["pause", "resume", "end"], case_sensitive=False))
 async def panel(plant: "PlantClient", action: str) -> None:
-    """Pause, resume or end the review panel's discussion of a proposal."""
+    """Pause, resume or end the review panel's discussion."""
     for doing in json.loads(await plant.request("panel", json.dumps({"action": action})))["panels"]:
         click.echo(f"Told to {action}: {doing}.")
 
@@ -79,8 +80,9 @@ async def panel(plant: "PlantClient", action: str) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the records themselves, one a line.")
 @with_settings("state_dir")
 def audit(settings: "Settings", name: str | None, last: int, everything: bool, as_json: bool) -> None:
-    """List the supervisor's audit log, or tell the whole story of one proposal or model cycle.
+    """Read the supervisor's audit log.
 
+    With the ID of a proposal or a model cycle, it tells that one's whole story.
     It reads the state folder, so the plant need not be running.
     """
     from exotherm.reports import audit as telling
@@ -109,11 +111,11 @@ def audit(settings: "Settings", name: str | None, last: int, everything: bool, a
 async def report(
     plant: "PlantClient", kind: str, since: str, until: str, out: Path | None, no_model: bool, as_json: bool
 ) -> None:
-    """Report on a shift, or on the period's last trip or serious alarm.
+    """Report on a shift or an incident.
 
+    An incident is the period's last trip, or else its last serious alarm.
     The facts come from the journal. If the supervisor has a language model, its summary follows them.
     """
-    from exotherm.export import period
     from exotherm.reports import facts as gathering
     from exotherm.reports.text import render
 
@@ -128,6 +130,13 @@ async def report(
     _deliver(text, out)
 
 
+def _deliver(text: str, out: Path | None) -> None:
+    if out:
+        with writing(out):
+            out.write_text(text + "\n", encoding="utf-8")
+    click.echo(f"Wrote {out}" if out else text)
+
+
 async def _summary(plant: "PlantClient", facts: "Facts") -> str | None:
     from exotherm.reports.text import for_the_model
 
@@ -138,22 +147,13 @@ async def _summary(plant: "PlantClient", facts: "Facts") -> str | None:
         return None
 
 
-def _deliver(text: str, out: Path | None) -> None:
-    try:
-        if out:
-            out.write_text(text + "\n", encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"--out: cannot write {out}: {error.strerror}.") from None
-    click.echo(f"Wrote {out}" if out else text)
-
-
 @click.command()
 @click.option("--http", type=click.IntRange(0, 65535), metavar="PORT", help="Serve HTTP on loopback, not stdio.")
-@with_settings(*CONNECTION)
+@with_settings("plant", *CONNECTION)
 def mcp(settings: "Settings", http: int | None) -> None:
-    """Serve the supervisor's tools to an MCP client, logged in as agent.
+    """Serve the supervisor's tools to an MCP client.
 
-    Over HTTP, the bearer token is the password of agent; see `exotherm logins`.
+    It logs in as agent. Over HTTP, the bearer token is that user's password; see `exotherm logins`.
     """
     import asyncio
 

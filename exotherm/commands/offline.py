@@ -3,20 +3,21 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import click
 
 from exotherm.campaign.models.consent import Consent, with_consent
-from exotherm.campaign.models.variants import PROPOSERS, variant_of
+from exotherm.campaign.models.variants import DIAGNOSERS, variant_of
 from exotherm.cli import with_settings, writing
 from twin.errors import UserError
 from twin.tags.declarations import SupervisorMode, User
 
 if TYPE_CHECKING:
+    from exotherm.campaign.models.proposer import ModelProposer
     from exotherm.offline.runner import Run
     from twin.config.settings import Settings
 
@@ -39,6 +40,10 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
     from twin.tags.table import tag_table
 
     scenario = load_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
+    if (variant := variant_of(policy)) and variant.kind in DIAGNOSERS:
+        raise UserError(f"{variant.kind} names faults and moves no setpoint. Score it with `exotherm evaluate`.")
+    if variant and consent.offline and not out:
+        raise UserError("--offline needs the --out of the run or the evaluation that kept the model's responses.")
 
     from exotherm.offline import outputs, policies, runner
     from twin.simulation import Simulation
@@ -47,21 +52,22 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
     with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as spending:
         simulation = Simulation(settings.plant, scenario, SupervisorMode.AUTO)
         folder, model = out or _unused(Path("runs", f"{Path(name).stem}-seed{scenario.seed}")), None
-        if (variant := variant_of(policy)) and variant.kind in PROPOSERS:
+        if variant:
             from exotherm.campaign.models.running import Models
 
             models = Models(settings.model, folder / "responses", consent)
             model = spending.enter_context(models.for_one_run(variant, settings.plant))
         chosen = policies.make_policy(policy, simulation, model=model)
+        proposer = spending.enter_context(closing(cast("ModelProposer", chosen))) if model else None
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         result = runner.run(simulation, chosen)
     with writing(folder):
         outputs.write_outputs(result, folder, name, policy)
-    summary = result.summary()
+    summary, used = result.summary(), {"model": proposer.tally()} if proposer else {}
     if as_json:
         identity = {"scenario": name, "seed": scenario.seed, "policy": policy}
-        click.echo(json.dumps(identity | summary | {"decisions": len(result.decisions), "out": str(folder)}))
+        click.echo(json.dumps(identity | summary | used | {"decisions": len(result.decisions), "out": str(folder)}))
         return
     click.echo(f"{name}: {scenario.duration_min:g} min, seed {scenario.seed}, policy {policy}")
     _tell_events(result)
@@ -73,6 +79,8 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
         click.echo(
             f"Distilled {summary['on_spec_mol']:.1f} mol on spec, with {summary['heat_bought_mj']:.1f} MJ of heat."
         )
+    for tally in used.values():
+        click.echo("The model: {calls} calls for ${cost_usd:.2f}, {failures} failures.".format_map(tally))
     click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
 
 

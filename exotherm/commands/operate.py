@@ -2,14 +2,15 @@
 
 import functools
 import json
+import re
 from collections.abc import Awaitable, Callable
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from exotherm.cli import CONNECTION, Callback, user_option, with_settings
-from twin.errors import UserError
+from exotherm.selection import choose_tags
+from twin.errors import Refused, UserError
 from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, Tag, User
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> N
 
     All, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV). Truth needs --user instructor.
     """
-    readings = await plant.read([found for name in names for found in _matching(plant, name)] or None)
+    readings = await plant.read([tag.name for tag in choose_tags(plant, names)] or None)
     if as_json:
         click.echo(json.dumps({name: reading.value for name, reading in readings.items()}))
         return
@@ -72,15 +73,6 @@ async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> N
         value = value if names or len(value) <= 80 else f"{value[:77]}..."
         note = click.style(tag.description, dim=True) if len(value) < 20 else ""
         click.echo(f"{name:{width}}{value:20}{note}")
-
-
-def _matching(plant: "PlantClient", pattern: str) -> list[str]:
-    def matches(tag: Tag) -> bool:
-        return any(fnmatchcase(name.lower(), pattern.lower()) for name in (tag.name, tag.module))
-
-    # With nothing readable, the read itself says why: the tag is hidden from this user, or misspelt.
-    readable, hidden = filter(matches, plant.readable()), filter(matches, plant.table.tags.values())
-    return [tag.name for tag in readable] or [tag.name for tag in hidden] or [pattern]
 
 
 async def _write(plant: "PlantClient", name: str, text: str | None) -> None:
@@ -111,6 +103,8 @@ async def mode(plant: "PlantClient", value: str | None) -> None:
 
 
 async def _rule(plant: "PlantClient", method: str, proposal_id: str | None) -> str:
+    from supervisor.assistant.catalogue import spelt_out
+
     if proposal_id is not None:
         await plant.call(method, proposal_id)
         return proposal_id
@@ -118,7 +112,7 @@ async def _rule(plant: "PlantClient", method: str, proposal_id: str | None) -> s
         raise UserError("the supervisor has no proposal waiting.")
     proposal = json.loads(text)
     await plant.call(method, str(proposal["id"]))
-    return f"{proposal['id']}: " + ", ".join(f"{tag} = {value:g}" for tag, value in proposal["setpoints"].items())
+    return f"{proposal['id']}: {spelt_out(proposal['setpoints'])}"
 
 
 @plant_command("operator")
@@ -159,7 +153,10 @@ async def start_up(plant: "PlantClient") -> None:
 @plant_command("viewer")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")
 async def alarms(plant: "PlantClient", as_json: bool) -> None:
-    """List the alarms that are active, unacknowledged or shelved, most severe first."""
+    """List the standing alarms, most severe first.
+
+    Those are the ones that are active, unacknowledged or shelved.
+    """
     standing = await plant.alarms()
     if as_json:
         keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "plant_time_s", "comment")
@@ -211,7 +208,11 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     exotherm inject kind=change target=heat_transfer size=-30 over_min=5
     """
     fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words)
-    await plant.call("Sim.Inject", json.dumps(fault, ensure_ascii=False))
+    try:
+        await plant.call("Sim.Inject", json.dumps(fault, ensure_ascii=False))
+    except Refused as refusal:
+        # The plant read a document, and the user typed words.
+        raise UserError(re.sub(r"(?m)^fault(, line \d+)?: ", "", str(refusal))) from None
     click.echo(f"Injected. Active faults: {await plant.value('Truth.Faults') or 'none yet'}")
 
 
@@ -224,6 +225,11 @@ def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
         if word.startswith("--") or not (named or unnamed):
             raise click.UsageError(f"Unexpected {word[:100]!r}.")
         fault |= {key: value} if named else {unnamed.pop(0): word}
+    if not {"kind", "target"} <= {key.lower() for key in fault}:
+        raise UserError(
+            "give a kind and a target, as in: exotherm inject change heat_transfer -30. "
+            "For a bundled scenario, use `exotherm load`."
+        )
     return fault
 
 

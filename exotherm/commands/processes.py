@@ -11,7 +11,7 @@ from twin.tags.declarations import User
 if TYPE_CHECKING:
     from twin.config.settings import Settings
 
-_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION)
+_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION, "modbus_port")
 _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resuming the saved plant. History stays.")
 
 
@@ -74,7 +74,7 @@ console = process_command(
 @click.argument("user", type=click.Choice(["instructor", "operator", "viewer"], False), default="instructor")
 @with_settings("state_dir")
 def link(settings: "Settings", user: str) -> None:
-    """Print a link that logs in to the running console, as instructor unless you name a user."""
+    """Print a link that logs in to the console. It is the instructor's unless you name a user."""
     from exotherm.console.address import login_link
 
     if (found := login_link(settings, User(user))) is None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exotherm.cli import with_settings
+from exotherm.cli import with_settings, writing
 from twin.errors import UserError
 
 if TYPE_CHECKING:
@@ -86,8 +86,6 @@ def nodeset(settings: "Settings", file: Path, force: bool) -> None:
 
     if file.exists() and not force:
         raise UserError(f"{file} exists. Give another name, or --force to replace it.")
-    try:
+    with writing(file):
         file.write_bytes(asyncio.run(model.nodeset(settings.plant)))
-    except OSError as error:
-        raise UserError(f"cannot write {file}: {error.strerror}.") from None
     click.echo(f"Wrote {file}")

@@ -1,6 +1,7 @@
 """The dashboards and provisioning of a tag table. `python -m exotherm.dashboards.generate` rewrites grafana/."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 import yaml
@@ -46,7 +47,7 @@ def _process(table: TagTable, unit: Unit) -> Layout:
     for tag, width in _side_by_side(results):
         margin = _item(tag) == "Margin"
         truth = [true for true in unit.tags if true.name == f"Truth.{_item(tag)}"]
-        title = "Margin to trip" if margin else _item(tag)
+        title = "Margin to trip" if margin else re.sub(r"\B[A-Z]", r" \g<0>", _item(tag)).capitalize()
         yield trend(title, [tag, *truth], width, "min" if margin else "mean", 0 if margin else None)
     for loop in loops:
         yield f"{loop}: {unit.modules[loop]}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from twin.config.history import HistorySettings
 from twin.config.model import ModelSettings
+from twin.config.secrets import ensure_passwords
 from twin.config.settings import Passwords, Settings
 from twin.tags.declarations import User
 
@@ -26,6 +27,12 @@ class Role:
         if self is not SUPERVISOR:
             hidden |= {"model": ModelSettings()}
         return settings.model_copy(update=hidden)
+
+
+def with_passwords(settings: Settings) -> Settings:
+    """With every user's password, for `Role.narrow` to share out. Those that are missing are generated."""
+    passwords = Passwords.model_validate({user.value: text for user, text in ensure_passwords(settings).items()})
+    return settings.model_copy(update={"passwords": passwords})
 
 
 TWIN = Role("twin", "twin.live.process", tuple(User))

@@ -9,11 +9,11 @@ from rich.console import Console
 
 from exotherm.console.address import login_link
 from exotherm.launcher.child import Child
-from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN
+from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN, with_passwords
 from exotherm.launcher.view import View
 from twin.config.scenario import load_scenario
-from twin.config.secrets import ensure_passwords, private_folder
-from twin.config.settings import Passwords, Settings
+from twin.config.secrets import private_folder
+from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.tags.table import tag_table
 
@@ -34,8 +34,7 @@ async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
 
 
 async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
-    passwords = Passwords.model_validate({user.value: text for user, text in ensure_passwords(settings).items()})
-    settings = settings.model_copy(update={"passwords": passwords})
+    settings = with_passwords(settings)
     # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
     as_client = settings.model_copy(update={"port": 0})
     view = View(Console(highlight=False))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from supervisor.assistant.catalogue import spelt_out
 from supervisor.live.audit import read_audit
 from supervisor.llm.tools import plain
 from twin.errors import UserError
@@ -46,10 +47,6 @@ def lines(records: Iterable[Record], whole: bool) -> Iterator[str]:
         yield head + text.replace("\n", "\n    ")
 
 
-def _setpoints(record: Record) -> str:
-    return ", ".join(f"{tag} = {value:g}" for tag, value in record["setpoints"].items())
-
-
 def _call(call: Record) -> str:
     return f"{call['name']}({json.dumps(call['arguments'], ensure_ascii=False)})"
 
@@ -57,13 +54,13 @@ def _call(call: Record) -> str:
 def _in_words(r: Record) -> str:
     match r["kind"]:
         case "proposal":
-            return f"{r['source']} proposed {_setpoints(r)} in {r['mode']} mode: {r['reason']}"
+            return f"{r['source']} proposed {spelt_out(r['setpoints'])} in {r['mode']} mode: {r['reason']}"
         case "verdict":
             return f"The gate {'passed' if r['passed'] else 'refused'} it: {r['reason']}"
         case "ruling":
             return f"{r['user']} {'approved' if r['approved'] else 'rejected'} it"
         case "write":
-            return f"Wrote {_setpoints(r)}"
+            return f"Wrote {spelt_out(r['setpoints'])}"
         case "landing":
             outcome = f"did not land: {r['refusal']}" if r["refusal"] else f"took effect, in place of {r['old']:g}"
             return f"{r['tag']} = {r['new']:g} {outcome}"
@@ -74,13 +71,17 @@ def _in_words(r: Record) -> str:
         case "veto":
             return f"The panel vetoed it: {r['reason']}"
         case "goal ended":
-            return f"The goal from {r['source']} ({_setpoints(r)}) ended: {r['reason']}"
+            return f"The goal from {r['source']} ({spelt_out(r['setpoints'])}) ended: {r['reason']}"
         case "shutdown advice":
             return f"{r['source']} recommended a shutdown: {r['reason']}"
+        case "coordination":
+            return f"For {r['user']}'s goal, the coordinator chose {spelt_out(r['targets'])}. {r['account']}"
         case "diagnosis":
             return f"Diagnosis: {r['finding']}{': ' * bool(r['evidence'])}{r['evidence']}"
         case "cycle" if "question" in r:
             return f"{r['user']} asked {r['model']}: {r['question']}"
+        case "cycle" if "words" in r:
+            return f"{r['user']} gave {r['model']} a goal: {r['words']}"
         case "cycle":
             return f"{r['model']} began a {r['purpose']}"
         case "cycle end":

@@ -14,10 +14,10 @@ from typing import Any, Self, TypeVar
 import pytest
 
 from exotherm.launcher.child import Child
-from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role
+from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role, with_passwords
 from twin.client import PlantClient
-from twin.config.secrets import ensure_passwords, known_password, password_variable
-from twin.config.settings import PREFIX, Passwords, Settings, load_settings
+from twin.config.secrets import known_password, password_variable
+from twin.config.settings import PREFIX, Settings, load_settings
 from twin.errors import UserError
 from twin.tags.declarations import User
 
@@ -102,11 +102,8 @@ class Rig:
 
     async def _open(self) -> None:
         if not self.attached:
-            passwords = Passwords.model_validate(
-                {user.value: text for user, text in ensure_passwords(self.settings).items()}
-            )
-            at_rest = {"passwords": passwords, "scenario": None, "seed": None, "mode": None, "speed": 0.0}
-            self.settings = self.settings.model_copy(update=at_rest)
+            at_rest = {"scenario": None, "seed": None, "mode": None, "speed": 0.0}
+            self.settings = with_passwords(self.settings).model_copy(update=at_rest)
             twin = self._start(TWIN, fresh=True)
             # Port 0 sends a client to the address that its own twin announces.
             self.settings = self.settings.model_copy(update={"port": 0})

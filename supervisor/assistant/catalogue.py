@@ -1,5 +1,6 @@
 """The plant's tools, each declared once for the built-in model and for MCP. It loads no numerics."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import Field
@@ -14,6 +15,10 @@ Setpoints = Annotated[
     Field(min_length=1, max_length=16, description='Tags and values, such as {"FIC101.SP": 90, "TIC101.SP": 348}'),
 ]
 Reason = Annotated[str, Field(min_length=1, max_length=1000, description="Why, for the operator, with the evidence")]
+
+
+def spelt_out(setpoints: Mapping[str, float]) -> str:
+    return ", ".join(f"{tag} = {value:g}" for tag, value in setpoints.items())
 
 
 class ReadTags(Arguments):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from supervisor.assistant.catalogue import spelt_out
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.planning.gate import ATTENDED, UNATTENDED, Setpoints, Standard, Verdict
@@ -65,7 +66,7 @@ class Proposal:
         return Goal(kept | dict(self.setpoints), self.serving or self.source, now_s + self.goal_s, overrides)
 
     def __str__(self) -> str:
-        return ", ".join(f"{tag} = {value:g}" for tag, value in self.setpoints.items())
+        return spelt_out(self.setpoints)
 
 
 # Hears a proposal that has passed the gate, and returns its objection, if it has one.

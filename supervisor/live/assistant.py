@@ -111,7 +111,7 @@ class Assistant:
             "analysis": plain(review.analysis),
             "recommendations": [*map(plain, review.recommendations)],
         }
-        desk.record("review", cycle=tools.cycle, **said)
+        desk.logbook.record("review", cycle=tools.cycle, **said)
         if not desk.closed:
             self._review = json.dumps(said | {"time_s": brief["plant_time_s"]}, ensure_ascii=False)
             self._reviewed = situation
@@ -183,11 +183,11 @@ class Assistant:
                 # The same pages go with each prompt, so they are recorded once and then named.
                 instructions = {name: fields.pop(name) for name in ("system", "tools")}
                 digest = fields["instructions"] = sha256(json.dumps(instructions).encode()).hexdigest()[:12]
-                if digest not in self._recorded_instructions and desk.record(
+                if digest not in self._recorded_instructions and desk.logbook.record(
                     "instructions", digest=digest, **instructions
                 ):
                     self._recorded_instructions.add(digest)
-            desk.record(kind, cycle=cycle, **fields)
+            desk.logbook.record(kind, cycle=cycle, **fields)
             self.on_change()
 
         return witness

@@ -58,7 +58,7 @@ async def answer(asked: Coordinate, user: User, assistant: Assistant, desk: Desk
         [assistant.folder / "workers", BUNDLED_WORKERS] if asked.workers == "learned" else []
     )
     result: dict[str, Any] = found.as_json() | {"result": "not proposed", "notes": troubles}
-    desk.record("coordination", cycle=cycle_name, user=user, **result)
+    desk.logbook.record("coordination", cycle=cycle_name, user=user, **result)
     if acts:
         reason = f"For {user}'s goal of {goal}. {found.account}"
         proposal = Proposal(

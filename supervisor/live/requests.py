@@ -69,9 +69,9 @@ async def _use_tool(request: Request, use: ToolUse, assistant: Assistant, desk: 
             raise Refused(Refusal.WRONG_USER, f"{request.user} may not call {use.name}. Allowed: {allowed}.")
         result = await tools.toolbox(CATALOGUE).call(use.name, use.arguments)
     except UserError as error:
-        desk.record("tool", **used, result=str(error), failed=True)
+        desk.logbook.record("tool", **used, result=str(error), failed=True)
         raise
-    desk.record("tool", **used, result=result, failed=False)
+    desk.logbook.record("tool", **used, result=result, failed=False)
     return result
 
 
@@ -80,7 +80,7 @@ def _moderate(request: Request, action: str, assistant: Assistant, desk: Desk) -
         raise Refused(Refusal.WRONG_USER, f"{request.user} may not moderate. Allowed: {', '.join(sorted(OPERATORS))}.")
     if not assistant.panels:
         raise UserError("No panel is sitting.")
-    desk.record("moderation", user=request.user, action=action)
+    desk.logbook.record("moderation", user=request.user, action=action)
     for panel in assistant.panels:
         panel.moderate(action)
     return as_data({"panels": [panel.doing for panel in assistant.panels]})

@@ -77,7 +77,7 @@ class Session:
             desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
         if frame.skipped:
             self._published = {}  # the twin has marked these as doubtful, until they are written again
-        await desk.on_frame(frame, Measurements.from_bytes(frame.packed, self._columns))
+        await desk.on_frame(Measurements.from_bytes(frame.packed, self._columns))
         if desk is not self.desk:
             self.desk = desk  # only now has it measurements for the other tasks to read
             self._reviews.new_run()
@@ -144,20 +144,20 @@ class Session:
         for finding in diagnosis.findings:
             if finding.probability > _ANNOUNCED_PROBABILITY and finding.label not in self._announced:
                 self._announced.add(finding.label)
-                desk.note(f"Noticed {finding.headline}: {finding.evidence}.")
-                desk.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
+                desk.logbook.note(f"Noticed {finding.headline}: {finding.evidence}.")
+                desk.logbook.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
         if self._announced and diagnosis.fault_probability < 1 - _ANNOUNCED_PROBABILITY:
             self._announced = set()
-            desk.note("The fault has cleared.")
-            desk.record("diagnosis", finding=NO_FAULT, evidence="")
+            desk.logbook.note("The fault has cleared.")
+            desk.logbook.record("diagnosis", finding=NO_FAULT, evidence="")
 
     async def _publish_news(self, desk: Desk) -> None:
         """What changed in kind goes out before the plant moves on, so that whoever stepped it reads it at once."""
-        perception, goal = desk.supervisor.perception, desk.supervisor.planner.goal
+        perception, goal, logbook = desk.supervisor.perception, desk.supervisor.planner.goal, desk.logbook
         assert perception is not None
-        state = (desk.mode, desk.pending, desk.trouble, desk.shutdown_advice, desk.measurements["SIS.Tripped"])
+        state = (desk.mode, desk.pending, desk.shutdown_advice, logbook.trouble, desk.measurements["SIS.Tripped"])
         outside = desk.measurements["Controller.Active"]
-        headline = (perception.diagnosis.label, goal, desk.last_action, desk.last_verdict, outside, *state)
+        headline = (perception.diagnosis.label, goal, logbook.last_action, logbook.last_verdict, outside, *state)
         if headline != self._headline:
             self._headline = headline
             await self._publish(status.words(desk, self._notes()))
@@ -174,7 +174,7 @@ class Session:
             await self._publish_words()
             if desk := self.desk:
                 values = status.numbers(desk)
-                subject = (desk.run, desk.pending, desk.last_action, desk.measurements["SIS.Tripped"])
+                subject = (desk.run, desk.pending, desk.logbook.last_action, desk.measurements["SIS.Tripped"])
                 if subject != forecast_for or time.monotonic() - forecast_at > _FORECAST_S:
                     forecast_at, forecast_for = time.monotonic(), subject
                     values["Supervisor.Forecast"] = await asyncio.to_thread(status.forecaster(desk))

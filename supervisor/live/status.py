@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+from supervisor.assistant.catalogue import spelt_out
 from supervisor.live.desk import Desk
 from supervisor.planning.gate import ATTENDED, PLANTS
 from twin.tags.declarations import Value
@@ -12,8 +13,8 @@ _RESIDUAL_TAGS = {"Mass": "mass", "Energy": "energy", "Jacket": "jacket", "Valve
 
 def situation(desk: Desk) -> str:
     measurements, planner = desk.measurements, desk.supervisor.planner
-    if desk.trouble:
-        return desk.trouble
+    if desk.logbook.trouble:
+        return desk.logbook.trouble
     if measurements["SIS.Tripped"]:
         return "the plant is tripped"
     if measurements["Controller.Active"]:
@@ -46,13 +47,12 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
     assert perception is not None
     parts = [f"{desk.mode.name.capitalize()}: {situation(desk)}"]
     if goal:
-        setpoints = ", ".join(f"{tag} = {value:g}" for tag, value in goal.setpoints.items())
-        parts.append(f"Goal from {goal.source} until {goal.expires_s:.0f} s: {setpoints}")
+        parts.append(f"Goal from {goal.source} until {goal.expires_s:.0f} s: {spelt_out(goal.setpoints)}")
     return {
         "Supervisor.Status": _sentences(*parts, *notes),
         "Supervisor.Diagnosis": str(perception.diagnosis),
-        "Supervisor.Verdict": desk.last_verdict,
-        "Supervisor.Action": desk.last_action[:3000],
+        "Supervisor.Verdict": desk.logbook.last_verdict,
+        "Supervisor.Action": desk.logbook.last_action[:3000],
         "Supervisor.Shutdown": desk.shutdown_advice,
         "Supervisor.ShutdownAdvised": bool(desk.shutdown_advice),
     }

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from exotherm.cli import main
-from exotherm.export import parse_time
+from exotherm.selection import parse_time
 from tests.live import plant_in_thread
 from tests.simulated import TABLE
 from twin.config.history import HistorySettings

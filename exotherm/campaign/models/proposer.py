@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -49,12 +48,14 @@ class ModelProposer:
         self.decisions: deque[tuple[float, str]] = deque(maxlen=100)
         self._setup, self._responses, self._counts = setup, Responses(setup), Counter[str]()
         self._runner = asyncio.Runner()
-        self.close = weakref.finalize(self, self._runner.close)
         self._review: asyncio.Task[None] | None = None
         self._asleep, self._alarm_clock = asyncio.Event(), asyncio.Event()
         self._reviewed: Situation | None = None
         self._began_s = self._clock_s = self._next_review_s = 0.0
         self._decision: Decision | None = None
+
+    def close(self) -> None:
+        self._runner.close()
 
     def tally(self) -> dict[str, float]:
         counts = {name: self._counts[name] for name in ("reviews", "failures", "proposals", "refused")}

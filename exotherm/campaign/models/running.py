@@ -16,6 +16,7 @@ from exotherm.campaign.scoring import score_run
 from exotherm.campaign.statistics import macro_f1, unscored
 from exotherm.campaign.tasks import Result, Task, complete
 from exotherm.campaign.watching import ask_model
+from supervisor.llm.access import find_access
 from supervisor.perception.detector import Detector
 from twin.config.model import ModelSettings
 from twin.config.plant import Plant
@@ -56,8 +57,9 @@ class Models:
 
     @contextmanager
     def for_one_run(self, variant: Variant, plant: Plant) -> Iterator[Setup]:
+        """With no model to call, the kept responses may still be enough."""
         setup = Setup.of(variant, self.settings, plant, self.folder)
-        if not self.consent.offline:
+        if not self.consent.offline and (find_access(setup.settings) or not self.folder.is_dir()):
             with self._allowance([setup]) as allowance:
                 yield replace(setup, allowance=allowance)
             return
@@ -76,8 +78,8 @@ class Models:
 
     def _lacking(self, runs: int) -> UserError:
         return UserError(
-            f"--offline: {self.folder} lacks a response for {runs} of the runs. Another model, prompt, scenario or "
-            "release asks other questions."
+            f"No model may be called, and {self.folder} lacks a response for {runs} of the runs. Another model, "
+            "prompt, scenario or release asks other questions."
         )
 
     @staticmethod

@@ -32,7 +32,7 @@ def estimate(runs: Iterable[Setup]) -> Estimate:
     for setup, count in Counter(runs).items():
         settings = setup.settings
         if (access := find_access(settings)) is None:
-            raise UserError(f"{setup.kind} needs responses that {setup.folder} lacks, and {why_no_model(settings)}.")
+            raise UserError(f"{setup.kind} needs a language model: {why_no_model(settings)}.")
         prices, calls = Prices(settings, access.self_hosted), count * _calls(setup)
         total_usd += (usd := calls * prices.of(_CALL))
         dearest_call_usd = max(dearest_call_usd, prices.of(Usage(5 * _CALL.input, settings.max_tokens)))

@@ -36,6 +36,9 @@ def check(tmp_path, content):
         (MODBUS, "holding 0,", "coil 0,", 6, "one bit"),
         (MODBUS, "27648], range: [270, 370]", "40000]", 7, "40000 does not fit int16"),
         (MODBUS, "[270, 370]", "[270, 270]", 7, "must differ"),
+        (MODBUS, "[270, 370]", "[0, 100]", 7, "Give `range` in its unit: 2"),
+        (MODBUS, "27648], range: [270, 370]", "27.648]", 7, "not a whole number"),
+        (MODBUS, "[270, 370]", "[273,15, 373,15]", 7, "at most 2 items"),
         (MODBUS, "[270, 370]", "[270]", 7, "is missing"),
         (MODBUS, "type: float32", "type: int32", 13, "lose its decimals"),
         (MODBUS, "type: float32", "tpye: float32", 13, "Did you mean 'type'"),
@@ -58,6 +61,7 @@ def test_a_wrong_map_names_the_line_and_the_cause(tmp_path, text, old, new, line
 
 def test_a_map_as_people_type_it_reads_like_a_clean_one(tmp_path):
     typed = MODBUS.replace("holding ", "Holding:").replace("int16", "INT16").replace("TIC", "tic").replace("\n", "\r\n")
+    typed = typed.replace("unit: 1", "Word_Order: HIGH_FIRST")
     assert "is valid" in check(tmp_path, typed.encode("utf-16")).output
     registers = [point.register for point in load_map(tmp_path / "map.yaml", TABLE).inputs]
     assert registers == [point.register for point in PLAN.inputs]

@@ -97,8 +97,8 @@ async def test_it_never_answers_for_a_plc_whose_program_has_stopped(tmp_path, se
 
 async def test_a_register_that_the_plc_lacks_names_its_line(tmp_path, settings, standin, port):
     async with running(standin.serve_modbus(standin.Cascade(), port)):
-        with pytest.raises(UserError, match=r"line 18: from_plc\[2\]: the PLC refuses holding 900 .*illegal address"):
-            await bridge(tmp_path, settings, "modbus", port, "holding 21", "holding 900")
+        with pytest.raises(UserError, match=r"line 18: from_plc\[2\]: the PLC refuses holding 40022 .*address.*from 0"):
+            await bridge(tmp_path, settings, "modbus", port, "holding 21", "holding 40022")
 
 
 class Logins:

@@ -78,6 +78,30 @@ def test_a_policy_names_its_model_and_prompt():
             variant_of(wrong)
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("model-retry", "needs a language model: ANTHROPIC_API_KEY"),
+        ("model-retry --offline", "--offline needs the --out"),
+        ("model-diagnoser", "moves no setpoint"),
+    ],
+)
+def test_a_run_that_cannot_have_its_model_says_why_and_leaves_nothing(tmp_path, monkeypatch, words, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cause in CliRunner().invoke(main, f"run demo --policy {words}", catch_exceptions=False).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_calls_the_model_once_its_cost_is_agreed(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loss.yaml").write_text(json.dumps({"duration_min": 1, "faults": [LOSS]}))
+    server.play(RECKLESS, PARK, review("abnormal"))
+    variables = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY}
+    printed = CliRunner().invoke(main, "run loss.yaml --policy model-retry", "y\n", variables, False).stdout
+    assert "FIC101.SP = 10, TIC101.SP = 325. From the model: less" in printed
+    assert f"The model: {len(server.requests)} calls for $0.0" in printed
+
+
 def scripted(request):
     if tool_names(request) == ["submit"]:
         told = '\\"residuals\\"' in json.dumps(request["messages"])
@@ -115,8 +139,10 @@ def test_evaluate_asks_before_spending_and_scores_again_from_its_responses(serve
     (tmp_path / "out" / "cache").rename(tmp_path / "set aside")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert json.loads(exotherm(*evaluate).stdout) == summary
-    one_run = ("run", "--seed", "0", "--policy", own, "--offline")
-    assert not json.loads(exotherm(*one_run).stdout)["tripped"]
+    one_run = ("run", "--seed", "0", "--policy", own)
+    for flags in ([], ["--offline"]):
+        outcome = json.loads(exotherm(*one_run, *flags).stdout)
+        assert (outcome["tripped"], outcome["model"]["calls"]) == (False, summary["models"][own]["calls"])
     (tmp_path / "terse.md").write_text("Be very terse.")
     assert "lacks a response" in exotherm(*one_run).stderr
     assert not server.requests

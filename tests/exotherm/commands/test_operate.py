@@ -35,7 +35,7 @@ def tags(exotherm, names):
 
 
 def test_tags_are_chosen_by_name_module_or_pattern(exotherm):
-    assert list(tags(exotherm, "tic101.sp ai101 truth.t*")) == ["TIC101.SP", "AI101.PV", "Truth.T", "Truth.Tj"]
+    assert list(tags(exotherm, "tic101.sp,ai101 truth.t*")) == ["TIC101.SP", "AI101.PV", "Truth.T", "Truth.Tj"]
     listing = exotherm("tags")
     assert "TIC102.MODE" in listing
     assert "Truth" not in listing
@@ -115,6 +115,8 @@ def test_trip_reset_and_start_up(exotherm):
         ("write TIC101.SP nan", "finite"),
         ("write TIC101.SP 349 --user viewer", "viewer may not write"),
         ("inject drfit TIC101 -1", "Did you mean 'drift'?"),
+        ("inject capacity coolant_valve 15", "Error: size: cannot be 15"),
+        ("inject fouling", "give a kind and a target"),
         ("mode automatic", "Allowed: advisory, supervised, auto"),
         ("speed -1", "Allowed: 0 to"),
         ("approve", "no proposal"),

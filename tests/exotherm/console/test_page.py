@@ -387,5 +387,28 @@ async def test_a_unit_with_no_drawing_gets_its_place(plant):
         await expect(page.get_by_label("Trend 2")).to_have_value("TI103")
 
 
+async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm_shows_on_its_tab(plant, tmp_path):
+    overlapping = """() => {
+      const texts = [...document.querySelectorAll("#process :is(text, button, small):not(.mark *)")];
+      const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
+      const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
+      const cross = (a, b) => shared(a, b, "left", "right") > 2 && shared(a, b, "top", "bottom") > 4;
+      return boxes.flatMap(([text, a], at) => boxes.slice(0, at).filter(([, b]) => cross(a, b)).map(() => text));
+    }"""
+    async with (
+        running_plant(tmp_path, plant={"train": {}}) as train,
+        running_console(train.settings) as train.console,
+    ):
+        train.browser, instructor = plant.browser, await train.client()
+        await instructor.call("Sim.Inject", "{kind: fail, target: FI303}")
+        await instructor.step(5)
+        async with opened(train, train.console, PHONE) as page:
+            await expect(page.locator("#units [data-alarm=medium]")).to_have_text(["Column"])
+            for unit, module in {"Preheater": "FI201", "Column": "FI301", "Reactor": "FI102"}.items():
+                await button(page, unit).click()
+                await expect(pv(page, module)).to_have_text(re.compile(r"\d"))
+                assert await page.evaluate(overlapping) == [], unit
+
+
 async def test_the_forecast_knows_how_long_a_band_is_when_no_plant_trips():
     assert f"const HORIZON_S = {HORIZON_S};" in (STATIC / "panels/forecast.js").read_text()

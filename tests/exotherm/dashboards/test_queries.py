@@ -1,4 +1,4 @@
-"""Every panel's query, on a real InfluxDB that a live twin has filled during a faulted run."""
+"""Every panel's query, on a real InfluxDB that a live twin of the whole train has filled during a faulted run."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ PANELS = {(name, p["title"]): p for name, board in BOARDS.items() for p in board
 
 async def faulted_run(folder, influxd):
     """The test publishes the supervisor's tags itself, so that each has a value to look for."""
-    async with running_plant(folder, history={"influx": {"url": influxd.url}}) as plant:
+    async with running_plant(folder, plant={"train": {}}, history={"influx": {"url": influxd.url}}) as plant:
         instructor, supervisor = await plant.client(), await plant.client(User.SUPERVISOR)
         owned = [tag for tag in supervisor.table.tags.values() if tag.writers == {User.SUPERVISOR}]
         await supervisor.write_many({tag.name: 7 for tag in owned if tag.kind in (Kind.ANALOG, Kind.COUNT)})

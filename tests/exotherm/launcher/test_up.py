@@ -158,7 +158,7 @@ async def test_without_the_supervisor_the_demo_trips_and_dead_processes_come_bac
         assert await launched.ends_whole(signal.SIGINT) == 0
 
 
-@pytest.mark.parametrize("flag", ["--port", "--http-port"])
+@pytest.mark.parametrize("flag", ["--port", "--http-port", "--modbus-port"])
 def test_a_taken_port_names_the_flag(tmp_path, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         launched = Up(tmp_path, f"--no-supervisor {flag} {taken.getsockname()[1]}")

@@ -149,15 +149,10 @@ def attach(tmp_path_factory):
         yield ROOT / "examples" / "hil", "--plant-attach", f"--plant-state-dir={plant.settings.state_dir}"
 
 
-@pytest.mark.parametrize("route", ["opcua", "modbus", "bridge-modbus"])
+@pytest.mark.parametrize("route", ["opcua", "modbus", "bridge-modbus", "bridge-opcua"])
 def test_the_example_passes_by_each_route(tmp_path, attach, route):
     results, printed = run_pytest(tmp_path, *attach, f"--route={route}")
     assert list(results.values()) == [None] * 5, printed
-
-
-def test_the_example_reaches_a_plc_that_serves_opc_ua(tmp_path, attach):
-    results, printed = run_pytest(tmp_path, *attach, "--route=bridge-opcua", "-k", "bump or safe")
-    assert list(results.values()) == [None] * 2, printed
 
 
 def test_a_mistuned_controller_fails_the_example(tmp_path, attach):

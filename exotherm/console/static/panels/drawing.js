@@ -29,6 +29,7 @@ async function show(unit) {
   if (wanted !== unit) return;
   const marked = (attribute) => [...drawing.querySelectorAll(`[data-${attribute}]`)];
   updates = [
+    markAlarms,
     ...marked("instrument").map(instrument),
     ...marked("value").map((element) => () => showValue(element, element.dataset.value)),
     ...marked("travel").map(travel),
@@ -38,6 +39,15 @@ async function show(unit) {
   const truths = marked("truth").map(({ dataset }) => [`${dataset.instrument}.PV`, dataset.truth]);
   plant.emit("unit", { unit, truths: Object.fromEntries(truths) });
   plant.emit("change");
+}
+
+// A unit's tab carries its worst alarm, which may be on a drawing that is out of sight.
+function markAlarms() {
+  const active = plant.annunciated().filter((alarm) => alarm.active);
+  plant.table.units.forEach((unit, index) => {
+    const worst = active.find((alarm) => Object.hasOwn(unit.modules, moduleOf(alarm.alarm)));
+    $("#units").children[index].dataset.alarm = worst ? priority(worst.severity).name : "";
+  });
 }
 
 // Not fetch and DOMParser: the page's security policy lets no script turn a string into markup.
@@ -86,13 +96,15 @@ function instrument(group) {
   const height = isLoop ? 68 : 48;
   const text = (name, x, y, content = "") => svg("text", { class: name, x, y }, content);
   const [value, note, setpoint] = [text("pv", 8, 40), text("note", WIDTH - 8, 16), text("sp", WIDTH - 8, 60)];
+  // With no mode to show, the top line has room for a unit as long as mol/min.
+  const unit = text("unit", WIDTH - 8, isLoop ? 40 : 16);
   const trueValue = text("truth", WIDTH, height + 15);
   const badge = svg("g", { transform: `translate(${WIDTH - 1} -3)` });
   group.append(
     svg("title", {}, tag.description),
     svg("rect", { class: "box", width: WIDTH, height, rx: 3 }),
     text("name", 8, 16, module),
-    text("unit", WIDTH - 8, 40, tag.unit),
+    unit,
     ...(isLoop ? [text("label", 8, 60, "SP"), setpoint] : []),
     ...[value, note, trueValue, badge],
   );
@@ -108,6 +120,7 @@ function instrument(group) {
     const quality = plant.quality(pv);
     group.dataset.quality = quality;
     setText(note, QUALITY_NOTES[quality] ?? (plant.value(mode) === null ? "" : plant.shown(mode)));
+    setText(unit, isLoop || !note.textContent ? tag.unit : "");
     note.classList.toggle("manual", note.textContent === "MAN");
     if (isLoop) showValue(setpoint, sp);
     setText(trueValue, plant.showTruth && plant.has(truth) ? `true ${plant.shown(truth)}` : "");

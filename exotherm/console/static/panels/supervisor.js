@@ -29,6 +29,7 @@ plant.on("table", () => {
   markMode = choices($("#modes"), modes, (number) => write(MODE, number));
   const names = Object.keys(plant.table.tags).filter((name) => name.startsWith("Supervisor.Model"));
   modelRows = names.map((name) => [name, html("dd")]);
+  setText($("#diagnosis h3"), plant.table.units.length > 1 ? "Diagnosis of the reactor" : "Diagnosis");
   $("#model").hidden = !names.length;
   const label = (name) => sentence(name.replace("Supervisor.Model", "").replace(/\B[A-Z]/g, " $&").toLowerCase());
   const term = (name) => html("dt", { title: plant.table.tags[name].description }, label(name) || "Model");
@@ -77,7 +78,7 @@ function showProposal(proposal) {
   const kind = supervised ? "proposal" : "advice";
   setText($("h3", card), `${sentence(proposal.urgent ? `urgent ${kind}` : kind)} from the ${proposal.source}`);
   const left = Math.max(0, proposal.expires_s - plant.value("Sim.Time"));
-  setText($("header small", card), Number.isFinite(left) ? `${fixed(left, 0)} s left` : "");
+  setText($("header small", card), Number.isFinite(left) ? `expires in ${fixed(left, 0)} s` : "");
   const move = ([tag, value]) =>
     `${tag}  ${plant.shown(tag)} → ${fixed(Number(value), 1)} ${plant.table.tags[tag]?.unit ?? ""}`;
   setText($(".moves", card), Object.entries(proposal.setpoints).map(move).join("\n"));

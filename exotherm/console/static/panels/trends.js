@@ -125,7 +125,8 @@ function past(name, index) {
 // Never so tight that noise looks like an upset. The trip limit stays in view from the usual operating point.
 function span(low, high, tag, trip) {
   if (low === null) return [0, 1];
-  const least = Math.min(tag.high - tag.low, 2 * Math.max(Math.abs(low), Math.abs(high), 1)) / 10;
+  const room = Math.min(Math.max(Math.abs(low), Math.abs(high)), tag.high - low); // a purity of 99 % has 1 % of it
+  const least = Math.min(tag.high - tag.low, 2 * Math.max(room, 1)) / 10;
   if (trip && trip - high < least) high = Math.max(high, trip + 1);
   const margin = Math.max((least - (high - low)) / 2, (high - low) * 0.08);
   return [low - margin, high + margin];

@@ -1,0 +1,56 @@
+"""The proposal that waits for a person, as advice or for approval."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from supervisor.assistant.station import PLANNER, Proposal
+from supervisor.planning.gate import Outcome, Verdict
+from supervisor.planning.planner import Plan
+from twin.measurements import Measurements
+
+_WORTH_REPLACING = 1.25  # times the waiting proposal's production
+
+
+@dataclass(frozen=True)
+class Pending:
+    proposal: Proposal
+    verdict: Verdict
+    expires_s: float
+    overrides: float
+
+    def lapsed(self, now: Measurements, holding: Outcome | None, plan: Plan | None, passes: Callable[[], bool]) -> str:
+        """Why it must go, if it must. It keeps its id for as long as it `passes`, so that a person has the time."""
+        if now["SIS.Tripped"]:
+            return "the plant tripped"
+        if now.time_s >= self.expires_s:
+            return "it expired"
+        if self.proposal.urgent and holding and not holding.trip_risk:
+            return "holding is safe again"
+        if plan is None:
+            return ""
+        if plan.urgent and not self.proposal.urgent:
+            return "the planner has a more urgent one"
+        if not passes():
+            return "it is no longer safe"
+        if self.proposal.source == PLANNER and _production(plan.verdict) > _WORTH_REPLACING * _production(self.verdict):
+            return "the fault is better known now, and a milder move will do"
+        return ""
+
+    def as_json(self) -> str:
+        """The text of `Supervisor.Proposal`."""
+        return json.dumps(
+            {
+                "id": self.proposal.id,
+                "setpoints": dict(self.proposal.setpoints),
+                "reason": self.proposal.reason[:1000],
+                "source": self.proposal.source,
+                "urgent": self.proposal.urgent,
+                "verdict": self.verdict.reason,
+                "expires_s": self.expires_s,
+            }
+        )
+
+
+def _production(verdict: Verdict) -> float:
+    return verdict.outcome.production_mol_min if verdict.outcome else 0.0
