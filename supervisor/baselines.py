@@ -44,7 +44,7 @@ class Rule(NamedTuple):
 # Tuned for the least cost on development seeds by benchmarks/slow/rule_table.py. Anything else parks.
 RULES = (
     Rule("TIC101 drift", 0.4, HOLD, Move(0.95, 0.8)),
-    Rule("heat_transfer change", 1.5, Move(0.95, 0.0), Move(0.55, 0.0)),
+    Rule("heat_transfer change", 15.0, Move(0.95, 0.0), Move(0.55, 0.0)),
     Rule("coolant_valve stiction", 8.0, HOLD, HOLD),
     Rule("coolant_valve capacity", 0.6, Move(0.95, 0.0), Move(0.45, 0.3)),
     Rule("AI101 freeze", math.inf, HOLD, HOLD),
@@ -52,8 +52,9 @@ RULES = (
 
 
 def severity(finding: Finding) -> float:
-    """The share of flow lost for a capacity, the slope for a ramp, and otherwise the size."""
-    return 1 - (finding.size or 0) if finding.kind == "capacity" else abs(finding.per_min or finding.size or 0)
+    """The share of flow lost for a capacity, and otherwise the size, or what a ramp adds in ten minutes if more."""
+    size = finding.size or 0
+    return 1 - size if finding.kind == "capacity" else max(abs(size), 10 * abs(finding.per_min))
 
 
 class AtFirstAlarm(Observer):
