@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from exotherm.console import address
 from exotherm.console.app import console_app
 from exotherm.console.tickets import console_folder
+from twin.config import endpoint
 from twin.config.certificates import Certificates
 from twin.config.secrets import write_private
 from twin.config.settings import Settings
@@ -50,7 +51,7 @@ async def serve(
         timeout_graceful_shutdown=3,
         **(_certificate(settings, names) if encrypted else {}),
     )
-    sockets, server = address.listen(listen, settings.http_port), _Server(config)
+    sockets, server = endpoint.listen(listen, settings.http_port, "--http-port"), _Server(config)
     url = address.url_of(listen, sockets[0].getsockname()[1], encrypted)
     write_private(announcement := address.announcement(settings.state_dir), url.encode())
     on_ready(url)

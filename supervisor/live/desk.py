@@ -60,6 +60,10 @@ class Desk:
     def decisions(self) -> Sequence[tuple[float, str]]:
         return self.logbook.notes
 
+    @property
+    def on_the_way(self) -> dict[str, float]:
+        return {sent.tag: sent.value for sent in self._sent}
+
     async def on_frame(self, measurements: Measurements) -> None:
         async with self._turn:
             plan = self.supervisor.decide(measurements)
@@ -186,8 +190,7 @@ class Desk:
         return replace(plants, states=states)
 
     def _judge(self, proposal: Proposal, now_s: float) -> Verdict:
-        on_the_way = {sent.tag: sent.value for sent in self._sent}
-        return self.supervisor.judge(on_the_way | dict(proposal.setpoints), now_s, proposal.standard)
+        return self.supervisor.judge(self.on_the_way | dict(proposal.setpoints), now_s, proposal.standard)
 
     async def _catch_up(self) -> float:
         """Returns the plant's time now."""

@@ -26,7 +26,7 @@ def situation(desk: Desk) -> str:
     away = [
         f"{tag} at {measurements[tag]:g}, not {target:g}"
         for tag, target in planner.targets(measurements).items()
-        if measurements[tag] != target
+        if desk.on_the_way.get(tag, measurements[tag]) != target
     ]
     return f"holding {', '.join(away)}" if away else "at the targets"
 

@@ -61,7 +61,7 @@ def listen(host: str, port: int, setting: str) -> list[socket.socket]:
         # Connections inherit it; asyncio sets it only on sockets that it made itself.
         sockets[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if not sockets:
-        raise UserError(f"--host: {host[:100]!r} is not an address of this machine.")
+        raise UserError(f"cannot listen on {host[:100]!r}, which is not an address of this machine.")
     return sockets
 
 

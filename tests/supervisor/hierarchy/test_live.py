@@ -55,6 +55,9 @@ async def test_a_goal_in_words_becomes_targets_that_the_workers_follow_until_the
     writers = {record["source"] for record in room.audit("write")}
     assert writers >= {"coordinator", "reactor worker", "preheater worker"}
     assert await room("AIC301.SP") == pytest.approx(98.15, abs=0.4)
+    for _ in range(10):
+        await room.instructor.step(1)
+        assert "Auto: at the targets." in await room("Supervisor.Status")  # a trim on its way is no departure
     assert "in charge: learned policy" in await command(room, "coordinate")
     await room.operator.write("FIC101.SP", 99)
     await room.instructor.step(10)

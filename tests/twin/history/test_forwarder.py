@@ -74,7 +74,10 @@ async def journal_rows(history):
     for tag in sorted(TABLE.tags):
         series, _ = await history.read_raw(tag, 0, None)
         rows += [(tag, at * 1000, None if quality else value, quality) for at, value, quality in series.samples()]
-    events, _ = await history.read_events(User.INSTRUCTOR, 0, None)
+    events, resume = await history.read_events(User.INSTRUCTOR, 0, None)
+    while resume:
+        page, resume = await history.read_events(User.INSTRUCTOR, 0, None, resume=resume)
+        events += page
     return rows, [(event.time_us, event.message, str(event.new)) for event in events]
 
 
@@ -91,13 +94,14 @@ async def test_an_hour_of_outage_and_a_restart_of_each_side_lose_and_double_noth
     async with running(tmp_path, influxd.url) as history:
         await record(history, simulation, 300)
         await until(lambda: history.tags()["History.InfluxStatus"].startswith("Writing"))
+        sent = await journal_rows(history)
+        await until(lambda: influx_rows(influxd) == sent)  # a backlog of 0 may have been counted before the last rows
         await until(lambda: history.tags()["History.Backlog"] == 0)
-        before = sum(map(len, await journal_rows(history)))
         influxd.kill()
         await record(history, simulation, 1800)
     async with running(tmp_path, influxd.url) as history:
         await record(history, simulation, 1800)
-        waiting = sum(map(len, await journal_rows(history))) - before
+        waiting = sum(map(len, await journal_rows(history))) - sum(map(len, sent))
         await until(lambda: history.tags()["History.Backlog"] == waiting)
         assert history.tags()["History.InfluxFailing"]
         influxd.start()
