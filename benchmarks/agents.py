@@ -70,6 +70,11 @@ async def through_mcp(settings, where):
     async with Client(StdioServerParameters(command=sys.executable, args=[*EXOTHERM[1:], "mcp", *where])) as agent:
         for name, given in CALLS.items():
             show(f"MCP over stdio, {name}", await median_ms(lambda: agent.call_tool(name, given)), "ms")  # noqa: B023
+
+        def ten_at_once():
+            return asyncio.gather(*(agent.call_tool("what_if", CALLS["what_if"]) for _ in range(10)))
+
+        show("MCP over stdio, ten of what_if at once", await median_ms(ten_at_once), "ms")
     server = await asyncio.create_subprocess_exec(*EXOTHERM, "mcp", "--http", "0", *where, stdout=subprocess.PIPE)
     try:
         url = (await server.stdout.readline()).decode().split()[-1]

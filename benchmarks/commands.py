@@ -52,6 +52,7 @@ def main(folder: Path) -> None:
     with running_plant(state) as seconds:
         report("up: Ready, first start", seconds, 45)
         report("tags TIC101.PV, against a running plant", median_s("tags", "TIC101.PV", "--state-dir", state), 1.5)
+        report("tags, all of them", median_s("tags", "--state-dir", state), 1.5)
         report("write TIC101.SP 350", median_s("write", "TIC101.SP", "350", "--state-dir", state), 1.5)
     starts = []
     for _ in range(3):
@@ -63,6 +64,9 @@ def main(folder: Path) -> None:
     report("run fouling-mild --policy none, 40 min", median_s("run", "fouling-mild", *run), 3)
     (long := folder / "long.yaml").write_text("duration_min: 400\nvariation: true\n")
     report("run --policy none, 400 min", median_s("run", long, *run), None)
+    planner = ("--policy", "planner", "--out", folder / "run")
+    report("run fouling-severe --policy planner, 40 min", median_s("run", "fouling-severe", *planner), 15)
+    report("run --policy planner, 400 min", median_s("run", long, *planner), None)
 
 
 if __name__ == "__main__":

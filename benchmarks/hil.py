@@ -52,6 +52,10 @@ async def measure(rig):
     show("frame to heartbeat, p99", np.quantile(responses, 0.99), "ms")
     assert await trial.objection() is None
     assert await trial.read("Controller.Active")
+    await trial.write("Sim.Speed", 0)
+    began = time.perf_counter()
+    await trial.step(6000)
+    show("100 min in lockstep", time.perf_counter() - began, "s")
     await trial.end()
 
 

@@ -135,8 +135,10 @@ async def read_through_opc_ua(state_dir):
 
 async def timed_reads(plant):
     middle = END_US - WEEK // 2 * MINUTE
-    seconds, rows = await median_s(lambda: plant.history("TIC101.PV", from_us(middle), from_us(middle + 60 * MINUTE)))
-    report(f"An hour of one tag over OPC UA, {rows:,} values", f"{seconds:.3f} s", "≤ 0.3 s")
+    for hours, target in ((1, "≤ 0.3 s"), (10, "")):
+        span = (from_us(middle), from_us(middle + 60 * hours * MINUTE))
+        seconds, rows = await median_s(lambda span=span: plant.history("TIC101.PV", *span))
+        report(f"{hours} h of one tag over OPC UA, {rows:,} values", f"{seconds:.3f} s", target)
     for label, offset_us, interval_s in (("on whole minutes", 0, 120), ("at odd times", 12_345_678, 86.4)):
         day = (from_us(middle + offset_us), from_us(middle + offset_us + 1440 * MINUTE), interval_s)
 

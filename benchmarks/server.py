@@ -42,6 +42,7 @@ from twin.tags.declarations import User
 from twin.tags.table import tag_table
 
 CLIENTS, IDLE_S, LOADED_S = 10, 4, 12
+CROWD = 99  # with the session that steers the plant, all that the server allows by default
 NODE_PEER = Path(__file__).parents[1] / "tests" / "node_opcua" / "peer.mjs"
 TAGS = list(tag_table(bundled_plant()).tags)
 
@@ -92,10 +93,10 @@ async def cpu_shares(seconds, *processes):
     return (used() - before) / seconds
 
 
-async def under_load(process, url, password=None):
+async def under_load(process, url, password=None, clients=CLIENTS):
     """The server's share of a core, the values delivered each second, and each client's scans."""
     async with AsyncExitStack() as stack:
-        tallies = [await subscribe(stack, url, password) for _ in range(CLIENTS)]
+        tallies = [await subscribe(stack, url, password) for _ in range(clients)]
         await asyncio.sleep(1)
         for tally in tallies:
             tally.__init__()
@@ -139,7 +140,7 @@ def report_scans(scans):
     dropped = sum(round((seen[-1] - seen[0]) * 10) + 1 - len(seen) for seen in times_s)
     behind = np.array([scan.SourceTimestamp.timestamp() for scan in scans[0]]) - times_s[0]
     report(
-        f"Scan lateness with {CLIENTS} clients on all tags, p99",
+        f"Scan lateness with {len(scans)} clients on all tags, p99",
         f"{np.percentile(behind - behind.min(), 99) * 1e3:.1f} ms",
         "≤ 10 ms",
     )
@@ -155,8 +156,12 @@ async def measure_twin(folder):
             report(
                 "Idle in real time, of one core: twin, interlock", f"{idle:.1%}, {interlock_idle:.1%}", "≤ 20 % for all"
             )
-            loaded, rate, scans = await under_load(twin, plant.endpoint.url, known_password(settings, User.INSTRUCTOR))
+            login = (plant.endpoint.url, known_password(settings, User.INSTRUCTOR))
+            loaded, rate, scans = await under_load(twin, *login)
             report_scans(scans)
+            crowded, _, scans = await under_load(twin, *login, clients=CROWD)
+            report_scans(scans)
+            report("The twin meanwhile, of one core", f"{crowded:.1%}")
             await plant.write("Sim.Speed", 0)
             began = time.perf_counter()
             await plant.step(300)
