@@ -65,7 +65,9 @@ def export(
 
     rows, span = asyncio.run(save())
     if not rows:
-        raise UserError(f"Nothing was recorded from {span} UTC, so no file was written. Try an earlier --from.")
+        when = f" at any of the times, {every:g} s apart," if every else ""
+        advice = "an earlier --from" + " or a shorter --every" * bool(every)
+        raise UserError(f"Nothing was recorded{when} from {span} UTC, so no file was written. Try {advice}.")
     click.echo(f"Wrote {rows:,} rows, {span} UTC, to {out}")
 
 

@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,6 +107,7 @@ def test_commands_and_flags_exist_even_where_they_cannot_run(page):
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     with plant_in_thread(tmp_path_factory.mktemp("manual")) as plant:
+        time.sleep(1.2)  # so that an export with `--every 1` has a row
         yield plant
 
 
