@@ -8,6 +8,8 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 run: .venv/.has-run
 	@exec $(BIN)/python -m exotherm up --scenario demo --mode auto $(ARGS)
 
+# The tests start hundreds of processes, and each would compile the source again where bytecode is switched off.
+test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.has-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
