@@ -1,6 +1,8 @@
 """What the bridge needs of a PLC, whatever the protocol."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 from exotherm.bridge.mapping import Point
@@ -8,6 +10,19 @@ from exotherm.bridge.mapping import Point
 
 class DeviceLost(Exception):
     """The PLC is not there or not ready, so the bridge tries again. A `UserError` means that the map is wrong."""
+
+
+@contextmanager
+def keeping_cancellation() -> Iterator[None]:
+    """For library calls that can swallow one: pymodbus on Python 3.11, if its answer comes in the same instant."""
+    task = asyncio.current_task()
+    assert task is not None
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
 
 class Device(Protocol):

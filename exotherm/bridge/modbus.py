@@ -11,7 +11,7 @@ from pymodbus.constants import ExcCodes
 from pymodbus.exceptions import ModbusException
 from pymodbus.pdu import ModbusPDU
 
-from exotherm.bridge.device import DeviceLost
+from exotherm.bridge.device import DeviceLost, keeping_cancellation
 from exotherm.bridge.mapping import BIT_AREAS, Map, Point
 from twin.modbus.words import from_words, to_words
 
@@ -57,7 +57,8 @@ class ModbusDevice:
 
     async def _ask(self, block: _Block, request: Callable[..., Awaitable[ModbusPDU]]) -> ModbusPDU:
         try:
-            response = await request(device_id=self._unit)
+            with keeping_cancellation():
+                response = await request(device_id=self._unit)
         except ModbusException:
             raise DeviceLost(f"no answer from unit {self._unit}") from None
         if response.exception_code in _WRONG_REQUEST:
@@ -98,8 +99,9 @@ async def connect(plan: Map) -> AsyncIterator[ModbusDevice]:
     logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # each failure that it logs is reported here, once
     client = AsyncModbusTcpClient(plan.host, port=plan.port, timeout=plan.file.timeout_s, retries=0, reconnect_delay=0)
     try:
-        if not await client.connect():
-            raise DeviceLost("cannot connect")
+        with keeping_cancellation():
+            if not await client.connect():
+                raise DeviceLost("cannot connect")
         device = ModbusDevice(client, plan)
         for point in (*plan.inputs, plan.frame, plan.echo, *plan.outputs):
             await device.read([point])  # one at a time, so that a wrong address is blamed on its own line

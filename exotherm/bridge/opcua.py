@@ -10,7 +10,7 @@ from asyncua import Client, ua
 from asyncua.crypto import uacrypto
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 
-from exotherm.bridge.device import DeviceLost
+from exotherm.bridge.device import DeviceLost, keeping_cancellation
 from exotherm.bridge.mapping import LIMITS, Map, Point
 from twin.config.certificates import Certificates, thumbprint
 from twin.config.endpoint import is_loopback
@@ -149,5 +149,5 @@ async def connect(plan: Map, settings: Settings) -> AsyncIterator[OpcUaDevice]:
                 await device.learn(point)
         yield device
     finally:
-        with suppress(*_FAILURES):
+        with keeping_cancellation(), suppress(*_FAILURES):
             await client.disconnect()

@@ -104,7 +104,8 @@ class Bridge:
                 self._say(f"The PLC does not copy {plan.frame.at} to {plan.echo.at}. Is its program running?")
             if passed_on == self._offered:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._offered_now.wait(), RETRY_S)
+                    async with asyncio.timeout(RETRY_S):
+                        await self._offered_now.wait()
             else:
                 await asyncio.sleep(pause_s := min(2 * pause_s, plan.file.poll_s))
 

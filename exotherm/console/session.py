@@ -61,7 +61,8 @@ class Sessions:
             await _close(socket, "down", str(errors.exceptions[0]))
 
     async def _serve(self, socket: WebSocket) -> None:
-        login = self._login(_Hello.model_validate_json(await asyncio.wait_for(_receive(socket), LOGIN_S)))
+        async with asyncio.timeout(LOGIN_S):
+            login = self._login(_Hello.model_validate_json(await _receive(socket)))
         if self._pages >= MAX_PAGES:
             raise UserError(f"the console already serves {MAX_PAGES} pages. Close one.")
         self._pages += 1

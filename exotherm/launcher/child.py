@@ -93,7 +93,8 @@ class Child:
         if (process := self._process) and process.stdin and process.returncode is None:
             process.stdin.close()
             try:
-                await asyncio.wait_for(process.wait(), STOP_GRACE_S)
+                async with asyncio.timeout(STOP_GRACE_S):
+                    await process.wait()
             except TimeoutError:
                 with suppress(ProcessLookupError):
                     process.kill()

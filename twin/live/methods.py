@@ -108,7 +108,8 @@ class Methods:
 
     async def _step_once_started(self, scans: int) -> None:
         try:
-            await asyncio.wait_for(self._plant.started.wait(), START_WITHIN_S)
+            async with asyncio.timeout(START_WITHIN_S):
+                await self._plant.started.wait()
         except TimeoutError:
             missing = "supervisor" if self._plant.interlock.attached else "interlock"
             raise Refused(Refusal.WRONG_MODE, f"The plant waits for its {missing}. Run: exotherm {missing}") from None

@@ -95,6 +95,18 @@ async def test_it_never_answers_for_a_plc_whose_program_has_stopped(tmp_path, se
             assert "answered no frame" in await instructor.value("Controller.Status")
 
 
+async def test_it_stops_at_whichever_moment_it_is_told_to(tmp_path, settings, standin, port):
+    async with running(standin.serve_modbus(standin.Cascade(), port)):
+        for turns in range(1, 60):
+            task = asyncio.create_task(bridge(tmp_path, settings, "modbus", port))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            task.cancel()
+            _, left = await asyncio.wait([task], timeout=10)
+            await stop(task)
+            assert not left, f"after {turns} turns of the event loop"
+
+
 async def test_a_register_that_the_plc_lacks_names_its_line(tmp_path, settings, standin, port):
     async with running(standin.serve_modbus(standin.Cascade(), port)):
         with pytest.raises(UserError, match=r"line 18: from_plc\[2\]: the PLC refuses holding 40022 .*address.*from 0"):
