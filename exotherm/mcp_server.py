@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import json
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -20,6 +19,7 @@ from supervisor.assistant.catalogue import CATALOGUE, READING
 from supervisor.assistant.instructions import system_prompt
 from supervisor.llm.tools import spec_of
 from twin.client import PlantClient
+from twin.config.endpoint import listen
 from twin.config.secrets import known_password, password_variable
 from twin.config.settings import Settings
 from twin.errors import UserError
@@ -100,12 +100,7 @@ async def serve_http(settings: Settings, port: int, on_listening: Callable[[str]
             f"no password for agent, which is the token: no plant has run in {settings.state_dir}. Start one with "
             f"`exotherm up`, give the plant's own --state-dir, or set {password_variable(User.AGENT)}."
         )
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise UserError(f"cannot listen on port {port}: {error.strerror}. Choose another with --http.") from None
-    # Accepted sockets inherit this; without it each reply waits some 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    (listener,) = listen("127.0.0.1", port, "--http")
     async with _server(settings) as server:
         app = server.streamable_http_app(json_response=True, stateless_http=True, max_request_body_size=_MAX_BODY_BYTES)
         on_listening(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")

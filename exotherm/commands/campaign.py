@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from exotherm.campaign.models.consent import Consent, with_consent
-from exotherm.cli import with_settings
+from exotherm.cli import with_settings, writing
 from twin.errors import UserError
 
 if TYPE_CHECKING:
@@ -160,10 +160,8 @@ def calibrate(settings: "Settings") -> None:
 
     with _progress("Running fault-free plants") as on_progress:
         detector = calibration.calibrate(settings.plant, on_progress)
-    try:
+    with writing(user_fits()):
         click.echo(f"Wrote {detector.save(user_fits())}")
-    except OSError as error:
-        raise UserError(f"cannot write to {user_fits()}: {error.strerror}.") from None
 
 
 @contextmanager

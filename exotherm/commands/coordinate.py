@@ -141,18 +141,17 @@ def _offline(
 
 
 def _lines(result: dict[str, Any]) -> list[str]:
-    def setpoints(targets: dict[str, float]) -> str:
-        return ", ".join(f"{tag} = {value:g}" for tag, value in targets.items())
+    from supervisor.assistant.catalogue import spelt_out
 
     if "reports" in result:
         return [
-            f"{report['unit']:11}{setpoints(report['targets'])}; {'settled' if report['settled'] else 'not settled'}"
+            f"{report['unit']:11}{spelt_out(report['targets'])}; {'settled' if report['settled'] else 'not settled'}"
             f"{''.join(f'; {loop} is not in AUTO' for loop in report['manual'])}; in charge: {report['in_charge']}"
             for report in result["reports"]
         ]
     from supervisor.hierarchy.goal import TrainGoal
 
-    lines = [f"Goal: {TrainGoal(**result['goal'])}.", result["account"], f"Targets: {setpoints(result['targets'])}"]
+    lines = [f"Goal: {TrainGoal(**result['goal'])}.", result["account"], f"Targets: {spelt_out(result['targets'])}"]
     lines.append(f"The gate {'passed' if result['passed'] else 'refused'} them: {result['verdict']}.")
     if "result" in result and result["passed"]:
         lines.append(f"They are {result['result']}" + (f": exotherm approve {result['id']}" if "id" in result else "."))

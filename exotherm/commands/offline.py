@@ -79,8 +79,8 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
         click.echo(
             f"Distilled {summary['on_spec_mol']:.1f} mol on spec, with {summary['heat_bought_mj']:.1f} MJ of heat."
         )
-    for tally in used.values():
-        click.echo("The model: {calls} calls for ${cost_usd:.2f}, {failures} failures.".format_map(tally))
+    if used:
+        click.echo("The model: {calls} calls for ${cost_usd:.2f}, {failures} failures.".format_map(used["model"]))
     click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from twin.client import PlantClient
 from twin.config.scenario import bundled_scenarios
-from twin.tags.alarms import SYSTEM_ALARMS, Alarm
+from twin.tags.alarms import Alarm
 from twin.tags.declarations import Tag, Unit, User
 from twin.tags.methods import METHODS
 
@@ -15,13 +15,12 @@ STATIC = Path(__file__).with_name("static")
 
 def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
     table, user, parameters = plant.table, plant.user, plant.settings.plant
-    alarms = [*SYSTEM_ALARMS, *(alarm for unit in table.units for alarm in unit.alarms)]
     return {
         "digest": parameters.digest,
         "endpoint": plant.endpoint.url,
         "units": [_unit(unit) for unit in table.units if any(tag.name.endswith(".PV") for tag in unit.tags)],
         "tags": {tag.name: _tag(tag, user) for tag in plant.readable()},
-        "alarms": {alarm.name: _alarm(alarm) for alarm in alarms},
+        "alarms": {name: _alarm(alarm) for name, alarm in table.alarms.items()},
         "trips": {"TIC101.PV": parameters.trip.temperature_k},
         "methods": [
             name

@@ -11,8 +11,9 @@ from grafana_foundation_sdk.models import dashboard as model
 
 from exotherm.dashboards.files import DATASOURCE_UID
 from twin.history.records import EventKind
+from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Kind, Tag
-from twin.tags.history import ALARM_LEVELS, ALARM_SERIES
+from twin.tags.history import ALARM_LEVELS
 
 Panel = Builder[model.Panel]
 
@@ -131,7 +132,7 @@ def event_log(title: str, kinds: Sequence[EventKind], columns: Sequence[str], wi
 
 
 def alarm_timeline() -> Panel:
-    pattern = ALARM_SERIES.replace(".", r"\.")
+    pattern = ALARM_PREFIX.replace(".", r"\.")
     return (
         statetimeline.Panel()
         .title("Alarm timeline")

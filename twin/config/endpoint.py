@@ -58,7 +58,7 @@ def listen(host: str, port: int, setting: str) -> list[socket.socket]:
                 return listen(host, port, setting)
             problem = "is taken" if error.errno == errno.EADDRINUSE else "is not open to this user"
             raise UserError(f"port {port} {problem}. Choose another with {setting}.") from None
-        # Connections inherit it; asyncio sets it only on sockets that it made itself.
+        # Without it a reply can wait 40 ms. Connections inherit it; asyncio sets it only on its own sockets.
         sockets[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if not sockets:
         raise UserError(f"cannot listen on {host[:100]!r}, which is not an address of this machine.")

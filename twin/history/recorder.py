@@ -15,8 +15,9 @@ from twin.errors import UserError
 from twin.history.journal import MOVE_IT, Journal
 from twin.history.queries import Track
 from twin.history.records import BAD, EARLIEST, GOOD, MINUTE, SECOND, Event, EventKind, Sample, Series
+from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Kind, Tag, Value
-from twin.tags.history import ALARM_LEVELS, ALARM_SERIES, SAMPLED
+from twin.tags.history import ALARM_LEVELS, SAMPLED
 
 REPEAT_US = 10 * SECOND
 # What waits in memory while the journal cannot be written: about a quarter of an hour, in some 40 MB.
@@ -80,8 +81,8 @@ class Recorder:
     def add_event(self, event: Event) -> None:
         if event.kind == EventKind.ALARM:
             level = ALARM_LEVELS.index(str(event.new)) if event.new in ALARM_LEVELS else 0
-            self._current[ALARM_SERIES + event.source] = (level, GOOD)
-            self._append(event.time_us, [ALARM_SERIES + event.source])
+            self._current[ALARM_PREFIX + event.source] = (level, GOOD)
+            self._append(event.time_us, [ALARM_PREFIX + event.source])
         with self._lock:
             if len(self._events) < MAX_WAITING_EVENTS:
                 self._events.append(event)

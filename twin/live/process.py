@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -72,11 +73,12 @@ async def _assembled(
             raise UserError(
                 f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
             ) from None
-        port, modbus_port = settings.port or (before.port if before and restarted else 0), settings.modbus.port
-        sockets = [*map(stack.enter_context, listen(settings.host, port, "--port"))]
-        modbus_sockets = [] if modbus_port is None else listen(settings.host, modbus_port, "--modbus-port")
-        for listening in modbus_sockets:
-            stack.enter_context(listening)
+
+        def opened(port: int | None, flag: str) -> list[socket.socket]:
+            return [] if port is None else [*map(stack.enter_context, listen(settings.host, port, flag))]
+
+        sockets = opened(settings.port or (before.port if before and restarted else 0), "--port")
+        modbus_sockets = opened(settings.modbus.port, "--modbus-port")
         passwords = ensure_passwords(settings)
         Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
         history = Historian(folder, table, settings.history)

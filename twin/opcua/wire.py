@@ -27,7 +27,9 @@ def status(name: str) -> bytes:
 
 
 def status_name(error: UserError) -> str:
-    return error.refusal.value if isinstance(error, Refused) else getattr(error, "status", "BadInvalidArgument")
+    if isinstance(error, Refused):
+        return error.refusal.value
+    return error.status if isinstance(error, StatusError) else "BadInvalidArgument"
 
 
 def valid_text(text: str) -> str:

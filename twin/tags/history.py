@@ -1,12 +1,11 @@
 """The tags that tell how the history is doing."""
 
-from twin.tags.alarms import ALARM_PREFIX, Priority, on_flag
+from twin.tags.alarms import Priority, on_flag
 from twin.tags.declarations import Kind, Tag, Unit
 
 # Too long to keep every change of: the journal samples these, as often as it repeats an unchanged value.
 SAMPLED = frozenset({"Supervisor.Forecast"})
-# The journal keeps each alarm's state as a series of this name, so that a timeline shows alarms older than its range.
-ALARM_SERIES = ALARM_PREFIX
+# The journal keeps each alarm's state as a series of these, so that a timeline shows alarms older than its range.
 ALARM_LEVELS = ("normal", "out of service", "shelved", "returned unacknowledged", "acknowledged", "unacknowledged")
 
 
