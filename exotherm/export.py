@@ -15,8 +15,7 @@ import pyarrow.parquet
 
 from twin.client import PlantClient, Reading
 from twin.errors import UserError
-from twin.history.recorder import REPEAT_US
-from twin.history.records import MINUTE, from_us, to_us
+from twin.history.records import MINUTE, REPEAT_US, from_us, to_us
 from twin.tags.declarations import Kind, Tag
 
 _WINDOW_US = 10 * MINUTE

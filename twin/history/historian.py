@@ -2,8 +2,8 @@
 
     history = Historian(state_dir / "twin", table, settings.history)
     await history.start()
-    history.saved_state, history.crashed                # what the last run left
-    history.record_values(time_us, values, qualities)   # every 100 ms, with `history.tags()` among the values
+    history.saved_state, history.crashed, history.loss  # what the last run left
+    history.record_values(time_us, values, qualities)   # as published, with `history.tags()` among the values
     history.record_event(Event(...))                    # for an alarm: alarm_event(time_us, change)
     history.save_state({...})                           # each second, and at once after a trip or a write
     series, resume = await history.read_raw("TIC101.PV", start_us, end_us)
@@ -13,6 +13,9 @@ Only the coroutines wait for the disk. The types, and `to_us` and `from_us`, are
 """
 
 import asyncio
+import logging
+import sqlite3
+import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -21,11 +24,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from twin.config.history import HistorySettings
-from twin.errors import Refusal, Refused, UserError
-from twin.history.journal import Journal
+from twin.errors import Refusal, Refused, StatusError, UserError
+from twin.history.journal import DAMAGE, Journal
 from twin.history.queries import Range, Track
 from twin.history.recorder import Recorder
-from twin.history.records import EARLIEST, LATEST, Aggregates, Event, Series
+from twin.history.records import EARLIEST, LATEST, Aggregates, Event, Series, from_us
 from twin.tags.declarations import Kind, User, Value
 from twin.tags.table import TagTable
 
@@ -39,8 +42,12 @@ MAX_EVENTS = 1000
 MAX_INTERVALS = 50_000
 # A failure is shown this long after it ends, so that a disk on the edge of full cannot make its alarm chatter.
 FAILURE_HOLD_S = 30.0
+# The start waits this long for the check of the file. That of a larger journal goes on beside the running plant.
+CHECK_WAIT_S = 3.0
 
 Result = TypeVar("Result")
+
+logger = logging.getLogger(__name__)
 
 
 class Historian:
@@ -54,11 +61,23 @@ class Historian:
         self._writing: asyncio.Task[None] | None = None
         self._forwarder: Forwarder | None = None
         self._failing_until = 0.0
+        self._damage: str | None = None
+
+    @property
+    def loss(self) -> str:
+        """What the run before could not write, in a sentence. If there is any, `saved_state` is out of date."""
+        if not (loss := self._recorder.earlier_loss):
+            return ""
+        if not loss.reason:
+            return "The last run could not write the journal, and all that happened after its last write is lost."
+        since = f" after {from_us(loss.since_us):%Y-%m-%d %H:%M:%S} UTC" if loss.since_us else ""
+        plant = f", and so is the plant's state {loss.plant}" if loss.plant else ""
+        lost = f"{loss.records:,} values and events are lost{plant}"
+        return f"The last run could not write the journal{since} ({loss.reason}): {lost}."
 
     async def start(self) -> None:
         """Raises `UserError` if the file is damaged or too new. On a full disk it starts, and says so in its tags."""
-        await asyncio.wrap_future(self._writer.submit(self._recorder.open))
-        self.saved_state, self.crashed = await asyncio.wrap_future(self._writer.submit(self._recorder.left_behind))
+        self.saved_state, self.crashed = await asyncio.wrap_future(self._writer.submit(self._open))
         self._recorder.keep("running", True)
         await self.flush()
         self._writing = asyncio.create_task(self._keep_writing())
@@ -67,6 +86,35 @@ class Historian:
 
             self._forwarder = Forwarder(self._recorder, self._settings.influx)
             self._forwarder.start()
+
+    def _open(self) -> tuple[dict[str, Any] | None, bool]:
+        checking = threading.Thread(target=self._check, name="journal-check", daemon=True)
+        checking.start()
+        checking.join(CHECK_WAIT_S)
+        if self._damage:
+            raise UserError(self._damage)
+        self._recorder.open()
+        try:
+            return self._recorder.left_behind()
+        except UserError:
+            self._recorder.close()
+            raise
+
+    def _check(self) -> None:
+        try:
+            if self._recorder.path.is_file():
+                with closing(Journal(self._recorder.path)) as journal:
+                    journal.check()
+        except (sqlite3.OperationalError, OSError):
+            pass  # opening it meets the same trouble, and reports it
+        except DAMAGE as error:
+            self._found_damage(error)
+
+    def _found_damage(self, finding: object) -> None:
+        if not self._damage:
+            self._damage = self._recorder.damaged(finding)
+            if self._writing:
+                logger.error("%s", self._damage)
 
     async def stop(self) -> None:
         """Write what is left and close. Call `save_state` first."""
@@ -106,19 +154,32 @@ class Historian:
         """
         self._recorder.add_values(time_us, values, qualities or {})
 
+    def repeat_values(self, time_us: int) -> None:
+        """Record every value again, which tells how long they held. Call it when the twin stops."""
+        self._recorder.repeat(time_us)
+
+    def record_standing_alarm(self, event: Event) -> None:
+        """The state of an alarm that an earlier run has recorded the event of."""
+        self._recorder.add_alarm_state(event)
+
     def record_event(self, event: Event) -> None:
         self._recorder.add_event(event)
 
-    def save_state(self, state: Mapping[str, Any]) -> None:
-        """Anything that JSON can hold. Another thread encodes it, so never change it afterwards."""
-        self._recorder.keep("state", state)
+    def save_state(self, state: Mapping[str, Any], summary: str = "") -> None:
+        """Anything that JSON can hold. Another thread encodes it, so never change it afterwards.
+
+        If it never reaches the file, the next run's `loss` has the `summary`, such as "at 60 s".
+        """
+        self._recorder.keep_state(state, summary)
 
     def tags(self) -> dict[str, Value]:
         """The History.* tags now. Cheap. Publish them, and pass them to `record_values` and `Alarms.observe`."""
         recorder, forwarder = self._recorder, self._forwarder
+        recording = f"Recording. {self.loss}" if self.loss else "Recording"
+        status = f"Cannot write the journal: {recorder.failure}" if recorder.failure else recording
         return {
-            "History.Failing": time.monotonic() < self._failing_until,
-            "History.Status": f"Cannot write the journal: {recorder.failure}" if recorder.failure else "Recording",
+            "History.Failing": bool(self._damage) or time.monotonic() < self._failing_until,
+            "History.Status": self._damage or status,
             "History.Size": round(recorder.size_bytes / 1e6, 1),
             "History.Lost": min(recorder.lost, 2**32 - 1),
             "History.Backlog": min(forwarder.backlog, 2**32 - 1) if forwarder else 0,
@@ -182,8 +243,17 @@ class Historian:
 
     async def _read(self, query: Callable[[Journal], Result]) -> Result:
         def read() -> Result:
-            with closing(Journal(self._recorder.path)) as journal, journal.transaction():
-                return query(journal)
+            try:
+                with closing(Journal(self._recorder.path)) as journal, journal.transaction():
+                    result = query(journal)
+            except sqlite3.OperationalError as error:
+                raise StatusError("BadResourceUnavailable", f"The journal cannot be read: {error}.") from None
+            except DAMAGE as error:
+                self._found_damage(error)
+                raise StatusError("BadDataLost", self._recorder.damaged(error)) from None
+            if journal.damage:
+                self._found_damage(journal.damage)
+            return result
 
         if not self._recorder.is_open:
             raise UserError(f"The journal cannot be opened: {self._recorder.failure}")

@@ -1,7 +1,8 @@
 """The journal's SQLite file. One `Journal` is one connection, for one thread.
 
-Samples arrive in `recent`, one row for each write. Once a minute they move, in one transaction, into a compressed
-chunk for each tag, whose row in `spans` holds the roll-up that answers aggregates without opening it.
+Samples arrive in `recent`, one row for each write. Once a minute, or sooner if they are many, they move, in one
+transaction, into a compressed chunk for each tag, whose row in `spans` holds the roll-up that answers aggregates
+without opening it.
 """
 
 import json
@@ -16,11 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twin.errors import UserError
-from twin.history.records import MINUTE, Event, EventKind, Sample, Series
+from twin.history.records import BAD_DATA_LOST, MINUTE, Event, EventKind, Sample, Series
 from twin.tags.declarations import User
 
 FORMAT_VERSION = 1
 MOVE_IT = "Move it away to start a new history, or use another --state-dir."
+# What reading a damaged file can raise. An OperationalError, which is one of these, tells of the disk instead.
+DAMAGE = (sqlite3.DatabaseError, zlib.error, json.JSONDecodeError)
 _APPLICATION_ID = 0x45584F54  # "EXOT"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -56,6 +59,7 @@ class Span(NamedTuple):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.damage: str | None = None  # why a chunk could not be read
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
 
     def prepare(self) -> None:
@@ -66,13 +70,19 @@ class Journal:
             raise UserError(f"{self.path} is another program's database. {MOVE_IT}")
         if version > FORMAT_VERSION:
             raise UserError(f"{self.path} has format {version}, which needs a newer Exotherm. {MOVE_IT}")
+        if empty:
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # With a write-ahead log, NORMAL loses nothing to a killed process, and a power cut cannot corrupt the file.
         self._db.executescript(
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA journal_size_limit = 4194304;"
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;PRAGMA journal_size_limit = 4194304;"
         )
         if empty:
             self._db.executescript(_SCHEMA)
+
+    def check(self) -> None:
+        """Raises one of `DAMAGE` unless every page is in its place. It reads the whole file."""
+        if (finding := self._one("PRAGMA quick_check(1)")) != "ok":
+            raise sqlite3.DatabaseError(finding.splitlines()[-1])
 
     def lock(self) -> None:
         """Shut others out, before any read. SQLite then needs no index file, so it can read on a full disk."""
@@ -148,7 +158,14 @@ class Journal:
         return int(self._one(query, tag, first_us, first_us))
 
     def chunk(self, span: Span) -> Series:
-        return _decode(self._one("SELECT data FROM chunks WHERE id = ?", span.chunk))
+        """One that is damaged reads as lost data, so that the rest of the history can still be had."""
+        try:
+            return _decode(self._one("SELECT data FROM chunks WHERE id = ?", span.chunk) or b"")
+        except sqlite3.OperationalError:
+            raise
+        except DAMAGE as error:
+            self.damage = str(error)
+            return Series.of([(time_us, 0.0, BAD_DATA_LOST) for time_us in sorted({span.first, span.last})], False)
 
     def add_events(self, events: Sequence[Event]) -> None:
         rows = [

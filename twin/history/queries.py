@@ -13,6 +13,7 @@ from twin.history.records import (
     GOOD,
     LATEST,
     SECOND,
+    SILENCE_US,
     UNCERTAIN_DATA_SUBNORMAL,
     Aggregates,
     Series,
@@ -92,15 +93,20 @@ class Track:
         return series[:limit], int(series.times_us[limit]) if len(series) > limit else None
 
     def aggregates(self, start_us: int, end_us: int, interval_us: int) -> Aggregates:
-        """Exact: a chunk is opened only if an interval's edge falls inside it."""
+        """Exact: a chunk is opened only if an interval's edge falls inside it, or its quality changes."""
         step = 1 if end_us > start_us else -1
         starts = np.arange(start_us, end_us, step * interval_us)
         low_us, high_us = sorted((start_us, end_us - step))
         counts, goods, totals = np.zeros((3, len(starts)))
         lows, highs = np.full(len(starts), np.inf), np.full(len(starts), -np.inf)
 
+        before = self.read(low_us - 1, EARLIEST, 1, backward=True)
+        held = len(before) and low_us - before.times_us[0] <= SILENCE_US
+        seen = [(np.array([EARLIEST]), before.good if held else np.array([True]))]
+
         def add(*columns: np.ndarray) -> None:
             times, count, good, total, low, high = columns
+            seen.append((times.astype(np.int64), good > 0))
             intervals = abs(times.astype(np.int64) - start_us) // interval_us
             for sums, terms in ((counts, count), (goods, good), (totals, total)):
                 np.add.at(sums, intervals, terms)
@@ -115,14 +121,19 @@ class Track:
         whole, sealed = [], self._sealed_until(high_us)
         for span in self.journal.spans(self.tag, low_us, sealed):
             in_one = abs(span.first - start_us) // interval_us == abs(span.last - start_us) // interval_us
-            if in_one and low_us <= span.first and span.last <= sealed:
+            if in_one and span.good in (0, span.samples) and low_us <= span.first and span.last <= sealed:
                 whole.append((span.first, span.samples, span.good, span.total, span.low, span.high))
             else:
                 add_samples(self.journal.chunk(span).between(low_us, sealed))
         if whole:
             add(*map(np.array, zip(*whole, strict=True)))
         add_samples(self.tail.between(low_us, high_us))
-        qualities = np.select([goods == 0, goods < counts], [BAD_NO_DATA, UNCERTAIN_DATA_SUBNORMAL], GOOD)
+        # A Bad sample holds until the next one, so it also spoils the start of the interval after its own.
+        times, good = map(np.concatenate, zip(*seen, strict=True))
+        order, earliest = times.argsort(), starts if step > 0 else np.maximum(starts - interval_us + 1, low_us)
+        begins_good = good[order][times[order].searchsorted(earliest, "right") - 1]
+        partly = (goods < counts) | ~begins_good
+        qualities = np.select([goods == 0, partly], [BAD_NO_DATA, UNCERTAIN_DATA_SUBNORMAL], GOOD)
         results = (totals / np.maximum(goods, 1), lows, highs)
         return Aggregates(*(Series(starts, np.where(goods, of, 0.0), qualities.astype(np.uint32)) for of in results))
 

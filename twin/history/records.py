@@ -20,11 +20,18 @@ UNCERTAIN = 0x40000000
 UNCERTAIN_DATA_SUBNORMAL = 0x40A40000
 BAD = 0x80000000
 BAD_NO_DATA = 0x809B0000
+BAD_DATA_LOST = 0x809D0000
 BAD_BOUND_NOT_FOUND = 0x80D70000
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
+# An unchanged value is recorded again this often, so a silence well beyond that means that the twin was not running.
+REPEAT_US = 10 * SECOND
+SILENCE_US = 15 * SECOND
 EARLIEST, LATEST = -(2**62), 2**62
+
+# How the event of a start begins. Reports look for these in the journals of every release.
+RESUMED, STARTED_ANEW = "The twin resumed", "The twin started a new run."
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DTYPES = {Kind.ANALOG: np.float64, Kind.STATE: np.int64, Kind.COUNT: np.int64, Kind.FLAG: bool, Kind.TEXT: object}
@@ -90,7 +97,7 @@ class Series:
 
 class Aggregates(NamedTuple):
     """Of the Good samples in each interval, stamped with its start. An interval with none is BAD_NO_DATA, and one
-    that also holds others is UNCERTAIN_DATA_SUBNORMAL."""
+    that also holds others, or begins while one stands, is UNCERTAIN_DATA_SUBNORMAL."""
 
     average: Series
     minimum: Series

@@ -47,6 +47,10 @@ class Image:
             if name not in self.qualities:
                 self.qualities[name], self._changed[name] = NO_LONGER_ESTIMATED, self.values[name]
 
+    def quality_changed(self, simulation: Simulation) -> bool:
+        """Whether an instrument has failed or recovered, or a force come or gone, since the last `changes`."""
+        return bool(simulation.values.take(self._flag_fields).tolist() != self._raised)
+
     def changes(self, simulation: Simulation) -> dict[str, Value]:
         changed = self._qualify(simulation)
         listed = ", ".join(f"{name} = {simulation.read(name):g}" for name in self._forced)

@@ -16,6 +16,7 @@ from twin.live.image import Image
 from twin.live.lockstep import WatchdogClock
 from twin.live.methods import Methods
 from twin.live.pacer import Pacer
+from twin.live.peaks import Peaks
 from twin.live.safety import InterlockLink
 from twin.live.saved import Start, capture, next_run
 from twin.live.stamps import Stamps
@@ -57,14 +58,18 @@ class LivePlant:
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
         self._methods = Methods(self).by_name
-        self._stamps = Stamps(history.newest_us)
+        self._stamps, self._peaks = Stamps(history.newest_us), Peaks(self.table)
         self._published = self._saved = self._lateness_shown = 0.0
-        self._unsaved, self._tripped = True, False
+        self._unsaved, self._tripped = True, bool(self.simulation.state.tripped) and not start.tripped_anew
         self._faults: Counter[str] = Counter()
-        self._forced: Value = ""
+        self._forced: Value | None = ""
         self._flushing: asyncio.Task[None] | None = None
         self.server = PlantServer(settings, passwords, self)
-        self._begin(start.alarms, start.story)
+        self._image.keep(history.tags())
+        if history.loss:
+            log.warning("%s", history.loss)
+            self.note(EventKind.SYSTEM, "History", history.loss, severity=700)
+        self._begin(start.alarms, start.story, start.resumed)
 
     @property
     def time_s(self) -> float:
@@ -88,12 +93,15 @@ class LivePlant:
     def stop(self) -> None:
         self.note(EventKind.SYSTEM, "Sim", "The twin stopped.")
         self.publish()
+        self.history.repeat_values(self.stamp())
         self._save()
 
     def load(self, simulation: Simulation, alarms: Mapping[str, Any] | None, story: str) -> None:
         """Begin a new run. Whoever is attached stays so."""
         self.pacer.abort_steps("A new run began during the step.")
+        self.publish()  # the old run's last scans
         self.simulation, self.run = simulation, next_run(self.run)
+        self._tripped = bool(simulation.state.tripped)  # a trip that a snapshot brings along is no new trip
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
         self.controller.restart(simulation)
@@ -104,12 +112,18 @@ class LivePlant:
         self._begin(alarms, story)
         self.pacer.poke_soon()
 
-    def _begin(self, alarms: Mapping[str, Any] | None, story: str) -> None:
-        simulation, self._tripped = self.simulation, False
+    def _begin(self, alarms: Mapping[str, Any] | None, story: str, resumed: bool = False) -> None:
+        """The faults, forces and alarms of a plant that has `resumed` are on record already."""
+        simulation = self.simulation
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
         simulation.advance(0, lambda *_: None)
-        self.announce(self.alarms.restart(simulation.values) if alarms is None else self.alarms.restore(alarms))
+        changes = self.alarms.restart(simulation.values) if alarms is None else self.alarms.restore(alarms)
+        self.announce(changes, on_record=resumed)
+        if resumed:
+            active = [str(fault) for fault in simulation.active_faults()]
+            self._faults, self._forced = Counter(active), None
+            self._image.keep({"Truth.Faults": "; ".join(active)})
         self.publish()
         self._save()
 
@@ -120,16 +134,18 @@ class LivePlant:
         self.interlock.send()
         self.controller.send()
         self._unsaved = True
-        if simulation.scans % self._scans_per_second == 0:
+        if whole_second := simulation.scans % self._scans_per_second == 0:
             self.supervisor.send()
-            self._note_faults()
         changes = self.alarms.scan(simulation.values)
         due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.control.scan_s
-        if self.controller.holder and self.controller.reads_tags:
+        if whole_second or (self.controller.holder and self.controller.reads_tags):
             due_s = 0.0
-        if changes or bool(simulation.state.tripped) != self._tripped or time.monotonic() - self._published >= due_s:
+        news = changes or bool(simulation.state.tripped) != self._tripped or self._image.quality_changed(simulation)
+        if news or time.monotonic() - self._published >= due_s:
             self.publish()
             self.announce(changes)
+        else:
+            self._peaks.add(self.stamp(), simulation.values)
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -175,17 +191,23 @@ class LivePlant:
         if self.supervisor.lost:
             image.doubt_estimates()
         self._published = time.monotonic()
+        peaked: set[str] = set()
+        for time_us, peaks in self._peaks.until(simulation.values):
+            self.history.record_values(time_us, peaks, image.qualities)
+            peaked.update(peaks)
         changed, time_us = image.changes(simulation), self.stamp()
         if changed:
             self.server.publish(time_us, changed, image.qualities)
-        self.history.record_values(time_us, changed, image.qualities)
+        returned = {name: simulation.read(name) for name in peaked.difference(changed)}
+        self.history.record_values(time_us, changed | returned, image.qualities)
         if bool(simulation.state.tripped) != self._tripped:
             self._note_trip()
-        if (forced := image.values["Force.List"]) != self._forced:
-            self._forced = forced
+        before, self._forced = self._forced, (forced := image.values["Force.List"])
+        if before not in (forced, None):
             self.note(EventKind.SYSTEM, "Force", f"Forced: {forced}." if forced else "Nothing is forced any more.")
-        self.announce(self.alarms.scan(simulation.values))
+        # In this order, so that restored alarms are first judged with all their inputs.
         self.announce(self.alarms.observe(changed | {SUPERVISOR_LOST: self.supervisor.lost}))
+        self.announce(self.alarms.scan(simulation.values))
 
     def _note_trip(self) -> None:
         self._tripped = not self._tripped
@@ -207,6 +229,7 @@ class LivePlant:
             return
         before, self._faults = self._faults, Counter(active)
         self._image.keep({"Truth.Faults": text})
+        self._unsaved, self._saved = True, 0.0  # save soon, or a crash would replay what is on record
         for verb, faults in (("ended", before - self._faults), ("began", self._faults - before)):
             for fault in faults:
                 self.note(EventKind.FAULT, "Truth.Faults", f"Fault {verb}: {fault}", readers=TRUTH_READERS)
@@ -220,8 +243,11 @@ class LivePlant:
             self.supervisor.landed(write)
 
     def _save(self) -> None:
+        self._note_faults()
         self._saved, self._unsaved = time.monotonic(), False
-        self.history.save_state(capture(self.simulation, self.alarms) | {"run": self.run, "speed": self.pacer.speed})
+        state = capture(self.simulation, self.alarms) | {"run": self.run, "speed": self.pacer.speed}
+        trip = f", when it was tripped ({self.simulation.read('SIS.FirstOut')})" if self._tripped else ""
+        self.history.save_state(state, f"at {self.time_s:g} s{trip}")
 
     def note(self, kind: EventKind, source: str, message: str, **more: Any) -> None:
         self.record(Event(self.stamp(), kind, source, message, plant_time_s=self.time_s, **more))
@@ -230,10 +256,12 @@ class LivePlant:
         self.history.record_event(event)
         self.server.emit(event)
 
-    def announce(self, changes: Sequence[Change]) -> None:
+    def announce(self, changes: Sequence[Change], on_record: bool = False) -> None:
         for change in changes:
             event, self._unsaved = alarm_event(self.stamp(), change), True
-            if change.is_event:
+            if on_record:
+                self.history.record_standing_alarm(event)
+            elif change.is_event:
                 self.history.record_event(event)
             self.server.emit(event, change.is_event)
 

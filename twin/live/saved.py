@@ -12,6 +12,7 @@ from twin.config.scenario import Scenario
 from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.history.historian import Historian
+from twin.history.records import RESUMED, STARTED_ANEW
 from twin.plc.alarms import Alarms
 from twin.simulation import Simulation
 from twin.tags.declarations import Cause, SupervisorMode, User
@@ -27,6 +28,8 @@ class Start(NamedTuple):
     run: int
     speed: float
     story: str
+    resumed: bool = False
+    tripped_anew: bool = False  # by this start, and so not on record yet
 
 
 def next_run(last: int) -> int:
@@ -74,10 +77,14 @@ def choose_start(settings: Settings, scenario: Scenario, history: Historian, fre
             simulation = _revive(saved, plant)
             if settings.mode not in (None, simulation.state.supervisor_mode) and not restarted:
                 simulation.write("Supervisor.Mode", settings.mode)
-            story = f"The twin resumed at {simulation.time_s:g} s" + (", after a crash." if history.crashed else ".")
-            return Start(simulation, saved["alarms"], run, saved["speed"] if restarted else settings.speed, story)
+            crashed = history.crashed and not history.loss
+            story = f"{RESUMED} at {simulation.time_s:g} s" + (", after a crash." if crashed else ".")
+            if tripped_anew := bool(history.loss) and not simulation.state.tripped:
+                simulation.trip(Cause.STATE_NOT_SAVED)
+            speed = saved["speed"] if restarted else settings.speed
+            return Start(simulation, saved["alarms"], run, speed, story, True, tripped_anew)
         log.warning("The plant's parameters have changed, so the saved state cannot be resumed. Starting anew.")
     simulation = Simulation(plant, scenario, settings.mode or SupervisorMode.ADVISORY)
-    if not anew and (restarted or history.crashed):
-        simulation.trip(Cause.UNCLEAN_RESTART)
-    return Start(simulation, None, run, settings.speed, "The twin started a new run.")
+    if tripped_anew := not anew and bool(history.loss or restarted or history.crashed):
+        simulation.trip(Cause.STATE_NOT_SAVED if history.loss else Cause.UNCLEAN_RESTART)
+    return Start(simulation, None, run, settings.speed, STARTED_ANEW, False, tripped_anew)

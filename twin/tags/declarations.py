@@ -46,6 +46,7 @@ class Cause(IntEnum):
     HEARTBEAT_LOST = 3
     MANUAL = 4
     UNCLEAN_RESTART = 5
+    STATE_NOT_SAVED = 6
 
     @property
     def text(self) -> str:
@@ -56,6 +57,7 @@ class Cause(IntEnum):
             "interlock heartbeat lost",
             "manual trip",
             "restart after a crash, with no state to resume",
+            "restart after the state could not be saved",
         )[self]
 
 

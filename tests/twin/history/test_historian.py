@@ -21,6 +21,7 @@ from twin.history.journal import Journal
 from twin.history.records import (
     BAD,
     BAD_BOUND_NOT_FOUND,
+    BAD_DATA_LOST,
     BAD_NO_DATA,
     GOOD,
     MINUTE,
@@ -177,7 +178,9 @@ async def test_reads_of_any_range_agree_with_what_was_recorded(start):
             if good := [value for _, value, status in bucket if status == GOOD]:
                 assert (low, high) == (min(good), max(good))
                 assert math.isclose(average, sum(good) / len(good))
-                assert quality == (GOOD if len(good) == len(bucket) else UNCERTAIN_DATA_SUBNORMAL)
+                begin = at if step > 0 else max(at - width, last) + 1
+                began_bad = [status for time_us, _, status in samples if time_us <= begin][-1:] == [SENSOR_FAILURE]
+                assert quality == (GOOD if len(good) == len(bucket) and not began_bad else UNCERTAIN_DATA_SUBNORMAL)
             else:
                 assert quality == BAD_NO_DATA
 
@@ -244,7 +247,73 @@ async def test_memory_is_bounded_on_a_full_disk_and_the_loss_is_counted(start, m
     history = await start()
     fill_disk(history, True)
     samples = await noisy_minutes(history, 10, step_us=SECOND // 10)
-    assert 0 < history.tags()["History.Lost"] == len(samples) - len(await everything(history, "TIC101.PV"))
+    *kept, gap = await everything(history, "TIC101.PV")
+    assert 0 < history.tags()["History.Lost"] == len(samples) - len(kept)
+    assert (gap[0], gap[2]) == (samples[len(kept)][0], BAD_DATA_LOST)
+    fill_disk(history, False)
+    await history.flush()
+    history.record_values(samples[-1][0] + 1, {})
+    assert (await everything(history, "TIC101.PV"))[-1] == (samples[-1][0] + 1, *samples[-1][1:])
+
+
+async def test_a_loss_is_told_until_the_plant_has_been_saved_again(start):
+    history = await start()
+    fill_disk(history, True)
+    samples = await noisy_minutes(history, 10)
+    await history.stop()
+    for saves in (False, True):
+        history = await start()
+        assert "disk is full" in history.loss
+        assert 0 < history.tags()["History.Lost"] == len(samples) - len(await everything(history, "TIC101.PV"))
+        if saves:
+            history.save_state({})
+        await history.stop()
+    assert (await start()).loss == ""
+
+
+async def test_samples_far_above_real_time_are_sealed_early_and_read_the_same(start, monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_UNSEALED_SAMPLES", 100)
+    history = await start()
+    samples = await noisy_minutes(history, 3, step_us=SECOND // 10)
+    await history.stop()
+    assert await everything(await start(), "TIC101.PV") == samples
+
+
+@pytest.mark.parametrize("checked_in_time", [True, False])
+async def test_no_zeroed_page_passes_for_a_sound_journal(start, tmp_path, monkeypatch, checked_in_time):
+    """It is refused and left alone, or else a read tells of the damage. No value comes back wrong."""
+    history = await start()
+    samples = await noisy_minutes(history, 3, step_us=SECOND // 20)
+    history.record_event(event := Event(T0, EventKind.SYSTEM, "Sim", "x" * 6000))
+    history.save_state(state := {"noise": random.Random(0).randbytes(6000).hex()})
+    await history.stop()
+    path, outcomes = tmp_path / FILE_NAME, set()
+    sound = path.read_bytes()
+    if not checked_in_time:
+        monkeypatch.setattr(history.__class__, "_check", lambda self: None)
+    for at in range(0, len(sound), 4096):
+        path.write_bytes(damaged := sound[:at] + bytes(4096) + sound[at + 4096 :])
+        try:
+            history = await start()
+        except UserError as error:
+            assert "is damaged" in str(error)  # noqa: PT017
+            assert path.read_bytes() == damaged
+            outcomes.add("refused")
+            continue
+        try:
+            found = await everything(history, "TIC101.PV")
+            assert {sample for sample in found if sample[2] != BAD_DATA_LOST} <= set(samples)
+            whole = (found, await history.read_events(User.VIEWER, 0, None)) == (samples, ([event], None))
+        except UserError as error:
+            assert "is damaged" in str(error)  # noqa: PT017
+            whole = False
+        assert history.saved_state == state
+        if not whole:
+            assert history.tags()["History.Failing"]
+            assert "is damaged" in history.tags()["History.Status"]
+            outcomes.add("told")
+        await history.stop()
+    assert outcomes == {"refused", "told"}
 
 
 async def test_a_journal_that_cannot_be_opened_yet_does_not_stop_the_plant(start, tmp_path):

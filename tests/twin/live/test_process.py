@@ -112,13 +112,110 @@ def test_the_watchdog_counts_neither_a_pause_nor_the_twins_own_absence(monkeypat
     assert clock() == pytest.approx(0.35)
 
 
-async def test_a_full_disk_raises_an_alarm_and_the_plant_runs_on(tmp_path, monkeypatch):
-    def full(journal, events):
-        raise sqlite3.OperationalError("database or disk is full")
+def fill_disk(patch, folder):
+    """Only for the journal in `folder`: plants that other tests share run on in this process."""
+    add_events = Journal.add_events
 
-    async with running_plant(tmp_path) as plant:
+    def unless_full(journal, events):
+        if journal.path.is_relative_to(folder):
+            raise sqlite3.OperationalError("database or disk is full")
+        add_events(journal, events)
+
+    patch.setattr(Journal, "add_events", unless_full)
+
+
+async def test_a_full_disk_raises_an_alarm_and_the_plant_runs_on(tmp_path, monkeypatch):
+    async with running_plant(tmp_path / "full") as plant, running_plant(tmp_path / "other") as other:
         client = await plant.client()
-        monkeypatch.setattr(Journal, "add_events", full)
+        fill_disk(monkeypatch, tmp_path / "full")
         assert [alarm.alarm for alarm in await eventually(client.alarms)] == ["History.JOURNAL"]
         await client.step(1)
         assert await values(client, ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 1, "SIS.Tripped": False}
+        assert await (await other.client()).value("History.Status") == "Recording"
+
+
+@pytest.mark.parametrize("full_from_the_start", [False, True])
+async def test_a_plant_that_could_not_save_its_state_starts_tripped_and_says_what_was_lost(
+    tmp_path, monkeypatch, full_from_the_start
+):
+    start = datetime.now(UTC)
+    async with running_plant(tmp_path) as plant:
+        await (await plant.client()).step(5)
+    with monkeypatch.context() as patch:
+        if full_from_the_start:
+            fill_disk(patch, tmp_path)
+        async with running_plant(tmp_path) as plant:
+            if not full_from_the_start:
+                fill_disk(patch, tmp_path)
+            client = await plant.client()
+            await client.step(3)
+            await client.call("SIS.Trip")
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        assert await values(client, ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 5, "SIS.Tripped": True}
+        assert "could not be saved" in await client.value("SIS.FirstOut")
+        (loss,) = [event.message for event in await client.event_history(start) if event.source == "History"]
+        assert "disk is full" in loss
+        assert "at 8 s, when it was tripped (manual trip)" in loss
+        assert await client.value("History.Lost") > 30
+        assert loss in await client.value("History.Status")
+        await client.call("SIS.Reset")
+    async with running_plant(tmp_path) as plant:
+        assert await values(await plant.client(), ["SIS.Tripped", "History.Lost"]) == {
+            "SIS.Tripped": False,
+            "History.Lost": 0,
+        }
+
+
+async def test_a_disk_that_had_room_again_before_the_stop_trips_nothing(tmp_path, monkeypatch):
+    async with running_plant(tmp_path) as plant:
+        with monkeypatch.context() as patch:
+            fill_disk(patch, tmp_path)
+            client = await plant.client()
+            await client.step(3)
+            await eventually(client.alarms)
+    async with running_plant(tmp_path) as plant:
+        assert await values(await plant.client(), ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 3, "SIS.Tripped": False}
+
+
+async def test_neither_a_restart_nor_a_restore_records_what_stands_as_news(tmp_path):
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        await client.call("Sim.Inject", "{kind: change, target: heat_transfer, size: -60}")
+        await client.call("Force.Set", "TI103.PV", 300.0)
+        await client.step(10)
+        standing = {alarm.alarm for alarm in await client.alarms()}
+    start = datetime.now(UTC)
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        assert {alarm.alarm for alarm in await client.alarms()} == standing > {"SIS.TRIP"}
+        await client.call("Sim.Restore", await client.call("Sim.Snapshot"))
+        await client.call("Sim.ClearFaults")
+        assert [event.message for event in await client.event_history(start) if event.kind != "call"] == [
+            "The twin resumed at 10 s.",
+            "A new run began, from a snapshot.",
+            "Fault ended: heat_transfer change -60",
+        ]
+
+
+async def test_stepping_records_every_plant_second_with_its_highest_and_lowest_value(tmp_path):
+    """Against the same run taken one scan at a time, in which every scan is published."""
+    names, runs = ["Truth.T", "TIC101.PV", "FIC101.PV", "TIC102.OP"], []
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        for steps in ([0.1] * 150, [15]):
+            await client.call("Sim.Load", "faults: [{at_min: 0.05, kind: change, target: heat_transfer, size: -60}]")
+            start = await client.now()
+            for seconds in steps:
+                await client.step(seconds)
+            ends = {}
+            for reading in await client.history("Sim.Time", start, bounds=True):
+                ends.setdefault(round(reading.value, 1), reading.timestamp)
+            runs.append(seconds_seen := {})
+            for name in names:
+                readings = await client.history(name, start, bounds=True)
+                for second in range(15):
+                    held = [reading.value for reading in readings if reading.timestamp <= ends[second]][-1:]
+                    held += [each.value for each in readings if ends[second] < each.timestamp <= ends[second + 1]]
+                    seconds_seen[name, second] = (min(held), max(held), held[-1])
+    assert runs[0] == runs[1]
