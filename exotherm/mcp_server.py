@@ -15,6 +15,7 @@ from mcp.server.stdio import stdio_server
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from exotherm.web import WebServer
 from supervisor.assistant.catalogue import CATALOGUE, READING
 from supervisor.assistant.instructions import system_prompt
 from supervisor.llm.tools import spec_of
@@ -105,7 +106,7 @@ async def serve_http(settings: Settings, port: int, on_listening: Callable[[str]
         app = server.streamable_http_app(json_response=True, stateless_http=True, max_request_body_size=_MAX_BODY_BYTES)
         on_listening(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
         config = uvicorn.Config(_behind(token, app), log_level="warning", timeout_graceful_shutdown=2)
-        await uvicorn.Server(config).serve([listener])
+        await WebServer(config).serve([listener])
 
 
 def _behind(token: str, app: ASGIApp) -> ASGIApp:

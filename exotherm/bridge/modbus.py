@@ -1,22 +1,37 @@
 """A PLC that is a Modbus TCP server. Neighbouring addresses share a request."""
 
 import logging
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pymodbus.client import AsyncModbusTcpClient
-from pymodbus.constants import ExcCodes
 from pymodbus.exceptions import ModbusException
-from pymodbus.pdu import ModbusPDU
 
 from exotherm.bridge.device import DeviceLost, keeping_cancellation
 from exotherm.bridge.mapping import BIT_AREAS, Map, Point
-from twin.modbus.words import from_words, to_words
+from twin.modbus.messages import Code
+from twin.modbus.words import from_words, misordered, to_words
 
 MOST_REGISTERS = 120
-_WRONG_REQUEST = (ExcCodes.ILLEGAL_FUNCTION, ExcCodes.ILLEGAL_ADDRESS, ExcCodes.ILLEGAL_VALUE)
+_WRONG_REQUEST = (Code.ILLEGAL_FUNCTION, Code.ILLEGAL_ADDRESS, Code.ILLEGAL_VALUE)
+
+
+log = logging.getLogger(__name__)
+
+
+class _Response(Protocol):
+    """pymodbus renames its own class for this between releases."""
+
+    @property
+    def bits(self) -> Sequence[bool]: ...
+
+    @property
+    def registers(self) -> Sequence[int]: ...
+
+    def isError(self) -> bool: ...
 
 
 class _Block(NamedTuple):
@@ -42,33 +57,36 @@ def _blocks(points: Sequence[Point]) -> list[_Block]:
 class ModbusDevice:
     def __init__(self, client: AsyncModbusTcpClient, plan: Map) -> None:
         self._client, self._unit, self._order = client, plan.file.unit, plan.file.word_order
-        self._readers: dict[str, Callable[..., Awaitable[ModbusPDU]]] = {
+        self._readers: dict[str, Callable[..., Awaitable[_Response]]] = {
             "holding": client.read_holding_registers,
             "input": client.read_input_registers,
             "coil": client.read_coils,
             "discrete": client.read_discrete_inputs,
         }
         self._known: dict[tuple[int, ...], list[_Block]] = {}
+        self._commands = {point.at: 0.0 for point in plan.outputs}  # the last one that made sense
+        self._doubted: set[str] = set()
 
     def _blocks(self, points: Sequence[Point]) -> list[_Block]:
         if (key := tuple(map(id, points))) not in self._known:
             self._known[key] = _blocks(points)
         return self._known[key]
 
-    async def _ask(self, block: _Block, request: Callable[..., Awaitable[ModbusPDU]]) -> ModbusPDU:
+    async def _ask(self, block: _Block, request: Callable[..., Awaitable[_Response]]) -> _Response:
         try:
             with keeping_cancellation():
                 response = await request(device_id=self._unit)
         except ModbusException:
             raise DeviceLost(f"no answer from unit {self._unit}") from None
-        if response.exception_code in _WRONG_REQUEST:
-            cause = ExcCodes(response.exception_code).name.lower().replace("_", " ")
+        if not response.isError():
+            return response
+        code = getattr(response, "exception_code", None)
+        if code in _WRONG_REQUEST:
+            cause = Code(code).name.lower().replace("_", " ")
             span = f"{block.area} {block.address}" + (f" to {block.address + block.size - 1}" * (block.size > 1))
             advice = " Addresses count from 0: register 40001 is 'holding 0'." * (block.address > 30_000)
             raise block.members[0][1].error(f"the PLC refuses {span} of unit {self._unit}: {cause}.{advice}")
-        if response.isError():
-            raise DeviceLost(f"unit {self._unit} answers with exception {response.exception_code}")
-        return response
+        raise DeviceLost(f"unit {self._unit} answers with exception {code}")
 
     async def read(self, points: Sequence[Point]) -> list[float]:
         values = [0.0] * len(points)
@@ -79,8 +97,21 @@ class ModbusDevice:
                 raise DeviceLost("it sent too few registers")
             for index, point in block.members:
                 own, words = words[: point.size], words[point.size :]
-                values[index] = own[0] if block.area in BIT_AREAS else from_words(own, point.type, self._order)
+                values[index] = own[0] if block.area in BIT_AREAS else self._number(point, own)
         return values
+
+    def _number(self, point: Point, words: Sequence[int]) -> float:
+        """A command in the wrong order becomes NaN, which the plant refuses. Scaling would have made it look valid."""
+        number = from_words(words, point.type, self._order)
+        if point.at in self._commands:
+            ends = point.raw or (point.tag.low, point.tag.high)
+            if cause := misordered(words, point.type, self._order, ends, lambda: self._commands[point.at]):
+                if point.at not in self._doubted:
+                    self._doubted.add(point.at)
+                    log.warning("%s: %s %s. Check its type, and word_order.", point.where, point.at, cause)
+                return math.nan
+            self._commands[point.at] = number
+        return number
 
     async def write(self, points: Sequence[Point], raw: Sequence[float]) -> None:
         for block in self._blocks(points):

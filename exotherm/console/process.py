@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from exotherm.console import address
 from exotherm.console.app import console_app
 from exotherm.console.tickets import console_folder
+from exotherm.web import WebServer
 from twin.config import endpoint
 from twin.config.certificates import Certificates
 from twin.config.secrets import write_private
@@ -22,7 +23,7 @@ from twin.tags.methods import MAX_DOCUMENT_BYTES
 log = logging.getLogger(__name__)
 
 
-class _Server(uvicorn.Server):
+class _Server(WebServer):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are the launcher's

@@ -1,29 +1,26 @@
-"""The plant as a Modbus TCP server. pymodbus codes the messages; the connections are ours, to know each peer."""
+"""The plant as a Modbus TCP server."""
 
 import asyncio
 import ipaddress
 import logging
 import math
 import socket
-import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
-
-from pymodbus.constants import ExcCodes
-from pymodbus.exceptions import ModbusIOException
-from pymodbus.framer import FramerSocket
-from pymodbus.pdu import DecodePDU, ExceptionResponse, ModbusPDU
+from typing import TYPE_CHECKING
 
 from twin.config.endpoint import is_loopback
 from twin.config.hil import ModbusSettings
 from twin.errors import Refusal, Refused
 from twin.history.records import EventKind
+from twin.listeners import Listeners
+from twin.modbus import messages
+from twin.modbus.messages import HEADER, Code, Rejected, Request
 from twin.modbus.registers import register_map, register_type
-from twin.modbus.words import from_words, to_words
-from twin.tags.declarations import User
+from twin.modbus.words import from_words, misordered, to_words
+from twin.tags.declarations import Tag, User
 from twin.tags.hil import HEARTBEAT
 
 if TYPE_CHECKING:
@@ -32,14 +29,11 @@ if TYPE_CHECKING:
 MAX_CONNECTIONS = 32
 REPORT_EVERY_S = 1.0
 
-_HEADER = struct.Struct(">HHHB")  # transaction, protocol, length, unit
-_READ_BITS, _READ_WRITE = 2, 23
-_FUNCTIONS = {_READ_BITS, 3, 4, 6, 16, _READ_WRITE}
 _EXCEPTIONS = {
-    Refusal.UNKNOWN_TAG: ExcCodes.ILLEGAL_ADDRESS,
-    Refusal.READ_ONLY: ExcCodes.ILLEGAL_ADDRESS,
-    Refusal.WRONG_USER: ExcCodes.ILLEGAL_ADDRESS,
-    Refusal.WRONG_MODE: ExcCodes.DEVICE_BUSY,
+    Refusal.UNKNOWN_TAG: Code.ILLEGAL_ADDRESS,
+    Refusal.READ_ONLY: Code.ILLEGAL_ADDRESS,
+    Refusal.WRONG_USER: Code.ILLEGAL_ADDRESS,
+    Refusal.WRONG_MODE: Code.BUSY,
 }
 
 log = logging.getLogger(__name__)
@@ -59,19 +53,19 @@ class ModbusServer:
     def __init__(self, settings: ModbusSettings, plant: "LivePlant") -> None:
         self.settings, self.plant = settings, plant
         self.tags = register_map(plant.table)
-        self._framer = FramerSocket(DecodePDU(is_server=True))
-        self._listeners: list[asyncio.Server] = []
+        self._listeners: Listeners | None = None
         self._peers: dict[str, Peer] = {}
         self._writers: dict[asyncio.StreamWriter, None] = {}  # the longest idle first
         self._reported_at, self._unreported = -math.inf, 0
 
     async def listen(self, sockets: list[socket.socket]) -> None:
-        for listening in sockets:
-            self._listeners.append(await asyncio.start_server(self._connected, sock=listening))
+        self._listeners = Listeners(
+            sockets, lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._connected)
+        )
 
     def close(self) -> None:
-        for listener in self._listeners:
-            listener.close()
+        if self._listeners:
+            self._listeners.close()
         for writer in self._writers:
             writer.transport.abort()
 
@@ -89,9 +83,10 @@ class ModbusServer:
         self.plant.note(EventKind.WRITE, "Controller", text, severity=300, user=User.CONTROLLER.value, refusal=refusal)
 
     async def _connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        address = (writer.get_extra_info("peername") or ("0.0.0.0",))[0]
-        if not self.admits(address):
-            self.report(f"{address} connected over Modbus.", "It is not in modbus.peers.")
+        address = (writer.get_extra_info("peername") or ("",))[0]  # there is none after a reset
+        if not (address and self.admits(address)):
+            if address:
+                self.report(f"{address} connected over Modbus.", "It is not in modbus.peers.")
             writer.transport.abort()
             return
         if len(self._writers) >= MAX_CONNECTIONS:
@@ -114,65 +109,63 @@ class ModbusServer:
         while True:
             self._writers.pop(writer, None)
             self._writers[writer] = None
-            transaction, protocol, length, unit = _HEADER.unpack(await reader.readexactly(_HEADER.size))
+            transaction, protocol, length, unit = HEADER.unpack(await reader.readexactly(HEADER.size))
             if protocol or not 2 <= length <= 254:
                 return
             response = await self._answer(peer, await reader.readexactly(length - 1))
-            response.transaction_id, response.dev_id = transaction, unit
-            writer.write(self._framer.buildFrame(response))
+            writer.write(HEADER.pack(transaction, 0, len(response) + 1, unit) + response)
             await writer.drain()
             await asyncio.sleep(0)  # a flood of buffered requests must not hold up a scan
 
-    async def _answer(self, peer: Peer, message: bytes) -> ModbusPDU:
-        if message[0] not in _FUNCTIONS:
-            return ExceptionResponse(message[0], ExcCodes.ILLEGAL_FUNCTION)
+    async def _answer(self, peer: Peer, message: bytes) -> bytes:
         try:
-            request = self._framer.decoder.decode(message)
-        except ModbusIOException:
-            return ExceptionResponse(message[0], ExcCodes.ILLEGAL_VALUE)
-        access = _Access(self, peer)
-        if message[0] == _READ_WRITE and not access.covers(*struct.unpack(">HH", message[1:5])):
-            return ExceptionResponse(message[0], ExcCodes.ILLEGAL_ADDRESS)  # before its write takes effect
-        return await request.datastore_update(cast(Any, access), 0)
+            request = messages.decode(message)
+            if request.reads.stop > next(reversed(self.tags)) + 2:
+                raise Rejected(Code.ILLEGAL_ADDRESS)
+            answered = self._write(peer, request) if request.words else 0
+        except Rejected as rejection:
+            return messages.exception(message[0], rejection.code)
+        if request.reads:
+            await self.plant.controller.next_frame(answered)
+        return messages.reply(request, self._read(request) if request.reads else ())
 
-
-class _Access:
-    """One request's view of the plant, with the two methods that pymodbus asks of a data store."""
-
-    def __init__(self, server: ModbusServer, peer: Peer) -> None:
-        self._server, self._peer, self._order = server, peer, server.settings.word_order
-        self._answered = 0
-
-    def covers(self, address: int, count: int) -> bool:
-        return address + count <= next(reversed(self._server.tags)) + 2
-
-    async def async_getValues(self, unit: int, function: int, address: int, count: int) -> Sequence[int] | ExcCodes:
-        if not self.covers(address, count):
-            return ExcCodes.ILLEGAL_ADDRESS
-        await self._server.plant.controller.next_frame(self._answered)
-        tags = [self._server.tags.get(first) for first in range(address - address % 2, address + count, 2)]
-        numbers = iter(self._server.plant.numbers([tag for tag in tags if tag]))
+    def _read(self, request: Request) -> Sequence[int]:
+        first, skipped = request.reads.start, request.reads.start % 2
+        tags = [self.tags.get(address) for address in range(first - skipped, request.reads.stop, 2)]
+        numbers = iter(self.plant.numbers([tag for tag in tags if tag]))
         words: list[int] = []
         for tag in tags:
             number = next(numbers) if tag else 0.0
-            if function == _READ_BITS:
+            if request.function == messages.READ_BITS:
                 words += [bool(number) and not math.isnan(number), math.isnan(number)]
             else:
-                words += to_words(number, register_type(tag), self._order) if tag else [0, 0]
-        return words[address % 2 :][:count]
+                words += to_words(number, register_type(tag), self.settings.word_order) if tag else [0, 0]
+        return words[skipped:][: len(request.reads)]
 
-    async def async_setValues(self, unit: int, function: int, address: int, words: Sequence[int]) -> ExcCodes | None:
-        values: dict[str, float] = {}
+    def _write(self, peer: Peer, request: Request) -> int:
+        """The frame that it answers, or 0."""
+        address, words, order = request.address, request.words, self.settings.word_order
+        values, doubts = dict[str, float](), list[str]()
         try:
             if address % 2 or len(words) % 2:
                 raise Refused(Refusal.UNKNOWN_TAG, "That is half a value. Write both of its registers in one request.")
             for offset in range(0, len(words), 2):
-                if (tag := self._server.tags.get(address + offset)) is None:
+                if (tag := self.tags.get(address + offset)) is None:
                     raise Refused(Refusal.UNKNOWN_TAG, f"There is no register {address + offset}.")
-                values[tag.name] = from_words(words[offset : offset + 2], register_type(tag), self._order)
-            self._server.plant.command(self._peer, values, reads_tags=False)
+                own = words[offset : offset + 2]
+                values[tag.name] = from_words(own, register_type(tag), order)
+                if cause := self._misordered(tag, own):
+                    # The plant refuses NaN, and counts no heartbeat until the command has been put right.
+                    values[tag.name] = math.nan
+                    doubts.append(f"{tag.name} {cause}. The plant's modbus.word_order is {order}.")
+            self.plant.command(peer, values, reads_tags=False)
         except Refused as error:
-            self._server.report(f"controller ({self._peer.name}) wrote to register {address}.", str(error))
-            return _EXCEPTIONS.get(error.refusal, ExcCodes.ILLEGAL_VALUE)
-        self._answered = int(values.get(HEARTBEAT, 0))
-        return None
+            self.report(f"controller ({peer.name}) wrote to register {address}.", " ".join(doubts) or str(error))
+            raise Rejected(_EXCEPTIONS.get(error.refusal, Code.ILLEGAL_VALUE)) from None
+        return int(values.get(HEARTBEAT, 0))
+
+    def _misordered(self, tag: Tag, words: Sequence[int]) -> str | None:
+        if User.CONTROLLER not in tag.writers or tag.name == HEARTBEAT:  # a swapped heartbeat is out of range anyway
+            return None
+        kind, order, ends = register_type(tag), self.settings.word_order, (tag.low, tag.high)
+        return misordered(words, kind, order, ends, lambda: self.plant.numbers([tag])[0])

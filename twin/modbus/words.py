@@ -1,11 +1,13 @@
 """Numbers as 16-bit registers."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from twin.config.hil import WordOrder
 
 FORMATS = {"float32": "f", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"}
+_SLIVER = 1e-5  # of a command's span: less than any valve resolves
+_SMALLEST_NORMAL = 2.0**-126
 
 
 def width(kind: str) -> int:
@@ -22,3 +24,24 @@ def from_words(words: Sequence[int], kind: str, order: WordOrder) -> float:
     packed = struct.pack(f">{len(words)}H", *(words if order == "high_first" else words[::-1]))
     number: float = struct.unpack(">" + FORMATS[kind], packed)[0]
     return number
+
+
+def misordered(
+    words: Sequence[int], kind: str, order: WordOrder, ends: tuple[float, float], previous: Callable[[], float]
+) -> str | None:
+    """Why a 32-bit command that should lie between `ends` cannot be meant as it reads, if that is plain.
+
+    In the wrong order, most numbers come out huge, or so small that they would pass for zero. A filtered output also
+    gets that small as it dies away, but in steps, each near the `previous` one.
+    """
+    number, (low, high) = from_words(words, kind, order), sorted(ends)
+    size, sliver = abs(number), _SLIVER * (high - low)
+    tiny = kind == "float32" and 0 < size < sliver and not size / 1000 < abs(previous()) < size * 1000
+    if not (tiny or size > max(0xFFFF, 10 * abs(low), 10 * abs(high))):
+        return None
+    flipped = [word >> 8 | (word & 0xFF) << 8 for word in words]
+    for swapped, other in (("words", words[::-1]), ("bytes", flipped), ("words and bytes", flipped[::-1])):
+        meant = from_words(other, kind, order)
+        if low <= meant <= high and abs(meant) >= sliver:
+            return f"reads as {number:.3g}, which is {meant:g} with its {swapped} swapped"
+    return f"reads as {number:.3g}, as an integer does in place of a float32" if size < _SMALLEST_NORMAL else None

@@ -111,7 +111,7 @@ class Channel(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.address: str = (transport.get_extra_info("peername") or ("unknown",))[0]
-        self.local_address: tuple[str, int] = transport.get_extra_info("sockname")[:2]
+        self.local_address: tuple[str, int] = (transport.get_extra_info("sockname") or ("unknown", 0))[:2]
         self._server.sessions.connected(self)
 
     def connection_lost(self, exc: Exception | None) -> None:

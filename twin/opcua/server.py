@@ -15,6 +15,7 @@ from asyncua.ua.ua_binary import from_binary, nodeid_from_binary, struct_from_bi
 from twin.config.settings import Settings
 from twin.errors import StatusError, UserError
 from twin.history.records import Event, EventKind
+from twin.listeners import Listeners
 from twin.opcua import wire
 from twin.opcua.backend import Backend
 from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Request, Turns
@@ -65,7 +66,7 @@ class PlantServer:
         sessions.on_left, sessions.on_closed = self._session_left, monitoring.session_closed
         add_diagnostics(space, sessions, monitoring)
         self._services = self._list_services()
-        self._listeners: list[asyncio.Server] = []
+        self._listeners: Listeners | None = None
         self._ticked = self._swept = time.monotonic()
 
     def _list_services(self) -> dict[int, Service]:
@@ -113,13 +114,11 @@ class PlantServer:
         }
 
     async def listen(self, sockets: list[socket.socket]) -> None:
-        loop = asyncio.get_running_loop()
-        for listening in sockets:
-            self._listeners.append(await loop.create_server(lambda: Channel(self), sock=listening, backlog=256))
+        self._listeners = Listeners(sockets, lambda: Channel(self))
 
     def close(self) -> None:
-        for listener in self._listeners:
-            listener.close()
+        if self._listeners:
+            self._listeners.close()
         self.sessions.on_left = lambda session: None
         self._monitoring.stop()
         for channel in list(self.sessions.channels):

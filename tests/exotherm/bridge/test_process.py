@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 import socket
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,7 +12,9 @@ import pytest
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User as Login
 from asyncua.crypto.permission_rules import UserRole
+from pymodbus.client import AsyncModbusTcpClient
 
+from exotherm.bridge import modbus
 from exotherm.bridge.mapping import load_map
 from exotherm.bridge.process import Bridge
 from tests.live import becomes, eventually, make_settings, plant_in_thread, running_plant, stop
@@ -19,6 +22,7 @@ from tests.simulated import TABLE
 from twin.client import PlantClient
 from twin.config.certificates import Certificates
 from twin.errors import UserError
+from twin.modbus.words import to_words
 from twin.tags.declarations import User
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "hil"
@@ -111,6 +115,35 @@ async def test_a_register_that_the_plc_lacks_names_its_line(tmp_path, settings, 
     async with running(standin.serve_modbus(standin.Cascade(), port)):
         with pytest.raises(UserError, match=r"line 18: from_plc\[2\]: the PLC refuses holding 40022 .*address.*from 0"):
             await bridge(tmp_path, settings, "modbus", port, "holding 21", "holding 40022")
+
+
+@pytest.mark.parametrize(
+    ("kind", "scaling", "number"),
+    [
+        ("float32", "", 50),
+        ("float32", ", raw: [4, 20]", 12),
+        ("float32", ", raw: [4, 20]", 12.3),
+        ("int32", ", raw: [0, 27648]", 13824),
+    ],
+)
+async def test_a_command_with_swapped_words_is_not_passed_on_as_a_number(
+    tmp_path, standin, port, caplog, kind, scaling, number
+):
+    (tmp_path / "map.yaml").write_text(
+        f"plc: modbus://127.0.0.1:{port}\nheartbeat: {{to_plc: holding 10, from_plc: holding 22}}\nto_plc: []\n"
+        f"from_plc: [{{tag: Controller.CoolantValve, at: holding 14, type: {kind}{scaling}}}]"
+    )
+    plan, read = load_map(tmp_path / "map.yaml", TABLE), []
+    async with running(standin.serve_modbus(standin.Cascade(), port)):
+        client = AsyncModbusTcpClient("127.0.0.1", port=port, reconnect_delay=0)
+        await eventually(client.connect)
+        async with modbus.connect(plan) as device:
+            for order in ("high_first", "low_first"):
+                await client.write_registers(14, to_words(number, kind, order))
+                read += await device.read(plan.outputs)
+        client.close()
+    assert read == pytest.approx([number, math.nan], nan_ok=True)
+    assert re.search(rf"line 4.*which is {number} with its words swapped", caplog.text)
 
 
 class Logins:

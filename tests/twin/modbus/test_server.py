@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
+from pymodbus.client import AsyncModbusTcpClient
 
 from exotherm.cli import main
 from tests.live import make_settings, plant_in_thread, running_plant
@@ -59,6 +60,10 @@ async def ask(port, *messages):
 
 def write(address, payload):
     return struct.pack(">BHHB", 16, address, len(payload) // 2, len(payload)) + payload
+
+
+def shuffled(number, order):
+    return bytes(struct.pack(">f", number)["ABCD".index(letter)] for letter in order)
 
 
 def test_addresses_stay_when_tags_are_added_or_missing():
@@ -125,6 +130,18 @@ async def test_modbus_is_off_unless_asked_for_and_the_word_order_is_a_setting(tm
         (struct.pack(">BHHH", 22, 0, 0, 0x4248), ILLEGAL_FUNCTION),
         (struct.pack(">BHH", 5, 0, 0xFF00), ILLEGAL_FUNCTION),
         (b"\x10\x00", ILLEGAL_VALUE),
+        (b"\x03", ILLEGAL_VALUE),
+        (struct.pack(">BHH", 3, 0, 0), ILLEGAL_VALUE),
+        (struct.pack(">BHH", 2, 0, 2001), ILLEGAL_VALUE),
+        (write(0, b""), ILLEGAL_VALUE),
+        (write(0, struct.pack(">ff", 50, 50))[:-4], ILLEGAL_VALUE),
+        (struct.pack(">BHHBf", 16, 0, 2, 2, 50), ILLEGAL_VALUE),
+        (struct.pack(">BHHHHBf", 23, 0, 0, 0, 2, 4, 50), ILLEGAL_VALUE),
+        *((write(0, shuffled(percent, "CDAB")), ILLEGAL_VALUE) for percent in (50, 100, 0.5, 33.3, 12.3, 61.25)),
+        (write(2, shuffled(50, "DCBA")), ILLEGAL_VALUE),
+        (write(2, shuffled(32, "BADC")), ILLEGAL_VALUE),
+        (write(0, struct.pack(">I", 50)), ILLEGAL_VALUE),
+        (write(0, struct.pack(">HH", 50, 0)), ILLEGAL_VALUE),
     ],
 )
 async def test_a_refused_request_changes_nothing(instructor, request_, exception):
@@ -132,6 +149,31 @@ async def test_a_refused_request_changes_nothing(instructor, request_, exception
     before, reply, after = await ask(instructor.port, look, request_, look)
     assert reply == bytes([request_[0] | 0x80, exception])
     assert before == after
+
+
+async def test_swapped_words_are_named_and_the_heartbeat_then_takes_no_valve(instructor):
+    await asyncio.sleep(1)
+    began = datetime.now(UTC)
+    _, frame = await ask(instructor.port, write(0, shuffled(50, "CDAB")), struct.pack(">BHH", 3, 6, 2))
+    await ask(instructor.port, write(4, frame[2:]))
+    await instructor.step(0)
+    assert not await instructor.value("Controller.Active")
+    assert "which is 50 with its words swapped" in (await instructor.event_history(began))[0].message
+
+
+async def test_a_command_that_dies_away_to_zero_is_never_refused(instructor):
+    commands = [write(0, struct.pack(">f", 80 * 0.9**step)) for step in range(1100)]
+    assert set(await ask(instructor.port, *commands)) == {struct.pack(">BHH", 16, 0, 2)}
+
+
+async def test_pymodbus_writes_and_reads_in_one_request(instructor):
+    async with AsyncModbusTcpClient("127.0.0.1", port=instructor.port, timeout=10) as client:
+        words = client.convert_to_registers(42.5, client.DATATYPE.FLOAT32)
+        reply = await client.readwrite_registers(read_address=0, read_count=2, write_address=0, values=words)
+        registers = (await client.read_input_registers(0, count=100)).registers
+        bits = (await client.read_discrete_inputs(1, count=19)).bits
+    assert reply.registers == registers[:2] == words
+    assert bits[1:19:2] == [any(registers[at : at + 2]) for at in range(2, 20, 2)]
 
 
 async def test_bad_quality_reads_as_nan_and_sets_the_next_bit(instructor):
