@@ -54,7 +54,14 @@ def _described(certificate: "Certificate") -> str:
 def _list(store: "Certificates") -> None:
     for title, folder in (("Own", store.own), ("Trusted", store.trusted), ("Rejected", store.rejected)):
         click.echo(f"{title} ({folder})")
-        for line in [_described(certificate) for certificate in store.listing(folder).values()] or ["none"]:
+        found = store.listing(folder)
+        remedy = "It is made anew when it is next needed" if folder == store.own else "Delete it, and connect again"
+        damaged = [
+            f"{path.name!r} cannot be read as a certificate. {remedy}."
+            for path in store.files(folder)
+            if path not in found
+        ]
+        for line in [*map(_described, found.values()), *damaged] or ["none"]:
             click.echo(f"  {line}")
 
 

@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from exotherm.console.tickets import Login, Tickets, console_folder
-from twin.config.endpoint import is_loopback
+from twin.config.endpoint import is_loopback, is_wildcard
 from twin.config.secrets import known_password
 from twin.config.settings import Settings
 from twin.tags.declarations import User
 
 
 def url_of(host: str, port: int, encrypted: bool) -> str:
-    name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    name = "localhost" if is_wildcard(host) else f"[{host}]" if ":" in host else host
     return f"{'https' if encrypted else 'http'}://{name}:{port}"
 
 

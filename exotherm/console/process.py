@@ -15,7 +15,7 @@ from exotherm.console.app import console_app
 from exotherm.console.tickets import console_folder
 from exotherm.web import WebServer
 from twin.config import endpoint
-from twin.config.certificates import Certificates
+from twin.config.certificates import Certificates, ascii_host
 from twin.config.secrets import write_private
 from twin.config.settings import Settings
 from twin.tags.methods import MAX_DOCUMENT_BYTES
@@ -37,9 +37,10 @@ async def serve(
 ) -> None:
     """`settings.host` is the plant's address. Beyond loopback `listen` gets HTTPS, unless told to be plain."""
     encrypted = address.needs_encryption(listen) and not plain_http
-    names = [name for name in ("localhost", listen, *settings.server.names) if name not in ("0.0.0.0", "::")]
+    names = [name for name in ("localhost", listen, *settings.server.names) if not endpoint.is_wildcard(name)]
+    known = [*names, socket.gethostname()] if address.needs_encryption(listen) else names
     config = uvicorn.Config(
-        console_app(settings, [*names, socket.gethostname()] if address.needs_encryption(listen) else names),
+        console_app(settings, [ascii_host(name) or name for name in known]),
         ws="websockets-sansio",
         ws_max_size=2 * MAX_DOCUMENT_BYTES,
         ws_per_message_deflate=False,
@@ -50,7 +51,7 @@ async def serve(
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=3,
-        **(_certificate(settings, names) if encrypted else {}),
+        **(_certificate(settings, names, listen) if encrypted else {}),
     )
     sockets, server = endpoint.listen(listen, settings.http_port, "--http-port"), _Server(config)
     url = address.url_of(listen, sockets[0].getsockname()[1], encrypted)
@@ -65,9 +66,10 @@ async def serve(
         await serving
 
 
-def _certificate(settings: Settings, names: list[str]) -> dict[str, Any]:
+def _certificate(settings: Settings, names: list[str], listen: str) -> dict[str, Any]:
     # In a folder of its own: the plant trusts every certificate in the state folder's.
-    identity = Certificates(console_folder(settings.state_dir)).identity("console", names)
+    store = Certificates(console_folder(settings.state_dir))
+    identity = store.identity("console", names, endpoint.network_addresses(listen))
     path = identity.certificate_path.with_suffix(".crt")
     write_private(path, identity.certificate.public_bytes(Encoding.PEM))
     return {"ssl_certfile": path, "ssl_keyfile": identity.key_path}

@@ -12,9 +12,11 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from exotherm.launcher.roles import CONSOLE, TWIN, Role
+from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
 from twin.config.settings import Settings
 from twin.errors import UserError
 
@@ -53,8 +55,13 @@ def run_until_stopped(
 def serve_by_hand(role: Role, settings: Settings, **options: Any) -> None:
     _log_with(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     if role is TWIN:
-        options["on_ready"] = lambda endpoint: print(f"Ready: {endpoint.url}", flush=True)
+        options["on_ready"] = partial(_print_ready, settings.host)
     run_until_stopped(importlib.import_module(role.module).serve(role.narrow(settings), **options))
+
+
+def _print_ready(host: str, endpoint: Endpoint) -> None:
+    others = [Endpoint(address, endpoint.port).url for address in network_addresses(host)] if is_wildcard(host) else []
+    print(f"Ready: {endpoint.url}", *others, sep="\n  Network   ", flush=True)
 
 
 def serve_managed(role: Role) -> None:

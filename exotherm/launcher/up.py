@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 from rich.console import Console
 
-from exotherm.console.address import login_link
+from exotherm.console.address import login_link, url_of
 from exotherm.launcher.child import Child
 from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN, with_passwords
 from exotherm.launcher.view import View
+from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
 from twin.config.scenario import load_scenario
 from twin.config.secrets import private_folder
 from twin.config.settings import Settings
@@ -52,7 +53,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
         twin.options |= {"restarted": True, "wait_for_supervisor": False}
         for child in (twin, *others):
             child.restarts = True
-        _announce(view, settings, url)
+        _announce(view, settings, url, await console.ready)
         await watch(as_client, view)
 
     with view.showing():
@@ -80,10 +81,28 @@ async def _stop(twin: Child, others: list[Child]) -> None:
     await asyncio.gather(*(child.stop() for child in others))
 
 
-def _announce(view: View, settings: Settings, url: str) -> None:
+def _announce(view: View, settings: Settings, url: str, console_url: str) -> None:
     folder = f' --state-dir "{settings.state_dir}"' if "state_dir" in settings.model_fields_set else ""
     link = login_link(settings)
     view.announce(f"Ready: {url}", "bold green")
     view.announce(f"  Console   {link}", "bold")
+    if is_wildcard(settings.host):
+        _announce_network(view, settings, urlsplit(url).port or 0, urlsplit(console_url).port or 0)
     view.announce("  Tags      such as ns=2;s=TIC101.PV, which anyone on this machine may read")
     view.announce(f"  Logins    exotherm logins{folder}")
+
+
+def _announce_network(view: View, settings: Settings, port: int, http_port: int) -> None:
+    from twin.config.certificates import Certificates, names_host, read_certificate, thumbprint
+
+    addresses, path = network_addresses(settings.host), Certificates(settings.state_dir).path("twin")
+    certificate = read_certificate(path)
+    for address in addresses:
+        view.announce(f"  Network   {Endpoint(address, port).url}  {url_of(address, http_port, encrypted=True)}")
+    view.announce(f"  Identity  the certificate with the thumbprint {thumbprint(certificate)}")
+    if lacking := ", ".join(address for address in addresses if not names_host(certificate, address)):
+        view.announce(
+            f"            It does not name {lacking}, and was kept so that clients go on trusting it. If one objects, "
+            f"add the address to server.names, or delete {path}, and start again.",
+            "yellow",
+        )

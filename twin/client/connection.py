@@ -11,7 +11,7 @@ from asyncua.crypto import uacrypto
 from asyncua.crypto.security_policies import SecurityPolicyAes256Sha256RsaPss
 from asyncua.ua.ua_binary import struct_from_binary
 
-from twin.config.certificates import Certificates, thumbprint
+from twin.config.certificates import CLIENT, Certificates, thumbprint
 from twin.config.endpoint import Endpoint, is_loopback
 from twin.config.secrets import password_variable
 from twin.config.settings import Settings
@@ -58,10 +58,10 @@ class Connection:
     async def open(self, encrypt: bool) -> None:
         try:
             try:
-                await self._open(encrypt or not is_loopback(self.endpoint.host))
+                await (self._open_encrypted() if encrypt or not is_loopback(self.endpoint.host) else self._open())
             except ua.uaerrors.BadSecurityModeRejected:
                 # A forwarded port looks like loopback from this end only.
-                await self._open(encrypt=True)
+                await self._open_encrypted()
         except ua.UaStatusCodeError as error:
             raise self._explain(ua.StatusCode(error.code)) from None
         except (OSError, ua.UaError) as error:
@@ -72,14 +72,21 @@ class Connection:
             ) from None
         self._upkeep = asyncio.create_task(self._keep_alive())
 
-    async def _open(self, encrypt: bool) -> None:
+    async def _open_encrypted(self) -> None:
+        """One certificate serves all users. Where a user has one of its own, plants may trust only that."""
+        if self._certificates.path(user := self.user or User.VIEWER).is_file():
+            with suppress(ua.uaerrors.BadSecurityChecksFailed, ua.uaerrors.BadCertificateUntrusted):
+                return await self._open(user)
+        return await self._open(CLIENT)
+
+    async def _open(self, identity: str | None = None) -> None:
         if not self.endpoint.port:
             raise ConnectionRefusedError
         client = Client(self.endpoint.url, timeout=TIMEOUT_S)
         client.name = client.description = f"Exotherm {self.user or 'anonymous'}"
         client.session_timeout = SESSION_TIMEOUT_S * 1000
-        if encrypt:
-            await self._secure(client)
+        if identity:
+            await self._secure(client, identity)
         await client.connect_socket()
         try:
             await client.send_hello()
@@ -91,7 +98,7 @@ class Connection:
             raise
         self._client = client
 
-    async def _secure(self, client: Client) -> None:
+    async def _secure(self, client: Client, name: str) -> None:
         policy, mode = SecurityPolicyAes256Sha256RsaPss, ua.MessageSecurityMode.SignAndEncrypt
         offered = Client.find_endpoint(await client.connect_and_get_server_endpoints(), mode, policy.URI)
         certificate = uacrypto.x509_from_der(offered.ServerCertificate)
@@ -101,7 +108,7 @@ class Connection:
                 f"the server at {self.endpoint.url} has a certificate that is not trusted here. If `exotherm trust` "
                 f"on its machine shows the same thumbprint, run here: exotherm trust {thumbprint(certificate)}"
             )
-        identity = self._certificates.identity(self.user or "viewer")
+        identity = self._certificates.identity(name)
         client.application_uri, self._thumbprint = identity.uri, thumbprint(identity.certificate)
         client.security_policy = policy(certificate, identity.certificate, identity.key, mode)
         client.uaclient.set_security(client.security_policy)

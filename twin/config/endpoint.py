@@ -38,6 +38,29 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+def is_wildcard(host: str) -> bool:
+    return host in _WILDCARDS
+
+
+def network_addresses(host: str) -> list[str]:
+    """Where other machines can reach this one: its IPv6 addresses if `host` is one, and otherwise its IPv4 ones."""
+    import psutil
+
+    family, cards = socket.AF_INET6 if ":" in host else socket.AF_INET, psutil.net_if_stats()
+    found = [
+        ipaddress.ip_address(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == family and (name not in cards or cards[name].isup)  # an alias has no card of its own
+    ]
+    # A link-local IPv6 address works only with a zone, which differs on each client.
+    return [
+        str(each)
+        for each in dict.fromkeys(found)
+        if not (each.is_loopback or (each.version == 6 and each.is_link_local))
+    ]
+
+
 def listen(host: str, port: int, setting: str) -> list[socket.socket]:
     """One port on every address of `host`, since clients differ in whether localhost means IPv4 or IPv6.
 

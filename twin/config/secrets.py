@@ -36,7 +36,7 @@ def ensure_passwords(settings: Settings) -> dict[User, str]:
     with FileLock(private_folder(settings.state_dir / "passwords") / ".lock"):
         for user in User:
             if known_password(settings, user) is None:
-                write_private(password_path(settings, user), f"{secrets.token_hex(12)}\n".encode())
+                write_private(password_path(settings, user), f"{secrets.token_hex(12)}\n".encode(), durable=True)
     return ensure_passwords(settings)
 
 
@@ -48,12 +48,15 @@ def private_folder(folder: Path) -> Path:
     return folder
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """Whole or not at all, and readable by its owner alone."""
+def write_private(path: Path, content: bytes, durable: bool = False) -> None:
+    """Whole or not at all, and readable by its owner alone. Unless it is `durable`, a power cut may leave it empty."""
     try:
         descriptor, draft = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".")
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
         Path(draft).replace(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}. Choose another folder with --state-dir.") from None

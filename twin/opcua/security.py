@@ -12,12 +12,11 @@ from asyncua import ua
 from asyncua.crypto import security_policies, uacrypto
 
 from twin.config.certificates import Certificates, application_uris, thumbprint
-from twin.config.endpoint import Endpoint, is_loopback
+from twin.config.endpoint import Endpoint, is_loopback, network_addresses
 from twin.config.secrets import password_variable
 from twin.config.settings import Settings
 from twin.errors import StatusError
 from twin.opcua.channel import Channel
-from twin.opcua.wire import int32
 from twin.tags.declarations import User
 
 PRODUCT_URI = "urn:exotherm"
@@ -43,7 +42,7 @@ class Security:
         self._settings, self._passwords = settings.server, passwords
         self._certificates = Certificates(settings.state_dir)
         hosts = ["localhost", "127.0.0.1", "::1", Endpoint.reaching(settings.host, 0).host, *settings.server.names]
-        self.identity = self._certificates.identity("twin", hosts)
+        self.identity = self._certificates.identity("twin", hosts, network_addresses(settings.host))
         self.uri = self.identity.uri
         self.policies = [
             security_policies.SecurityPolicyFactory(policy, mode, self.identity.certificate, self.identity.key)
@@ -145,7 +144,10 @@ class Security:
         return user
 
     def _matches(self, token: ua.UserNameIdentityToken, password: bytes, nonce: bytes) -> bool:
-        """An encrypted password ends with the session's nonce, so that a recorded one is of no use."""
+        """An encrypted password ends with the session's nonce, so that a recorded one is of no use.
+
+        Zeros may follow (Part 4, 7.41.2.2): open62541 and .NET pad with them, to hide the password's length.
+        """
         given = token.Password or b""
         if not token.EncryptionAlgorithm:
             return hmac.compare_digest(given, password)
@@ -156,4 +158,6 @@ class Security:
             plain = b"".join(decrypt(key, given[at : at + block]) for at in range(0, min(len(given), 8 * block), block))
         except (KeyError, ValueError):
             return False
-        return hmac.compare_digest(plain, int32(len(password + nonce)) + password + nonce)
+        length, secret, expected = int.from_bytes(plain[:4], "little"), plain[4:], password + nonce
+        matches = hmac.compare_digest(secret, expected.ljust(len(secret), b"\0"))
+        return matches and len(expected) <= length <= len(secret)

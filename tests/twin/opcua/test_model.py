@@ -42,6 +42,28 @@ async def test_a_stock_client_finds_the_model_from_the_objects_folder(shared):
         assert (argument.Name, argument.DataType) == ("seconds", node(ua.ObjectIds.Double))
 
 
+async def test_each_node_of_the_plant_is_one_child_once_and_the_notifier_tree_is_there_on_request(shared):
+    async def descendants(start, reference):
+        found, frontier = [], [start]
+        while frontier:
+            wanted = [ua.BrowseDescription(each, 0, node(reference), True, ResultMask=63) for each in frontier]
+            results = [
+                (await raw.send("Browse", NodesToBrowse=wanted[at : at + 100])).Results
+                for at in range(0, len(wanted), 100)
+            ]
+            families = [result.References for some in results for result in some]
+            assert all(len({each.BrowseName.to_string() for each in family}) == len(family) for family in families)
+            found += (frontier := [each.NodeId for family in families for each in family])
+        return [each.Identifier for each in found if each.NamespaceIndex == 2]
+
+    async with session(shared, User.INSTRUCTOR) as raw:
+        children = await descendants(node(ua.ObjectIds.ObjectsFolder), ua.ObjectIds.HierarchicalReferences)
+        notifiers = await descendants(node(ua.ObjectIds.Server), ua.ObjectIds.HasEventSource)
+    assert len(children) == len(set(children))
+    assert "TIC101.PV" in children
+    assert {"Plant", "Plant.Reactor", "TIC101"} <= set(notifiers)
+
+
 async def test_capabilities_and_diagnostics_are_filled_in(shared):
     prefixes = (
         "Server_ServerCapabilities_M",

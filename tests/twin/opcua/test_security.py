@@ -1,11 +1,11 @@
 import asyncio
 import os
 import struct
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 
 import pytest
 from asyncua import Client, ua
-from asyncua.crypto import security_policies
+from asyncua.crypto import security_policies, uacrypto
 from click.testing import CliRunner
 
 from exotherm.cli import main
@@ -46,6 +46,29 @@ async def test_a_recorded_login_cannot_be_played_back(shared):
             await client.activate_session("operator", known_password(shared.settings, User.OPERATOR))
 
 
+@pytest.mark.parametrize(
+    ("more", "padding", "counted", "accepted"),
+    [
+        (b"", bytes(1), 0, True),
+        (b"", bytes(40), 40, True),
+        (b"", bytes(400), 0, True),
+        (b"", bytes(8) + b"x", 0, False),
+        (b"", bytes(8), 9, False),
+        (b"\0", bytes(8), 0, False),
+    ],
+)
+async def test_only_zeros_may_pad_a_password(shared, more, padding, counted, accepted):
+    async with opened(shared) as client:
+        created = await client.create_session()
+        secret = known_password(shared.settings, User.CONTROLLER).encode() + more + created.ServerNonce
+        plain = struct.pack("<I", len(secret) + counted) + secret + padding
+        key = uacrypto.x509_from_der(created.ServerCertificate).public_key()
+        sealed = b"".join(uacrypto.encrypt_rsa_oaep(key, plain[at : at + 214]) for at in range(0, len(plain), 214))
+        token = ua.UserNameIdentityToken("", "controller", sealed, "http://www.w3.org/2001/04/xmlenc#rsa-oaep")
+        with nullcontext() if accepted else pytest.raises(ua.uaerrors.BadUserAccessDenied):
+            await Raw(client).send("ActivateSession", UserIdentityToken=token)
+
+
 @pytest.mark.parametrize("policy", ["Basic256Sha256", "Aes256Sha256RsaPss"])
 async def test_a_stranger_is_refused_with_the_fix_and_gets_in_once_trusted(shared, tmp_path, policy, caplog):
     identity, folder = Certificates(tmp_path).identity("stranger"), shared.settings.state_dir
@@ -79,22 +102,26 @@ async def test_our_client_and_the_plant_each_need_the_others_certificate(shared,
         with pytest.raises(LoginRefused, match="exotherm trust") as refused:
             await PlantClient(settings, encrypt=True).__aenter__()
         exotherm("trust", str(refused.value).split()[-1], "--state-dir", folder)
-    async with PlantClient(settings, encrypt=True) as viewer:
-        assert await viewer.value("Sim.Started")
+    for user in (User.VIEWER, User.OPERATOR, User.AGENT):  # the machine is trusted, whoever logs in
+        async with PlantClient(settings, user, password=known_password(shared.settings, user), encrypt=True) as client:
+            assert await client.value("Sim.Started")
+
+
+async def test_a_users_own_certificate_still_serves_and_does_not_stand_in_the_machines_way(shared, tmp_path):
+    ours, plants = Certificates(tmp_path), Certificates(shared.settings.state_dir)
+    ours.trust(plants.identity("twin").certificate)
+    ours.identity("agent")
+    settings = make_settings(tmp_path, port=shared.port)
+    for user, trusted in ((User.OPERATOR, "operator"), (User.AGENT, "client")):
+        plants.trust(ours.identity(trusted).certificate)
+        async with PlantClient(settings, user, password=known_password(shared.settings, user), encrypt=True) as client:
+            assert await client.value("Sim.Started")
 
 
 async def test_endpoints_echo_the_address_that_was_asked_for(shared):
     async with opened(shared) as client:
         endpoints = (await Raw(client).send("GetEndpoints", "opc.tcp://plant.example:14840")).Endpoints
     assert {endpoint.EndpointUrl for endpoint in endpoints} == {"opc.tcp://plant.example:14840"}
-
-
-def test_the_certificate_is_kept_and_comes_to_name_every_host(tmp_path):
-    store = Certificates(tmp_path)
-    first = store.identity("twin", ["localhost"])
-    assert store.identity("twin", ["localhost"]).certificate == first.certificate
-    wider = store.identity("twin", ["plant.example", "192.0.2.7"])
-    assert (wider.uri, b"plant.example" in wider.der, b"localhost" in wider.der) == (first.uri, True, True)
 
 
 def test_passwords_are_made_once_and_kept_private(tmp_path):

@@ -45,6 +45,24 @@ async def test_a_change_of_quality_passes_any_deadband_and_sampling_interval(sha
         assert [change.Value.StatusCode.name for change in await raw.drain()] == ["Good", "BadSensorFailure", "Good"]
 
 
+async def test_the_timestamp_trigger_tells_of_no_constant_and_of_every_change(shared, instructor):
+    names = [
+        "FIC101.SP",
+        "TIC101.KC",
+        "TIC101.PV.EURange",
+        "Alarms.TIC101.HI.Severity",
+        ua.ObjectIds.Server_ServiceLevel,
+    ]
+    async with session(shared) as raw:
+        trigger = ua.DataChangeFilter(ua.DataChangeTrigger.StatusValueTimestamp)
+        await raw.monitor(await raw.subscribe(), names, Filter=trigger)
+        await write_each(instructor, [98, 98, 97])
+        await instructor.step(1)
+        await asyncio.sleep(0.5)
+        async with asyncio.timeout(30):
+            assert sorted(change.ClientHandle for change in await raw.drain()) == [0, 0, 0, 1, 2, 3, 4]
+
+
 async def test_a_deadband_that_makes_no_sense_is_refused(shared):
     async with session(shared) as raw:
         number = await raw.subscribe()

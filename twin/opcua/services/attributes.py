@@ -15,6 +15,7 @@ from twin.opcua.services.sessions import Session
 
 MAX_REFERENCES = 5000  # in one Browse response; the rest comes by continuation point
 MAX_PATH = 32
+_CHILDREN, _NOTIFIER = wire.standard("HierarchicalReferences"), wire.standard("HasNotifier")
 _Attribute = ua.AttributeIds
 _NEITHER, _SERVER = ua.TimestampsToReturn.Neither, ua.TimestampsToReturn.Server
 
@@ -107,7 +108,10 @@ class Attributes:
         if not kind.is_null() and space.attribute(kind, _Attribute.NodeClass) != ua.NodeClass.ReferenceType:
             raise StatusError("BadReferenceTypeIdInvalid")
         (result,) = space.views.browse(ua.BrowseParameters(NodesToBrowse=[wanted]))
-        return ua.BrowseResult(References=[ref for ref in result.References if space.may_see(session.user, ref.NodeId)])
+        # The notifier tree mirrors the plant's own, so among a node's children it would list each one twice.
+        mirrored = _NOTIFIER if kind == _CHILDREN else None
+        shown = [ref for ref in result.References if ref.ReferenceTypeId != mirrored]
+        return ua.BrowseResult(References=[ref for ref in shown if space.may_see(session.user, ref.NodeId)])
 
     def browse_next(self, session: Session, request: Request, parameters: ua.BrowseNextParameters) -> bytes:
         points, release = wire.operations(parameters.ContinuationPoints), parameters.ReleaseContinuationPoints

@@ -87,9 +87,9 @@ class DataItem(Item):
     def configure(self, parameters: ua.MonitoringParameters, timestamps: int) -> None:
         self._trigger, self._deadband = self._read_filter(parameters.Filter)
         asked = parameters.SamplingInterval if parameters.SamplingInterval >= 0 else self.subscription.interval_s * 1000
-        polled = self.signal.compute is not None or self._trigger == _Trigger.StatusValueTimestamp
-        ticks = max(math.ceil(min(asked, MAX_SAMPLING_MS) / TICK_MS - 1e-9), 10 if self.signal.compute else polled)
-        self.sampling_ms, self.every = float(ticks * TICK_MS), ticks if ticks > 1 or polled else 0
+        polled = self.signal.compute is not None
+        ticks = max(math.ceil(min(asked, MAX_SAMPLING_MS) / TICK_MS - 1e-9), 10 if polled else 0)
+        self.sampling_ms, self.every = float(ticks * TICK_MS), ticks if ticks > 1 else 0
         self._filtered = bool(self.every or self._deadband or self._trigger != _Trigger.StatusValue)
         self._timestamps = timestamps
         self._resize(parameters, min(max(parameters.QueueSize, 1), MAX_QUEUE))
@@ -101,8 +101,10 @@ class DataItem(Item):
             raise StatusError(
                 "BadFilterNotAllowed" if isinstance(given, ua.EventFilter) else "BadMonitoredItemFilterUnsupported"
             )
+        # Every scan stamps every value anew, so a new timestamp alone is no news.
+        trigger = _Trigger.Status if given.Trigger == _Trigger.Status else _Trigger.StatusValue
         if given.DeadbandType == ua.DeadbandType.None_:
-            return given.Trigger, 0.0
+            return trigger, 0.0
         percent, tag = given.DeadbandType == ua.DeadbandType.Percent, self._tag
         if tag is None or tag.kind in (Kind.FLAG, Kind.TEXT):
             raise StatusError("BadFilterNotAllowed")
@@ -110,7 +112,6 @@ class DataItem(Item):
             raise StatusError("BadDeadbandFilterInvalid")  # it has no EURange
         if given.DeadbandType > ua.DeadbandType.Percent or not 0 <= given.DeadbandValue <= (100 if percent else 1e300):
             raise StatusError("BadDeadbandFilterInvalid")
-        trigger = _Trigger.Status if given.Trigger == _Trigger.Status else _Trigger.StatusValue
         return trigger, given.DeadbandValue * ((tag.high - tag.low) / 100 if percent else 1)
 
     def start(self) -> None:
@@ -137,8 +138,6 @@ class DataItem(Item):
     def _differs(self, sample: Sample) -> bool:
         last = self._last
         if last is None or sample.quality != last.quality:
-            return True
-        if self._trigger == _Trigger.StatusValueTimestamp and sample.time_us != last.time_us:
             return True
         if self._trigger == _Trigger.Status or sample.quality & BAD:
             return False
