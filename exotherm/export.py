@@ -13,14 +13,13 @@ import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 
+from exotherm.recorded import runs, was_running
 from twin.client import PlantClient, Reading
 from twin.errors import UserError
-from twin.history.records import MINUTE, REPEAT_US, from_us, to_us
+from twin.history.records import MINUTE, SILENCE_US, from_us, to_us
 from twin.tags.declarations import Kind, Tag
 
 _WINDOW_US = 10 * MINUTE
-# The journal repeats every value, so one much older than that dates from before the plant was stopped.
-_STALE_US = 3 * REPEAT_US
 _TIME = pa.timestamp("us", "UTC")
 _TYPES = {Kind.ANALOG: pa.float64(), Kind.FLAG: pa.bool_(), Kind.TEXT: pa.string()}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -37,6 +36,7 @@ async def value_tables(
 ) -> AsyncIterator[pa.Table]:
     """A row for each time at which any of the tags was recorded, or each `every_us`, with the values then in force."""
     first_us, start_us, end_us = to_us(start), to_us(start), to_us(end)
+    around = await runs(plant, start, end) if every_us else []
     while first_us < end_us:
         last_us = min(first_us + _WINDOW_US, end_us)
         columns = [
@@ -45,16 +45,16 @@ async def value_tables(
         ]
         recorded = np.unique(np.concatenate([times for times, _ in columns]))
         rows = np.arange(first_us + (start_us - first_us) % every_us, last_us, every_us) if every_us else recorded
-        rows = rows[(first_us <= rows) & (rows < last_us)]
+        rows = rows[(first_us <= rows) & (rows < last_us) & was_running(rows, recorded, around)]
         table, running = {"time": pa.array(rows, _TIME)}, np.zeros(len(rows), bool)
         for tag, (times, values) in zip(tags, columns, strict=True):
             held = times.searchsorted(rows, "right") - 1
-            known = rows - np.append(times, -_STALE_US - 1)[held] <= _STALE_US
+            known = rows - np.append(times, -SILENCE_US - 1)[held] <= SILENCE_US
             table[tag.name] = values.take(pa.array(held, mask=~known))
             running |= known
         yield pa.table(table).filter(running)
         # The end bounds tell where the record goes on, so the time that the plant was off costs nothing.
-        if len(recorded) and ((last_us - _STALE_US <= recorded) & (recorded <= last_us)).any():
+        if len(recorded) and ((last_us - SILENCE_US <= recorded) & (recorded <= last_us)).any():
             first_us = last_us
         else:
             first_us = int(recorded[recorded > last_us].min(initial=end_us))

@@ -10,8 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from exotherm.cli import main
+from exotherm.export import value_tables
 from exotherm.selection import parse_time
-from tests.live import plant_in_thread
+from tests.live import plant_in_thread, running_plant
 from tests.simulated import TABLE
 from twin.config.history import HistorySettings
 from twin.history.historian import Historian
@@ -75,6 +76,29 @@ def test_evenly_spaced_rows_skip_the_time_that_the_twin_was_off(export):
     held = [second for second in range(3, 10_000, 70) if second in SECONDS]
     assert table["time"] == [from_us(T0 + second * SECOND + SECOND // 2) for second in held]
     assert table["TIC101.PV"] == [300 + second / 7 for second in held]
+
+
+def test_evenly_spaced_rows_end_with_the_last_sample_before_a_stop(export):
+    assert export("TIC101.PV", "--every", "1")["time"] == [from_us(T0 + second * SECOND) for second in SECONDS]
+
+
+async def test_even_a_short_stop_has_no_rows_and_a_load_is_no_stop(tmp_path):
+    moments = []
+    for _ in range(2):
+        async with running_plant(tmp_path) as plant:
+            client = await plant.client()
+            began = await client.now()
+            await asyncio.sleep(0.3)
+            await client.call("Sim.Load", "nominal")
+            await asyncio.sleep(0.3)
+            moments.append((began, await client.now()))
+            tables = value_tables(client, [TABLE.tags["TIC101.SP"]], moments[0][0], moments[-1][1], 10_000)
+            rows = [row async for table in tables for row in table["time"].to_pylist()]
+            events = await client.event_history(moments[0][0])
+    stopped, resumed = (event.time for event in events if event.message.startswith("The twin"))
+    grid = [moments[0][0] + timedelta(seconds=step / 100) for step in range(30_000)]
+    assert set(rows) >= {row for row in grid if any(first <= row < last for first, last in moments)}
+    assert not [row for row in rows if stopped + timedelta(seconds=0.05) < row < resumed]
 
 
 def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(export):

@@ -256,6 +256,11 @@ class PlantClient:
         readings = await self._history(name, node_id(self._find(name)), details, records.readings_of)
         return [reading for reading in readings if reading.status != "BadBoundNotFound"]
 
+    async def encoded_history(self, name: str, start: datetime, end: datetime) -> list[bytes]:
+        """As `history` with bounds, but as the server's pages, for a caller that decodes them in bulk."""
+        details = ua.ReadRawModifiedDetails(False, start, end, 0, True)
+        return await self._history(name, node_id(self._find(name)), details, lambda page: [page])
+
     async def aggregate(
         self, name: str, start: datetime, end: datetime | None, interval_s: float, function: str = "average"
     ) -> list[Reading]:

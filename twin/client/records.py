@@ -14,7 +14,7 @@ from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import NAMESPACE_INDEX, Value
 
 # DataValues with no status: the mask, the type Double, then the value and its source timestamp.
-_GOOD_DOUBLES = re.compile(rb"(?:\x05\x0b.{16})++", re.DOTALL)
+GOOD_DOUBLES = re.compile(rb"(?:\x05\x0b.{16})++", re.DOTALL)
 _YEAR_1601 = datetime(1601, 1, 1, tzinfo=UTC)
 
 
@@ -125,7 +125,7 @@ def readings_of(page: bytes) -> list[Reading]:
     """Runs of Good doubles, which nearly all of history is, skip asyncua's decoder: it takes five times as long."""
     readings, at = list[Reading](), 4
     while at < len(page):
-        if run := _GOOD_DOUBLES.match(page, at):
+        if run := GOOD_DOUBLES.match(page, at):
             readings += [
                 Reading(value, "Good", _YEAR_1601 + timedelta(0, 0, ticks // 10))
                 for value, ticks in struct.iter_unpack("<2xdq", run[0])

@@ -26,6 +26,7 @@ async def viewer(tmp_path_factory):
     for scan in range(600):
         values = {"TIC101.PV": 359.0 if scan == 123 else 350.0, "TIC101.SP": 350.0 if scan < 255 else 345.0}
         history.record_values(began * 10**6 + scan * 10**5, values, {"TIC101.PV": BAD} if 400 <= scan < 450 else {})
+    history.repeat_values(began * 10**6 + scan * 10**5 + 1)
     await history.stop()
     async with running_plant(settings.state_dir, interlock=False) as plant:
         client = await plant.client(User.VIEWER)
@@ -39,7 +40,7 @@ async def test_an_unchanged_value_is_a_line_and_bad_quality_or_a_stopped_twin_is
     pv, sp = (found["tags"][tag]["low"][first - 2 : first + 100] for tag in ("TIC101.PV", "TIC101.SP"))
     assert pv[:62] == [None] * 2 + [350] * 40 + [None] * 5 + [350] * 15
     assert sp[:62] == [None] * 2 + [350] * 25 + [345] * 35
-    assert pv[75:] == sp[75:] == [None] * 27
+    assert pv[62:] == sp[62:] == [None] * 40
 
 
 @pytest.mark.parametrize("seconds", WINDOWS)
