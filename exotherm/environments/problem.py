@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,7 @@ class Problem:
         if self.step_s not in range(1, 3601):
             raise UserError(f"step_s cannot be {step_s!r}. Allowed: whole seconds from 1 to 3600.")
         self.step_s, self.steps = int(self.step_s), max(round(self.scenario.duration_min * 60 / self.step_s), 1)
+        self.warn_of_late_entries(self.steps)
         self.setpoints = [f"{controlled.loop}.SP" for controlled in task.controlled]
         self.targets = self.checked_targets(("design" if task is TRAIN else "drawn") if targets is None else targets)
 
@@ -122,6 +124,12 @@ class Problem:
         }
         keys["faults"] = [*keys["faults"], *([faults] if isinstance(faults, Mapping) else faults)]
         return parse_scenario(json.dumps(keys, default=float), self.table, "options")
+
+    def warn_of_late_entries(self, steps: float) -> None:
+        """Not an error, because short episodes of a long scenario are a fair way to train."""
+        if late := self.scenario.late_entries(steps * self.step_s):
+            more = f" The same holds for {len(late) - 1} more." if len(late) > 1 else ""
+            warnings.warn(f"{late[0].problem}{more}", stacklevel=2)
 
     def _action_table(self) -> tuple[Places, Array]:
         places, scaling = [], []

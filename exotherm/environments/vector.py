@@ -16,26 +16,42 @@ from exotherm.environments.problem import Problem, Targets, plant_seed
 from exotherm.environments.single import Vector
 from exotherm.offline.protected import protected_scans
 from twin.compiled import Array
-from twin.errors import UserError
+from twin.errors import UserError, choose
 from twin.plants import field_index, numerics
 from twin.process.faults import Scheduled, effect, schedule, variation
+from twin.tags.declarations import Cause
 
 MAX_PLANTS = 100_000
-_SEED, _NOISE, _TRIPPED = map(field_index, ("seed", "noise_scale", "tripped"))
+_SEED, _NOISE, _TRIPPED, _FIRST_OUT = map(field_index, ("seed", "noise_scale", "tripped", "first_out"))
+_CAUSES = np.array([cause.text or None for cause in Cause], dtype=object)
 _TEMPERATURE = field_index("reactor.vessel.temperature")
 
 Flags = NDArray[np.bool_]
 
 
 class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
-    """As `PlantEnv`, except that faults begin and end on whole steps. An ended episode restarts with the next step."""
+    """As `PlantEnv`, except that faults begin and end on whole steps. Resets and `info` follow `SyncVectorEnv`."""
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
-
-    def __init__(self, unit: str, num_envs: int = 1, render_mode: None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        unit: str,
+        num_envs: int = 1,
+        render_mode: None = None,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        disable_env_checker: bool | None = None,  # an argument of gymnasium.make, which make_vec hands on
+        **options: Any,
+    ) -> None:
         if num_envs not in range(1, MAX_PLANTS + 1):
             raise UserError(f"num_envs cannot be {num_envs!r}. Allowed: 1 to {MAX_PLANTS}.")
         self.problem = problem = Problem(unit, **options)
+        self._step_limit = _step_limit(max_episode_steps)
+        if self._step_limit < problem.steps:
+            problem.warn_of_late_entries(self._step_limit)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            modes = [mode.value for mode in AutoresetMode]
+            autoreset_mode = AutoresetMode(choose(str(autoreset_mode), modes, "autoreset_mode"))
+        self.autoreset_mode, self.metadata = autoreset_mode, {"autoreset_mode": autoreset_mode}
         if problem.scenario.actions:
             raise UserError("a scenario with operator's actions needs make_vec(..., vectorization_mode='sync').")
         self.num_envs = num_envs
@@ -67,22 +83,30 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Vector, dict[str, Any]]:
-        """With one seed, the plants get it and those that follow it."""
-        if isinstance(seed, int):
+        """With one seed, the plants get it and those that follow it. `options["reset_mask"]` picks the plants."""
+        if isinstance(seed, int | np.integer):
             seed = range(seed, seed + self.num_envs)
-        seeds = [None] * self.num_envs if seed is None else list(seed)
+        seeds = [None] * self.num_envs if seed is None else [None if each is None else int(each) for each in seed]
         if len(seeds) != self.num_envs:
             raise UserError(f"give one seed, or one for each of the {self.num_envs} plants.")
-        super().reset(seed=seeds[0])
+        options = dict(options or {})
+        chosen = np.array(options.pop("reset_mask", np.ones(self.num_envs, dtype=bool)))
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+            raise UserError(f"reset_mask must hold True or False for each of the {self.num_envs} plants.")
+        if self._ended is None and not chosen.all():
+            raise ResetNeeded("Reset all the plants once, before you reset some of them with reset_mask.")
         targets = self.problem.targets_in(options)
-        for plant, given in enumerate(seeds):
-            self._restart(plant, plant_seed(given, self.np_random), targets)
-        self._ended = np.zeros(self.num_envs, dtype=bool)
-        return self.problem.observe(self._banks, self.num_envs), {}
+        super().reset(seed=seeds[chosen.argmax()] if chosen.any() else None)
+        info = self._restart_all(chosen, seeds, targets)
+        self._ended = ~chosen if self._ended is None else self._ended & ~chosen
+        return self.problem.observe(self._banks, self.num_envs), info
 
     def step(self, actions: Vector) -> tuple[Vector, Array, Flags, Flags, dict[str, Any]]:
         if self._ended is None:
             raise ResetNeeded("Call reset() before step().")
+        restarting = self._ended if self._ended.any() else None
+        if restarting is not None and self.autoreset_mode == AutoresetMode.DISABLED:
+            raise ResetNeeded('Some episodes are over. Call reset(options={"reset_mask": terminated | truncated}).')
         problem, banks, count = self.problem, self._banks, self.num_envs
         problem.act(banks, actions, count)
         for plant in (self._next_change <= self._steps).nonzero()[0].tolist():
@@ -91,13 +115,44 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
         self._advance()
         rewards = problem.rewards(banks, count, earned)
         self._steps += 1
-        for plant in self._ended.nonzero()[0].tolist():
-            self._restart(plant, plant_seed(None, self.np_random), problem.targets)
-            rewards[plant] = 0.0
-        tripped = banks[:, _TRIPPED].ravel()[:count] != 0
-        timed_out = (self._steps >= problem.steps) & ~tripped
+        info: dict[str, Any] = {"time_s": self._steps * float(problem.step_s), "_time_s": ~self._ended}
+        if restarting is not None:
+            info |= self._restart_all(restarting, None, problem.targets)
+            rewards[restarting] = info["time_s"][restarting] = 0.0
+        tripped = self._field(_TRIPPED) != 0
+        if tripped.any():
+            info |= {"first_out": _CAUSES[self._field(_FIRST_OUT).astype(int)], "_first_out": tripped.copy()}
+        # Gymnasium's own limit truncates an episode even in the step that trips it.
+        timed_out = ((self._steps >= problem.steps) & ~tripped) | (self._steps >= self._step_limit)
         self._ended = tripped | timed_out
-        return problem.observe(banks, count), rewards, tripped, timed_out, {}
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and self._ended.any():
+            info = self._restart_at_once(self._ended, info)
+            self._ended = np.zeros(count, dtype=bool)
+        return problem.observe(banks, count), rewards, tripped, timed_out, info
+
+    def _field(self, place: int) -> Array:
+        return self._banks[:, place].ravel()[: self.num_envs]
+
+    def _restart_at_once(self, ended: Flags, last: dict[str, Any]) -> dict[str, Any]:
+        """The ended episodes' last observations and `info` go under the keys that Gymnasium gives them."""
+        observations, final = self.problem.observe(self._banks, self.num_envs), np.full(self.num_envs, None)
+        for plant in ended.nonzero()[0]:
+            final[plant] = observations[plant]
+        return {
+            **_masked("time_s", last["time_s"], ~ended),
+            **{"final_obs": final, "_final_obs": ended.copy(), "_final_info": ended.copy()},
+            "final_info": last | _masked("time_s", last["time_s"], ended),
+            **self._restart_all(ended, None, self.problem.targets),
+        }
+
+    def _restart_all(self, chosen: Flags, seeds: Sequence[int | None] | None, targets: Targets) -> dict[str, Any]:
+        """Returns the `info` of a reset."""
+        for plant in chosen.nonzero()[0].tolist():
+            self._restart(plant, plant_seed(seeds[plant] if seeds else None, self.np_random), targets)
+        given: dict[str, Any] = {}
+        for tag, place in zip(self.problem.setpoints, self.problem.target_places, strict=True):
+            given |= _masked(tag, self._field(place), chosen)
+        return _masked("seed", self._field(_SEED).astype(int), chosen) | {"targets": given, "_targets": chosen.copy()}
 
     def _advance(self) -> None:
         plant, seconds = self.problem.plant, self.problem.step_s
@@ -134,3 +189,17 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
             for field, value in effect(target, self._faults[plant][target.name], step, self.problem.step_s).items():
                 self._banks[bank, field_index(field), lane] = value
         self._next_change[plant] = changes[-1][0]
+
+
+def _masked(key: str, values: NDArray[Any], present: Flags) -> dict[str, Any]:
+    """An entry of a vector environment's `info`: the values, and under `_key` the plants that have one."""
+    return {key: np.where(present, values, 0), f"_{key}": present.copy()}
+
+
+def _step_limit(max_episode_steps: int | None) -> float:
+    """As in `gymnasium.make`, -1 means no limit."""
+    if max_episode_steps is None or max_episode_steps == -1:
+        return math.inf
+    if not isinstance(max_episode_steps, int | np.integer) or max_episode_steps < 1:
+        raise UserError(f"max_episode_steps cannot be {max_episode_steps!r}. Allowed: whole numbers from 1.")
+    return max_episode_steps

@@ -137,10 +137,14 @@ class ValveObserver:
         self._lag = lag_gain(plant.control.scan_s, plant.valves.lag_s)
         self._beam = np.zeros((_BEAM, len(EXPLANATION.names)))
         self._beam[1:, _COST] = math.inf
-        self.best = EXPLANATION.view(self._beam[0])
         self.best.demand = self.best.position = command
         self.best.gain, self.best.gain_variance = 1.0, 1e-4
         self.mean_design_flow = command * self._per_percent
+
+    @property
+    def best(self) -> Explanation:
+        """Made on each use: a stored view cannot be pickled, and a copy of it would no longer follow the beam."""
+        return EXPLANATION.view(self._beam[0])
 
     @property
     def sticks(self) -> bool:

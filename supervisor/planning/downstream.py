@@ -23,8 +23,8 @@ class Downstream:
     """Runs the whole plant ahead without noise, from the likeliest reactor and the other units as measured."""
 
     def __init__(self, plant: Plant, table: TagTable) -> None:
-        self._plant, self._table, self._numerics = plant, table, numerics(plant.kind)
-        self._parameters = self._numerics.parameters(plant)
+        self._plant, self._table = plant, table
+        self._parameters = numerics(plant.kind).parameters(plant)
         self._watched = [table.tags[constraint.tag] for constraint in table.constraints]
         self._places = [*map(_place, self._watched)]
         self._low, self._high = np.reshape([(limit.low, limit.high) for limit in table.constraints], (-1, 2)).T
@@ -49,7 +49,7 @@ class Downstream:
         return None
 
     def _start(self, plants: Plausible) -> Array:
-        measured, around = plants.measurements, self._numerics.around
+        measured, around = plants.measurements, numerics(self._plant.kind).around
         assert measured is not None
         assert around is not None
         values = around(self._plant, np.median(plants.states, axis=0), measured.__getitem__)
@@ -62,7 +62,7 @@ class Downstream:
 
     def _paths(self, plants: Plausible, start: Array, setpoints: Mapping[str, float]) -> Array:
         """A row per look ahead. Each path starts from its measurement, which takes out the model's standing error."""
-        measured, run_ahead, values = plants.measurements, self._numerics.run_ahead, start.copy()
+        measured, run_ahead, values = plants.measurements, numerics(self._plant.kind).run_ahead, start.copy()
         assert measured is not None
         assert run_ahead is not None
         for name, value in setpoints.items():

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
 from twin.config import documents
-from twin.config.documents import BUNDLED, Document, Section, invalid
+from twin.config.documents import BUNDLED, Document, Location, Section, invalid
 from twin.config.settings import MAX_SEED
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import FaultTarget, Kind, User
@@ -144,6 +144,13 @@ class Action(Section):
         return given | {"write": tag.name, "value": value}
 
 
+class LateEntry(NamedTuple):
+    """A fault or an action that a run would end without."""
+
+    location: Location
+    problem: str
+
+
 class Scenario(Section):
     description: str = Field("", max_length=500)
     duration_min: float = Field(40.0, gt=0, le=MAX_MINUTES)
@@ -152,6 +159,31 @@ class Scenario(Section):
     variation: bool = False
     faults: tuple[Fault, ...] = Field((), max_length=MAX_ENTRIES)
     actions: tuple[Action, ...] = Field((), max_length=MAX_ENTRIES)
+
+    @property
+    def seconds(self) -> int:
+        """The length of an offline run."""
+        return max(round(self.duration_min * 60), 1)
+
+    def late_entries(self, end_s: float) -> list[LateEntry]:
+        """Those timed at or after `end_s`. A drawn onset counts if some seed could put it there."""
+
+        def problem(what: str, minute: float, verb: str) -> str:
+            return f"{what} {verb} at minute {minute:g}, but the run ends at minute {end_s / 60:g}."
+
+        late = []
+        for position, fault in enumerate(self.faults):
+            if round(fault.at_min * 60, 6) >= end_s:
+                text = problem(f"the fault '{fault}'", fault.at_min, "begins")
+                late.append(LateEntry(("faults", position, "at_min"), text))
+            elif fault.latest_min and round(fault.latest_min * 60, 6) > end_s:
+                text = problem(f"the fault '{fault}'", fault.latest_min, "may begin")
+                late.append(LateEntry(("faults", position, "latest_min"), text))
+        for position, action in enumerate(self.actions):
+            if round(action.at_min * 60, 6) >= end_s:
+                text = problem(f"the write to {action.write}", action.at_min, "comes")
+                late.append(LateEntry(("actions", position, "at_min"), text))
+        return late
 
     def with_seed(self, seed: int | None) -> "Scenario":
         return self if seed is None else self.model_copy(update={"seed": seed})
@@ -180,6 +212,16 @@ def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
 
 def load_scenario(name_or_file: str, table: TagTable) -> Scenario:
     return _scenario(documents.read(scenario_path(name_or_file, table.kind)), table)
+
+
+def load_offline_scenario(name_or_file: str, table: TagTable) -> Scenario:
+    """An offline run ends at `duration_min`, unlike a live plant, so everything must be timed before then."""
+    document = documents.read(scenario_path(name_or_file, table.kind))
+    scenario = _scenario(document, table)
+    if late := scenario.late_entries(scenario.seconds):
+        lines = [f"{document.where(entry.location)}: {entry.problem}" for entry in late[:10]]
+        raise UserError("\n".join([*lines, "Times are in minutes. Give an earlier time, or raise duration_min."]))
+    return scenario
 
 
 def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scenario:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
 
 import exotherm
 from exotherm.offline.protected import advance
@@ -73,6 +74,17 @@ def test_a_copy_goes_on_as_the_original_would_and_leaves_it_alone(fork):
     np.testing.assert_equal([env.step([0.1, 0.2]) for _ in range(3)][-1], ahead)
 
 
+@pytest.mark.parametrize("fork", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("unit", ["Reactor", "Column"])
+def test_a_copy_behind_the_gate_goes_on_judging_as_the_original_would(unit, fork):
+    sticking = {"at_min": 0.4, "kind": "stuck", "target": "coolant_valve"} if unit == "Reactor" else []
+    env = exotherm.Gated(make(unit, actions="trims", step_s=10, faults=sticking))
+    env.reset(seed=2)
+    env.step([0.3, 0.1])
+    forked, actions = fork(env), [[-0.4, -0.5], [0.2, 0.1], [-0.8, -0.9], [0.1, 0.2]]
+    np.testing.assert_equal([forked.step(action) for action in actions], [env.step(action) for action in actions])
+
+
 def test_a_trip_terminates_and_is_no_time_out():
     *_, (_, reward, terminated, truncated, info) = episode(make(actions="trims", faults=[COOLANT_LOSS]), [0, 0])
     assert (reward, terminated, truncated, info["first_out"]) == (-10, True, False, "high rate of temperature rise")
@@ -129,6 +141,59 @@ def test_the_vector_environment_restarts_an_ended_episode_with_the_next_step():
     assert (steps[3][0] == first).all()
     assert not steps[3][1].any()
     assert (steps[4][0] != steps[0][0]).any()
+
+
+@pytest.mark.parametrize("autoreset", list(AutoresetMode))
+@pytest.mark.parametrize("limit", [7, 200])
+def test_limits_resets_and_info_are_those_of_gymnasiums_own_vector_environment(autoreset, limit):
+    options = {"actions": "valves", "targets": "design", "noise": False, "max_episode_steps": limit}
+    native = gymnasium.make_vec("Exotherm/Reactor-v0", 3, autoreset_mode=autoreset, **options)
+    looped = gymnasium.make_vec("Exotherm/Reactor-v0", 3, "sync", {"autoreset_mode": autoreset}, **options)
+
+    def both(call):
+        ours, theirs = call(native), call(looped)
+        for *_, info in (ours, theirs):
+            info.pop("seed", None)  # each draws its own when an episode restarts
+            if not info.get("_time_s", np.ones(1)).any():
+                del info["time_s"], info["_time_s"]
+            info["final_obs"] = list(info.get("final_obs", ()))
+        np.testing.assert_equal(ours, theirs)
+        return ours
+
+    assert native.reset(seed=np.int64(4))[1]["seed"].tolist() == [4, 5, 6]
+    both(lambda envs: envs.reset(seed=4))
+    actions, causes, truncations = np.array([[-1, 0.4], [1, -1], [-1, 0.4]]), set(), 0
+    for step in range(40):
+        *_, terminated, truncated, info = both(lambda envs: envs.step(actions))
+        causes |= set(info.get("final_info", info).get("first_out", ()))
+        truncations += truncated.sum()
+        mask = (terminated | truncated) & (autoreset == AutoresetMode.DISABLED) | [False, False, step == 2]
+        if mask.any():
+            both(lambda envs, mask=mask: envs.reset(options={"reset_mask": mask}))
+    assert ("high rate of temperature rise" in causes, truncations > 0) == (limit == 200, limit == 7)
+    native = pickle.loads(pickle.dumps(native))
+    both(lambda envs: envs.step(actions))
+
+
+def test_a_bad_mask_or_limit_names_its_cause():
+    envs = gymnasium.make_vec("Exotherm/Reactor-v0", 2, max_episode_steps=1, autoreset_mode="disabled")
+    with pytest.raises(ResetNeeded, match="all the plants once"):
+        envs.reset(options={"reset_mask": np.array([True, False])})
+    envs.reset()
+    with pytest.raises(UserError, match="True or False for each of the 2"):
+        envs.reset(options={"reset_mask": [0, 1]})
+    envs.step(np.zeros((2, 2)))
+    with pytest.raises(ResetNeeded, match="reset_mask"):
+        envs.step(np.zeros((2, 2)))
+    with pytest.raises(UserError, match="max_episode_steps cannot be 0"):
+        gymnasium.make_vec("Exotherm/Reactor-v0", 2, max_episode_steps=0)
+
+
+def test_a_fault_that_the_episode_ends_without_is_warned_of():
+    with pytest.warns(UserWarning, match="begins at minute 0.5, but the run ends at minute 0.25"):
+        make(faults=[COOLANT_LOSS], episode_min=0.25)
+    with pytest.warns(UserWarning, match="may begin at minute 10, but the run ends at minute 7"):
+        gymnasium.make_vec("Exotherm/Reactor-v0", 2, scenario="fouling-mild", max_episode_steps=420)
 
 
 def test_the_gate_keeps_a_reckless_policy_from_tripping_and_lets_a_sound_one_through():
