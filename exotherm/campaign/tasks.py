@@ -1,26 +1,24 @@
-"""Units of work: each is a pure function of its fields with a JSON result, so it can run anywhere and be kept."""
+"""Units of work with JSON results, which can run anywhere, and the rule for which results are used again."""
 
 import hashlib
-import inspect
 import json
-import os
+import shutil
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
-from multiprocessing import get_context, parent_process
-from multiprocessing.connection import wait
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from signal import SIG_IGN, SIGINT, signal
-from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from threadpoolctl import threadpool_limits
 
 from exotherm.campaign.models.responses import Setup, Uncached
-from exotherm.offline.policies import users_class
+from exotherm.campaign.provenance import Provenance, provenance
+from exotherm.campaign.reloading import import_afresh
+from exotherm.campaign.workers import on_cluster, on_this_machine
+from exotherm.cli import writing
 from supervisor.perception.detector import Detector
 from twin.config.plant import Plant
 from twin.config.scenario import Scenario
@@ -28,8 +26,7 @@ from twin.errors import UserError
 
 Result = dict[str, Any]
 
-_ROOT = Path(__file__).parents[2]
-_SOURCES = ("twin", "interlock", "supervisor", "exotherm/offline", "exotherm/campaign")
+_UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True)
@@ -41,54 +38,83 @@ class Task:
     policy: str = "none"
     model: Setup | None = None
 
-    def __call__(self) -> Result | None:
-        """None if it needs a call to a model, and may not spend."""
-        # One thread: the processes already fill the cores, and sums then come out alike on every worker.
-        with threadpool_limits(1), suppress(Uncached):
-            return self.work(self)
-        return None
-
     @property
+    def pure(self) -> bool:
+        """Whether the key covers every input. A user's policy may read anything, and a model's responses may change."""
+        return self.model is None and ":" not in self.policy
+
+    @cached_property
     def key(self) -> str:
-        """Changes with anything that could change the result, the code included."""
         scenario = self.scenario.model_dump_json(exclude={"description"})
-        identity = (self.work.__name__, self.plant.digest, repr(self.detector), scenario, self.policy)
-        behaviour = (_code_digest("none"), self.model.identity) if self.model else _code_digest(self.policy)
-        return hashlib.sha256(repr((identity, behaviour)).encode()).hexdigest()[:24]
+        detector = json.dumps(asdict(self.detector), default=lambda array: array.tolist())
+        identity = (self.work.__name__, self.plant.digest, detector, scenario, self.policy)
+        return hashlib.sha256(repr((identity, self.model and self.model.identity, provenance())).encode()).hexdigest()[
+            :24
+        ]
 
 
-@cache
-def _code_digest(policy: str) -> str:
-    files = sorted(path for folder in _SOURCES for path in (_ROOT / folder).rglob("*.py"))
-    if ":" in policy:
-        files += sorted(Path(inspect.getfile(users_class(policy))).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+class _Answer(NamedTuple):
+    """With neither result nor error, the task needs a call to a model and may not spend."""
+
+    provenance: Provenance
+    result: str | None = None
+    error: str | None = None
+
+
+@contextmanager
+def campaign_cache(folder: Path, resume: bool) -> Iterator[None]:
+    """The results of impure tasks last only until their campaign ends, or another begins without `resume`."""
+    with writing(folder):
+        if not resume and (folder / _UNFINISHED).exists():
+            shutil.rmtree(folder / _UNFINISHED)
+        (folder / _UNFINISHED).mkdir(parents=True, exist_ok=True)
+    yield
+    shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
 
 
 def complete(
     tasks: Sequence[Task], folder: Path, scheduler: str | None, on_progress: Callable[[int, int], None]
 ) -> dict[str, Result]:
     """Every task's result, by key. Each is kept in `folder` as it arrives, so an interruption loses only a few."""
-    folder.mkdir(parents=True, exist_ok=True)
     unique = {task.key: task for task in tasks}
-    results = {key: kept for key in unique if (kept := _read(folder / f"{key}.json")) is not None}
+    paths = {key: (folder if task.pure else folder / _UNFINISHED) / f"{key}.json" for key, task in unique.items()}
+    results = {key: kept for key, path in paths.items() if (kept := _read(path)) is not None}
     on_progress(len(results), len(unique))
-    if len(results) < len(unique):
-        with _executor(scheduler) as executor:
-            waiting = {executor.submit(task): key for key, task in unique.items() if key not in results}
-            try:
-                for done, future in enumerate(as_completed(waiting), len(results) + 1):
-                    if (result := future.result()) is not None:
-                        text = json.dumps(result)
-                        (folder / f"{waiting[future]}.json").write_text(text, encoding="utf-8")
-                        results[waiting[future]] = json.loads(text)
-                    on_progress(done, len(unique))
-            except BrokenProcessPool:
-                raise UserError("a worker process died. The same command goes on from where this one got to.") from None
-            finally:
-                for future in waiting:
-                    future.cancel()
+    campaign = uuid4().hex
+    if calls := {key: partial(_attempt, task, campaign) for key, task in unique.items() if key not in results}:
+        with closing(on_cluster(calls, scheduler) if scheduler else on_this_machine(calls)) as answers:
+            for done, (key, answer) in enumerate(answers, len(results) + 1):
+                if answer.provenance.code != provenance().code:
+                    raise UserError(
+                        "a worker runs other Exotherm code than this command. "
+                        + ("Install the same on each worker, and restart them." if scheduler else "Run it again.")
+                    )
+                if answer.error:
+                    raise UserError(answer.error)
+                if answer.result:
+                    results[key] = json.loads(answer.result)
+                    if answer.provenance == provenance():
+                        with writing(folder):
+                            paths[key].write_text(answer.result, encoding="utf-8")
+                on_progress(done, len(unique))
     return results
+
+
+def _attempt(task: Task, campaign: str) -> _Answer:
+    origin = provenance()
+    try:
+        if task.model is None and not task.pure:
+            import_afresh(task.policy, campaign)
+        # One thread: the processes already fill the cores, and sums then come out alike on every worker.
+        with threadpool_limits(1):
+            return _Answer(origin, json.dumps(task.work(task)))
+    except Uncached:
+        return _Answer(origin)
+    except UserError as error:
+        return _Answer(origin, error=str(error))
+    except (Exception, SystemExit):  # noqa: BLE001  # sent as text, since a user's exception may not survive pickling
+        failed = f"policy {task.policy} failed with seed {task.scenario.seed}:"
+        return _Answer(origin, error=f"{failed}\n{traceback.format_exc().rstrip()}")
 
 
 def _read(path: Path) -> Result | None:
@@ -97,34 +123,3 @@ def _read(path: Path) -> Result | None:
     except (FileNotFoundError, ValueError):  # not begun, or cut short by the interruption
         return None
     return result
-
-
-@contextmanager
-def _executor(scheduler: str | None) -> Iterator[Executor]:
-    if scheduler is None:
-        with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=_follow_parent) as pool:
-            yield pool
-        return
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise UserError('--scheduler needs Dask. Install the extra: pip install ".[dask]"') from None
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UserError(f"--scheduler: cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)
-
-
-def _follow_parent() -> None:
-    """Ctrl-C is the parent's to handle, and a worker must not outlive it."""
-    signal(SIGINT, SIG_IGN)
-    parent = parent_process()
-    assert parent is not None
-
-    def leave() -> None:
-        wait([parent.sentinel])
-        os._exit(1)
-
-    Thread(target=leave, daemon=True).start()

@@ -40,7 +40,7 @@ def ask_model(task: Task) -> Result:
 
 def _watch(task: Task, observer: Observer | None, diagnoser: ModelDiagnoser | None = None) -> Result:
     simulation, scenario = Simulation(task.plant, task.scenario), task.scenario
-    faults, seconds = simulation.faults(), max(round(scenario.duration_min * 60), 1)
+    faults, seconds = simulation.faults(), scenario.seconds
     onsets = [entry.start * task.plant.control.scan_s for entry in faults]
     onset_s = min(onsets) if faults else scenario.duration_min * draw(scenario.seed, "window", 7.5, 15)
     ends = {int(onset_s) + after for after in WINDOW_ENDS_S}

@@ -33,6 +33,11 @@ MAX_SEEDS = 10_000
 @click.option(
     "--scheduler", metavar="ADDRESS", help="A Dask scheduler to do the work.  [default: this machine's cores]"
 )
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Keep your policy's runs from an interrupted campaign, if nothing it reads has changed.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 @with_settings()
 @with_consent
@@ -43,6 +48,7 @@ def evaluate(
     given: tuple[str, ...],
     out: Path,
     scheduler: str | None,
+    resume: bool,
     as_json: bool,
     consent: Consent,
 ) -> None:
@@ -51,9 +57,13 @@ def evaluate(
     Policies: none, max-cool, park, rule-table, planner, oracle, or your own as module:Class.
     A language model: model-ungated, model-first, model-retry, model-planner, model-diagnoser or model-diagnoser-raw,
     each with an optional +model=ID and +prompt=FILE.
-    Writes runs.csv, summary.json and report.html. After an interruption, the same command goes on.
+    Writes runs.csv, summary.json and report.html. Runs of the built-in policies are kept and used again.
     """
-    from exotherm.offline.policies import POLICIES, policy_name
+    from exotherm.campaign.workers import interrupt_deferred
+
+    # A library that is interrupted while it loads reports a broken installation.
+    with interrupt_deferred():
+        from exotherm.offline.policies import POLICIES, policy_name
 
     # In `--policy planner oracle`, the second is a policy too.
     trailing = [name for name in names if given and _is_policy(name, POLICIES)]
@@ -61,32 +71,46 @@ def evaluate(
     policies, seed_list = list(dict.fromkeys(map(policy_name, words or POLICIES))), _seeds(seeds)
     conditions = _conditions([name for name in names if name not in trailing], settings.plant)
 
-    from exotherm.campaign import evaluation
-    from exotherm.campaign.models.running import Models
-    from exotherm.campaign.report import files
+    with interrupt_deferred():
+        from exotherm.campaign import evaluation
+        from exotherm.campaign.models.running import Models
+        from exotherm.campaign.report import files
+        from exotherm.campaign.tasks import campaign_cache
 
     try:
         (out / "cache").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"--out: cannot write to {out}: {error.strerror}.") from None
-    with _progress("Evaluating") as on_progress:
-        result = evaluation.evaluate(
-            settings.plant,
-            conditions or evaluation.benchmark(settings.plant),
-            seed_list,
-            policies,
-            out / "cache",
-            scheduler,
-            on_progress,
-            Models(settings.model, out / "responses", consent),
-        )
-    files.write_files(result, out, settings.plant.trip.temperature_k)
+    with _interruptible(policies), campaign_cache(out / "cache", resume):
+        with _progress("Evaluating") as on_progress:
+            result = evaluation.evaluate(
+                settings.plant,
+                conditions or evaluation.benchmark(settings.plant),
+                seed_list,
+                policies,
+                out / "cache",
+                scheduler,
+                on_progress,
+                Models(settings.model, out / "responses", consent),
+            )
+        with interrupt_deferred(), writing(out):
+            files.write_files(result, out, settings.plant.trip.temperature_k)
     if as_json:
         click.echo(json.dumps(result.summary))
         return
     for line in _in_brief(result.summary, files.in_words):
         click.echo(line)
     click.echo(f"\nWrote {files.RUNS}, {files.SUMMARY} and {files.PAGE} to {out}")
+
+
+@contextmanager
+def _interruptible(policies: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        flag = ", with --resume," if any(":" in policy for policy in policies) else ""
+        click.echo(f"Interrupted. The same command{flag} goes on from here.", err=True)
+        raise SystemExit(130) from None
 
 
 def _is_policy(word: str, built_in: tuple[str, ...]) -> bool:
@@ -111,7 +135,7 @@ def _seeds(text: str) -> list[int]:
 
 
 def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
-    from twin.config.scenario import load_scenario, scenario_path
+    from twin.config.scenario import load_offline_scenario, scenario_path
     from twin.tags.table import tag_table
 
     paths: list[Path] = []
@@ -127,7 +151,7 @@ def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
     paths = list(dict.fromkeys(paths))
     stems = [path.stem for path in paths]
     return {
-        path.stem if stems.count(path.stem) == 1 else str(path): load_scenario(str(path), tag_table(plant))
+        path.stem if stems.count(path.stem) == 1 else str(path): load_offline_scenario(str(path), tag_table(plant))
         for path in paths
     }
 

@@ -36,10 +36,10 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
 
     Writes trajectory.parquet, manifest.json and plot.png. A trip is a result, so the exit code is still 0.
     """
-    from twin.config.scenario import load_scenario
+    from twin.config.scenario import load_offline_scenario
     from twin.tags.table import tag_table
 
-    scenario = load_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
+    scenario = load_offline_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
     if (variant := variant_of(policy)) and variant.kind in DIAGNOSERS:
         raise UserError(f"{variant.kind} names faults and moves no setpoint. Score it with `exotherm evaluate`.")
     if variant and consent.offline and not out:

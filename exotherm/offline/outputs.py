@@ -24,11 +24,14 @@ from twin.tags.declarations import Cause, Kind
 MANIFEST_VERSION = 1
 TRAJECTORY, MANIFEST, PLOT = "trajectory.parquet", "manifest.json", "plot.png"
 
+_MOST_PLAIN_TEXT_BYTES = 100_000_000
 _TYPES = {Kind.ANALOG: np.float64, Kind.STATE: np.int32, Kind.COUNT: np.uint32, Kind.FLAG: np.bool_}
 
 
 def write_outputs(run: Run, folder: Path, scenario_name: str, policy_name: str) -> None:
-    pq.write_table(trajectory(run), folder / TRAJECTORY)
+    # Past its page limit, Parquet would give up a dictionary and write out the text of every row.
+    texts = ["SIS.FirstOut", "Truth.Faults"]
+    pq.write_table(trajectory(run), folder / TRAJECTORY, use_dictionary=texts, dictionary_pagesize_limit=2**30)
     plot(run, f"{scenario_name}, seed {run.simulation.scenario.seed}, policy {policy_name}").savefig(folder / PLOT)
     manifest = _manifest(run, scenario_name, policy_name, _sha256((folder / TRAJECTORY).read_bytes()))
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
@@ -44,7 +47,7 @@ def trajectory(run: Run) -> Any:
             columns[name] = pa.array([cause.text for cause in Cause]).take(values.astype(int))
         else:
             columns[name] = pa.array(values.astype(_TYPES[tags[name].kind]), mask=np.isnan(values))
-    columns["Truth.Faults"] = pa.array(_faults_by_row(run), pa.string())
+    columns["Truth.Faults"] = _faults_by_row(run)
     schema = pa.schema(
         field.with_metadata({"unit": tags[field.name].unit, "description": tags[field.name].description})
         for field in pa.table(columns).schema
@@ -52,14 +55,21 @@ def trajectory(run: Run) -> Any:
     return pa.table(columns, schema)
 
 
-def _faults_by_row(run: Run) -> list[str]:
+def _faults_by_row(run: Run) -> Any:
+    """Text, or a dictionary of texts where repeating them in every row would fill the memory."""
     faults = run.simulation.faults()
     scans = np.arange(len(run.table)) * run.simulation.plant.scans_per_second
-    changes = np.searchsorted(scans, [scan for entry in faults for scan in (entry.start, entry.end)]).tolist()
-    rows = []
-    for first, beyond in pairwise(sorted({0, *changes, len(scans)})):
-        rows += ["; ".join(str(entry.fault) for entry in faults if entry.active(scans[first]))] * (beyond - first)
-    return rows
+    names = np.array([str(entry.fault) for entry in faults], dtype=object)
+    starts = np.searchsorted(scans, [entry.start for entry in faults])
+    ends = np.searchsorted(scans, [entry.end for entry in faults])
+    texts: dict[str, int] = {}
+    codes, size = np.empty(len(scans), dtype=np.int32), 0
+    for first, beyond in pairwise(sorted({0, *starts.tolist(), *ends.tolist(), len(scans)})):
+        text = "; ".join(names[(starts <= first) & (first < ends)])
+        codes[first:beyond] = texts.setdefault(text, len(texts))
+        size += len(text) * (beyond - first)
+    column = pa.DictionaryArray.from_arrays(codes, pa.array(list(texts), pa.string()))
+    return column if size > _MOST_PLAIN_TEXT_BYTES else column.dictionary_decode()
 
 
 def _manifest(run: Run, scenario_name: str, policy_name: str, trajectory_sha256: str) -> dict[str, Any]:

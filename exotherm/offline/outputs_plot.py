@@ -31,13 +31,13 @@ def plot(run: Run, title: str) -> Figure:
     margins = {"left": 0.07, "right": 0.84, "top": 0.94, "bottom": 0.07, "hspace": 0.1}
     panels = figure.subplots(len(shown), sharex=True, height_ratios=heights, gridspec_kw=margins)
     faults = [entry.fault for entry in simulation.faults() if entry.fault.at_min <= minutes[-1]]
+    onsets = sorted({fault.at_min for fault in faults})
     panels[0].axhline(simulation.plant.trip.temperature_k, color=_DANGER, linewidth=1, label="trip limit")
     for panel, (label, lines) in zip(panels, shown.items(), strict=True):
         for tag, colour in lines:
             style = "--" if colour == _WANTED else "-"
             panel.plot(minutes, run.column(tag), style, color=colour, linewidth=1.1, label=tag)
-        for onset in {fault.at_min for fault in faults}:
-            panel.axvline(onset, color=_FAULT, linewidth=1, linestyle=":")
+        panel.vlines(onsets, 0, 1, transform=panel.get_xaxis_transform(), color=_FAULT, linewidth=1, linestyle=":")
         if state.tripped:
             panel.axvspan(state.trip_time_s / 60, minutes[-1], color=_DANGER, alpha=0.06, linewidth=0)
         panel.set_ylabel(label)

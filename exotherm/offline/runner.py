@@ -12,6 +12,8 @@ from twin.errors import Refused, UserError
 from twin.simulation import Columns, Landed, Simulation
 from twin.tags.declarations import User
 
+_CHUNK_S = 3600
+
 
 @dataclass
 class Run:
@@ -40,19 +42,21 @@ class Run:
 
 def run(simulation: Simulation, policy: Policy | None) -> Run:
     """The policy is handed each second's measurements and nothing else."""
-    seconds = max(round(simulation.scenario.duration_min * 60), 1)
+    seconds = simulation.scenario.seconds
     columns = Columns(simulation.table.tags.values())
     result = Run(simulation, [tag.name for tag in columns.tags], np.empty((seconds + 1, len(columns.tags))))
     simulation.on_landed = result.writes.append
     advance(simulation, 0)
-    states = np.empty((seconds + 1, len(simulation.values)))
-    states[0] = simulation.values
-    for second in range(1, seconds + 1):
-        advance(simulation, 1)
-        states[second] = simulation.values
-        if policy is not None and (decision := policy.decide(simulation.measurements())):
-            _submit(result, decision)
-    result.table = columns(states)
+    result.table[0] = columns(simulation.values)
+    # Whole states are several times the size of their rows, so only a chunk of them is held.
+    for first in range(1, seconds + 1, _CHUNK_S):
+        states = np.empty((min(_CHUNK_S, seconds + 1 - first), len(simulation.values)))
+        for state in states:
+            advance(simulation, 1)
+            state[:] = simulation.values
+            if policy is not None and (decision := policy.decide(simulation.measurements())):
+                _submit(result, decision)
+        result.table[first : first + len(states)] = columns(states)
     return result
 
 

@@ -1,13 +1,16 @@
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
+from exotherm.campaign import provenance, tasks
 from exotherm.campaign.statistics import macro_f1, mean_over_seeds, share
 from exotherm.cli import main
 from supervisor.perception import detector
@@ -19,6 +22,7 @@ from supervisor.policy import Decision
 
 class Timid:
     def __init__(self, plant):
+        print("A timid run", flush=True)
         self.feed = plant.design_point.feed_l_min
 
     def decide(self, measurements):
@@ -26,6 +30,33 @@ class Timid:
             return Decision({"FIC101.SP": 500})
         if measurements.time_s == 20:
             return Decision({"FIC101.SP": self.feed / 5, "TIC101.SP": 330})
+"""
+PARKING = """
+from pathlib import Path
+from parts import switch
+from supervisor.policy import Decision
+
+class Parking:
+    def __init__(self, plant):
+        self.on = switch.ON and Path("data.txt").read_text() == "on"
+
+    def decide(self, measurements):
+        if self.on and measurements.time_s == 5:
+            return Decision({"FIC101.SP": 20, "TIC101.SP": 330})
+"""
+STUCK = """
+import pathlib, time
+
+class Stuck:
+    def __init__(self, plant):
+        pathlib.Path("begun").touch()
+
+    def decide(self, measurements):
+        time.sleep(600)
+
+class Broken(Stuck):
+    def decide(self, measurements):
+        return {}["gain"]
 """
 
 
@@ -99,19 +130,86 @@ def test_a_dask_cluster_gives_identical_results(campaign):
 def test_a_users_own_policy_is_held_to_the_limits_and_resumes_after_a_kill(tmp_path):
     (tmp_path / "timid.py").write_text(OWN_POLICY)
     command = [sys.executable, "-P", "-m", "exotherm", "evaluate", "demo", "--seeds", "0-39", "--policy", "timid:Timid"]
-    cache = tmp_path / "runs" / "evaluation" / "cache"
+    cache = tmp_path / "runs" / "evaluation" / "cache" / "unfinished"
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
         while first.poll() is None and len(list(cache.glob("*.json"))) < 3:
             time.sleep(0.005)
         first.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-    kept = {path: path.stat().st_mtime_ns for path in cache.glob("*.json") if path.stat().st_size}
-    assert 0 < len(kept) < 40
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    kept = sum(1 for path in cache.glob("*.json") if path.stat().st_size)
+    assert 0 < kept < 40
+    done = subprocess.run([*command, "--resume"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.count("A timid run") == 40 - kept
     assert "not scored: the oracle is not among the policies" in done.stdout
-    results = rows(cache.parent)
+    results = rows(cache.parents[1])
     assert len(results) == 40
     assert {(row["tripped"], row["moves"], row["refused_moves"]) for row in results} == {("false", "1", "1")}
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_users_policy_is_scored_as_it_is_now_whatever_it_reads(tmp_path, monkeypatch, on_cluster):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parking.py").write_text(PARKING)
+
+    def trips(switch, data, *flags):
+        (tmp_path / "parts" / "switch.py").write_text(f"ON = {switch}")
+        (tmp_path / "data.txt").write_text(data)
+        done = exotherm("evaluate", "demo", "--seeds", 0, "--policy", "parking:Parking", "--json", *flags)
+        return json.loads(done.stdout)["policies"]["parking:Parking"]["trips"]
+
+    if not on_cluster:
+        assert [trips(True, "on"), trips(True, "off", "--resume")] == [0, 1]
+        return
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=1, dashboard_address=None, host="127.0.0.1") as cluster:
+        assert [trips(switch, "on", "--scheduler", cluster.scheduler_address) for switch in (True, False)] == [0, 1]
+
+
+def test_built_in_runs_are_used_again_only_with_the_same_code_and_libraries(campaign, monkeypatch):
+    folder, summary = campaign
+    command = ("evaluate", folder / "mine", "--seeds", "0-1", "--out", folder / "out", "--json")
+    asked, real = [], provenance.provenance()
+
+    def refuse(calls):
+        asked.append(len(calls))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tasks, "on_this_machine", refuse)
+    assert (json.loads(exotherm(*command).stdout), asked) == (summary, [])
+    assert "numba==" in real.software
+    for other in (real._replace(code="edited"), real._replace(software="upgraded")):
+        monkeypatch.setattr(tasks, "provenance", lambda other=other: other)
+        exotherm(*command)
+    assert asked == [len(list((folder / "out" / "cache").glob("*.json")))] * 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it signals a process group, as a terminal does")
+@pytest.mark.parametrize("moment", ["workers start", "a run is under way"])
+def test_one_ctrl_c_stops_it_cleanly(tmp_path, moment):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    command = [sys.executable, "-P", "-m", "exotherm", "evaluate", "demo", "--policy", "stuck:Stuck"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        family = psutil.Process(process.pid)
+        while len(family.children()) < 2 if moment == "workers start" else not (tmp_path / "begun").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]  # the pipe closes when the last worker has gone too
+    assert "Traceback" not in errors
+    assert (process.returncode, errors.splitlines()[-1]) == (
+        130,
+        "Interrupted. The same command, with --resume, goes on from here.",
+    )
+
+
+def test_a_policys_own_error_is_shown(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "stuck.py").write_text(STUCK)
+    done = exotherm("evaluate", "demo", "--seeds", 3, "--policy", "stuck:Broken")
+    assert "policy stuck:Broken failed with seed 3" in done.output
+    assert done.output.endswith("KeyError: 'gain'\n")
 
 
 @pytest.mark.parametrize(

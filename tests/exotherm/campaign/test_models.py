@@ -136,13 +136,15 @@ def test_evaluate_asks_before_spending_and_scores_again_from_its_responses(serve
 
     server.play()
     server.otherwise = says("No call is expected.", status=400)
-    (tmp_path / "out" / "cache").rename(tmp_path / "set aside")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert json.loads(exotherm(*evaluate).stdout) == summary
     one_run = ("run", "--seed", "0", "--policy", own)
     for flags in ([], ["--offline"]):
         outcome = json.loads(exotherm(*one_run, *flags).stdout)
         assert (outcome["tripped"], outcome["model"]["calls"]) == (False, summary["models"][own]["calls"])
+    (tmp_path / "out" / "responses").rename(tmp_path / "set aside")
+    assert "lacks a response" in exotherm(*evaluate, "--offline").stderr, "scores must not outlive their responses"
+    (tmp_path / "set aside").rename(tmp_path / "out" / "responses")
     (tmp_path / "terse.md").write_text("Be very terse.")
     assert "lacks a response" in exotherm(*one_run).stderr
     assert not server.requests

@@ -122,3 +122,31 @@ def test_help_loads_no_heavy_library():
     )
     assert "scenarios" in ran.stdout
     assert not re.findall(r"\| +(numpy|numba|asyncua|pydantic|rich|anthropic)$", ran.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", ["run", "evaluate"])
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("faults: [{at_min: 300, kind: fail, target: AI101}]", "at_min: the fault 'AI101 fail' begins at minute 300"),
+        ("faults: [{at_min: 10, kind: fail, target: AI101}]", "begins at minute 10"),
+        ("faults: [{at_min: 5, latest_min: 12, kind: fail, target: AI101}]", "may begin at minute 12"),
+        ("actions: [{at_min: 11, write: FIC101.SP, value: 50}]", "the write to FIC101.SP comes at minute 11"),
+    ],
+)
+def test_what_is_timed_after_the_end_is_refused(command, entry, message):
+    Path("late.yaml").write_text(f"duration_min: 10\n{entry}")
+    done = exotherm(f"{command} late.yaml")
+    assert done.exit_code == 1
+    assert "late.yaml, line 2: " in done.output
+    assert f"{message}, but the run ends at minute 10." in done.output
+    assert len(parse_scenario(Path("late.yaml").read_text(), TABLE).late_entries(600)) == 1  # a live plant takes it
+
+
+def test_the_text_of_many_faults_is_held_once_and_not_for_every_row():
+    faults = [{"at_min": number / 100, "kind": "bias", "target": "TI103", "size": 1e-6} for number in range(1000)]
+    Path("many.json").write_text(json.dumps({"duration_min": 150, "faults": faults}))
+    exotherm("run many.json --out out")
+    column = pq.read_table("out/trajectory.parquet")["Truth.Faults"]
+    assert [column[row].as_py().count("bias") for row in (0, 60, 9000)] == [1, 101, 1000]
+    assert column.nbytes < 10e6  # 160 MB as plain text
