@@ -5,8 +5,9 @@ import logging
 import struct
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from asyncua import ua
 from asyncua.common.connection import SecureConnection, TransportLimits
@@ -17,10 +18,6 @@ from asyncua.ua.ua_binary import header_from_binary, struct_from_binary, struct_
 
 from twin.errors import StatusError
 from twin.opcua import wire
-
-if TYPE_CHECKING:
-    from twin.opcua.server import PlantServer
-    from twin.opcua.services.sessions import Session
 
 MAX_CHUNK_BYTES = 65_535
 MAX_MESSAGE_BYTES = 1_100_000
@@ -85,18 +82,41 @@ class Turns:
             asyncio.get_running_loop().call_later(self._rested_at - now, self._serve)
 
 
+class Trust(Protocol):
+    policies: list[Any]
+
+    def check_certificate(self, der: bytes) -> None: ...
+
+
+class Roster(Protocol):
+    def connected(self, channel: "Channel") -> None: ...
+
+    def disconnected(self, channel: "Channel") -> None: ...
+
+    def log_refusal(self, channel: "Channel", status: str, reason: str) -> None: ...
+
+
+class Host(NamedTuple):
+    """What all channels share. `library` is asyncua's server, which numbers them."""
+
+    trust: Trust
+    roster: Roster
+    dispatch: Callable[["Channel", int, Buffer], None]
+    library: Any
+    turns: Turns
+
+
 class Channel(asyncio.BufferedProtocol):
     """Requests begin in order, but one that has to wait holds up no other. An `urgent` channel skips the queue."""
 
-    def __init__(self, server: "PlantServer") -> None:
-        self._server = server
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._limits = TransportLimits(MAX_CHUNK_BYTES, MAX_CHUNK_BYTES, 0, MAX_MESSAGE_BYTES)
         self._secure = SecureConnection(SecurityPolicyNone(), self._limits)
-        self._secure.set_policy_factories(server.security.policies)
+        self._secure.set_policy_factories(host.trust.policies)
         self._landing, self._received = memoryview(bytearray(16_384)), bytearray()
         self._greeted = self._queued = self._stalled = self.urgent = False
         self.max_response_bytes = 0
-        self.sessions: set[Session] = set()
         self.tasks: set[asyncio.Future[Any]] = set()
         self.idle_since = time.monotonic()
 
@@ -112,12 +132,12 @@ class Channel(asyncio.BufferedProtocol):
         self._transport = cast(asyncio.Transport, transport)
         self.address: str = (transport.get_extra_info("peername") or ("unknown",))[0]
         self.local_address: tuple[str, int] = (transport.get_extra_info("sockname") or ("unknown", 0))[:2]
-        self._server.sessions.connected(self)
+        self._host.roster.connected(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         for task in self.tasks:
             task.cancel()
-        self._server.sessions.disconnected(self)
+        self._host.roster.disconnected(self)
 
     def pause_writing(self) -> None:
         """A client that does not read gets no more answers, so nothing piles up here."""
@@ -138,7 +158,7 @@ class Channel(asyncio.BufferedProtocol):
             asyncio.get_running_loop().call_soon(self.buffer_updated, 0)
         elif not self.urgent and not self._queued:
             self._queued = True
-            self._server.turns.join(self)
+            self._host.turns.join(self)
 
     def take_turn(self) -> bool:
         """Handle one chunk. True if there may be another."""
@@ -178,7 +198,7 @@ class Channel(asyncio.BufferedProtocol):
         message = self._secure.receive_from_header_and_body(header, chunk)
         if kind == ua.MessageType.SecureMessage and self._secure.is_open():
             if message is not None:
-                self._server.dispatch(self, message.request_id(), message.body())
+                self._host.dispatch(self, message.request_id(), message.body())
         elif kind == ua.MessageType.Hello and not self._greeted:
             self._greet(message)
         elif kind == ua.MessageType.SecureOpen and self._greeted:
@@ -208,13 +228,11 @@ class Channel(asyncio.BufferedProtocol):
         if not self._secure.is_open():
             self._secure.select_policy(offered.SecurityPolicyURI, offered.SenderCertificate, parameters.SecurityMode)
         if self.encrypted:
-            self._server.security.check_certificate(self.policy.peer_certificate)
+            self._host.trust.check_certificate(self.policy.peer_certificate)
             if len(parameters.ClientNonce or b"") < self.policy.secure_channel_nonce_length:
                 raise StatusError("BadNonceInvalid", "its nonce is too short for the security policy.")
         parameters.RequestedLifetime = parameters.RequestedLifetime or 3_600_000
-        response = ua.OpenSecureChannelResponse(
-            Parameters=self._secure.open(parameters, self._server.space.library.iserver)
-        )
+        response = ua.OpenSecureChannelResponse(Parameters=self._secure.open(parameters, self._host.library))
         response.ResponseHeader.RequestHandle = request.RequestHeader.RequestHandle
         self.send(message.request_id(), struct_to_binary(response), ua.MessageType.SecureOpen)
 
@@ -225,7 +243,7 @@ class Channel(asyncio.BufferedProtocol):
     def refuse(self, status: str, reason: str) -> None:
         """Tell the client and the log why, and hang up."""
         if not self._transport.is_closing():
-            self._server.sessions.log_refusal(self, status, reason)
+            self._host.roster.log_refusal(self, status, reason)
             error = ua.ErrorMessage(ua.StatusCode(wire.code(status)), reason)
             self._transport.write(uatcp_to_binary(ua.MessageType.Error, error))
         self.close()

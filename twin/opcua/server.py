@@ -18,9 +18,9 @@ from twin.history.records import Event, EventKind
 from twin.listeners import Listeners
 from twin.opcua import wire
 from twin.opcua.backend import Backend
-from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Request, Turns
+from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Host, Request, Turns
+from twin.opcua.diagnostics import add_diagnostics, describe_server
 from twin.opcua.model.conditions import Conditions
-from twin.opcua.model.diagnostics import add_diagnostics, describe_server
 from twin.opcua.model.events import Notice, Notices
 from twin.opcua.model.plant import add_plant
 from twin.opcua.model.space import Space
@@ -53,7 +53,7 @@ class PlantServer:
 
     def __init__(self, settings: Settings, passwords: Mapping[User, str], backend: Backend) -> None:
         self._backend = backend
-        self.security, self.turns, self.space = Security(settings, passwords), Turns(), Space()
+        self.security, self.space = Security(settings, passwords), Space()
         space = self.space
         add_plant(space, backend.table)
         describe_server(space, settings.server, self.security.uri, backend.stamp)
@@ -114,7 +114,8 @@ class PlantServer:
         }
 
     async def listen(self, sockets: list[socket.socket]) -> None:
-        self._listeners = Listeners(sockets, lambda: Channel(self))
+        host = Host(self.security, self.sessions, self.dispatch, self.space.library.iserver, Turns())
+        self._listeners = Listeners(sockets, lambda: Channel(host))
 
     def close(self) -> None:
         if self._listeners:

@@ -1,8 +1,9 @@
 """Monitored items (OPC UA Part 4, 5.13): sampling, deadband and queues."""
 
 import math
-from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from asyncua import ua
 from asyncua.ua.uaprotocol_auto import DataChangeFilter  # what the decoder makes; ua's is a subclass
@@ -13,10 +14,8 @@ from twin.opcua import wire
 from twin.opcua.model.events import Notice
 from twin.opcua.model.filters import EventFilter
 from twin.opcua.model.signals import Sample, Signal
-from twin.tags.declarations import Kind, Tag
-
-if TYPE_CHECKING:
-    from twin.opcua.services.subscriptions import Subscription
+from twin.opcua.model.space import Space
+from twin.tags.declarations import Kind, Tag, User
 
 TICK_MS = 100
 MAX_SAMPLING_MS = 3_600_000
@@ -26,10 +25,25 @@ _OVERFLOW = 0x480  # InfoType DataValue, Overflow
 _Mode, _Trigger = ua.MonitoringMode, ua.DataChangeTrigger
 
 
+class Owner(Protocol):
+    """What an item needs of its subscription."""
+
+    number: int
+    user: User
+    space: Space
+    interval_s: float
+    items: dict[int, "Item"]
+    pending: dict["Item", None]
+    counts: Counter[str]
+    marker: Callable[[str, str], Notice]
+
+    def wake(self, item: "Item") -> None: ...
+
+
 class Item:
     """What has been sampled waits in `queue` until the subscription publishes."""
 
-    def __init__(self, subscription: "Subscription", number: int, node: ua.NodeId) -> None:
+    def __init__(self, subscription: Owner, number: int, node: ua.NodeId) -> None:
         self.subscription, self.number, self.node = subscription, number, node
         self.mode, self.handle = _Mode.Disabled, b""
         self.queue: deque[Any] = deque()
@@ -75,9 +89,7 @@ class Item:
 class DataItem(Item):
     """Sampled at each change, or, if `every` is not 0, on every so-many-th tick of the server."""
 
-    def __init__(
-        self, subscription: "Subscription", number: int, node: ua.NodeId, signal: Signal, tag: Tag | None
-    ) -> None:
+    def __init__(self, subscription: Owner, number: int, node: ua.NodeId, signal: Signal, tag: Tag | None) -> None:
         super().__init__(subscription, number, node)
         self.signal, self._tag = signal, tag
         self.every = self._timestamps = 0
@@ -160,7 +172,7 @@ class DataItem(Item):
 
 
 class EventItem(Item):
-    def __init__(self, subscription: "Subscription", number: int, node: ua.NodeId) -> None:
+    def __init__(self, subscription: Owner, number: int, node: ua.NodeId) -> None:
         super().__init__(subscription, number, node)
         self._overflow: Notice | None = None
 
@@ -185,7 +197,7 @@ class EventItem(Item):
         else:
             self.subscription.counts["EventQueueOverflowCount"] += 1
             if not marked:
-                self._overflow = self.subscription.service.marker("EventQueueOverflowEventType", "Events were lost.")
+                self._overflow = self.subscription.marker("EventQueueOverflowEventType", "Events were lost.")
                 queue.insert(0 if self.discard_oldest else len(queue), self._overflow)
             if self.discard_oldest:
                 del queue[1]

@@ -5,7 +5,7 @@ import secrets
 import struct
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from asyncua import ua
@@ -44,6 +44,7 @@ class Monitoring:
     def __init__(self, space: Space, settings: ServerSettings, marker: Callable[[str, str], Notice]) -> None:
         self.space, self.marker, self._settings = space, marker, settings
         self.subscriptions: dict[int, Subscription] = {}
+        self._by_session: dict[Session, dict[int, Subscription]] = {}
         self.created = 0
         # A client that returns after a restart must not find another's subscription under its old number.
         self._numbers = itertools.count(1 + secrets.randbelow(2**30))
@@ -52,6 +53,21 @@ class Monitoring:
         self._polled: defaultdict[int, dict[DataItem, None]] = defaultdict(dict)
         self._ticks = 0
 
+    def of(self, session: Session) -> Mapping[int, Subscription]:
+        return self._by_session.get(session, {})
+
+    def _give(self, subscription: Subscription, session: Session) -> None:
+        subscription.session = session
+        self._by_session.setdefault(session, {})[subscription.number] = subscription
+
+    def _take(self, subscription: Subscription, farewell: str = "") -> None:
+        session = subscription.session
+        del self._by_session[session][subscription.number]
+        if not self._by_session[session]:
+            del self._by_session[session]
+        if farewell:
+            subscription.say_farewell(farewell)
+
     def tick(self, now: float) -> None:
         self._ticks += 1
         for every, items in self._polled.items():
@@ -59,8 +75,7 @@ class Monitoring:
                 for item in items:
                     item.poll()
         for subscription in [each for each in self.subscriptions.values() if not each.keep_alive(now)]:
-            subscription.say_farewell("BadTimeout")
-            self._delete(subscription)
+            self._delete(subscription, "BadTimeout")
 
     def emit(self, notice: Notice) -> None:
         for item in self._event_items:
@@ -93,13 +108,13 @@ class Monitoring:
         self._named_in_call(session, number).repeat_values()
 
     def _named_in_call(self, session: Session, number: int) -> Subscription:
-        if number in self.subscriptions and number not in session.subscriptions:
+        if number in self.subscriptions and number not in self.of(session):
             raise StatusError("BadUserAccessDenied", "That subscription is another session's.")
         return self._own(session, number)
 
     def session_left(self, session: Session) -> None:
         """If it has changed its user, it keeps only what the new one may read."""
-        for subscription in session.subscriptions.values():
+        for subscription in self.of(session).values():
             if subscription.user != session.user:
                 for item in list(subscription.items.values()):
                     if not self.space.may_see(session.user, item.node):
@@ -113,7 +128,7 @@ class Monitoring:
         orphans = [each for each in self.subscriptions.values() if each.session.channel is None]
         excess = len(orphans) > self._settings.max_sessions + self._settings.max_subscriptions
         if delete_subscriptions or excess:
-            for subscription in list(session.subscriptions.values()):
+            for subscription in list(self.of(session).values()):
                 self._delete(subscription)
 
     def stop(self) -> None:
@@ -121,19 +136,20 @@ class Monitoring:
             subscription.stop()
 
     def _own(self, session: Session, number: int) -> Subscription:
-        if (subscription := session.subscriptions.get(number)) is None:
+        if (subscription := self.of(session).get(number)) is None:
             raise StatusError("BadSubscriptionIdInvalid", "This session has no such subscription.")
         subscription.last_used = time.monotonic()
         return subscription
 
     def _check_room(self, session: Session) -> None:
-        if len(session.subscriptions) >= self._settings.max_subscriptions:
+        if len(self.of(session)) >= self._settings.max_subscriptions:
             raise StatusError("BadTooManySubscriptions")
 
     def create(self, session: Session, request: Request, parameters: ua.CreateSubscriptionParameters) -> bytes:
         self._check_room(session)
         subscription = Subscription(self, next(self._numbers), session, parameters)
-        self.subscriptions[subscription.number] = session.subscriptions[subscription.number] = subscription
+        self.subscriptions[subscription.number] = subscription
+        self._give(subscription, session)
         self.created += 1
         return wire.uint32(subscription.number) + subscription.revised()
 
@@ -158,11 +174,11 @@ class Monitoring:
         self.send_due(session)
         return wire.results(outcomes)
 
-    def _delete(self, subscription: Subscription) -> None:
+    def _delete(self, subscription: Subscription, farewell: str = "") -> None:
         for item in list(subscription.items.values()):
             self._drop(item)
         subscription.stop()
-        subscription.session.subscriptions.pop(subscription.number, None)
+        self._take(subscription, farewell)
         del self.subscriptions[subscription.number]
 
     def transfer(self, session: Session, request: Request, parameters: ua.TransferSubscriptionsParameters) -> bytes:
@@ -173,8 +189,8 @@ class Monitoring:
                 if not _same_client(owner, session):
                     raise StatusError("BadUserAccessDenied")
                 self._check_room(session)
-                subscription.say_farewell("GoodSubscriptionTransferred")
-                subscription.session, session.subscriptions[number] = session, subscription
+                self._take(subscription, "GoodSubscriptionTransferred")
+                self._give(subscription, session)
             subscription.last_used = time.monotonic()
             subscription.counts["TransferRequestCount"] += 1
             if parameters.SendInitialValues:
@@ -187,13 +203,13 @@ class Monitoring:
     def publish(self, session: Session, request: Request, parameters: ua.PublishParameters) -> None:
         outcomes = []
         for received in parameters.SubscriptionAcknowledgements or ():
-            subscription = session.subscriptions.get(received.SubscriptionId)
+            subscription = self.of(session).get(received.SubscriptionId)
             if subscription and subscription.sent.pop(received.SequenceNumber, None):
                 outcomes.append(wire.GOOD)
             else:
                 outcomes.append(wire.status("BadSequenceNumberUnknown" if subscription else "BadSubscriptionIdInvalid"))
         session.publish_requests.append((request, wire.results(outcomes)))
-        if len(session.publish_requests) > len(session.subscriptions) + SPARE_PUBLISH_REQUESTS:
+        if len(session.publish_requests) > len(self.of(session)) + SPARE_PUBLISH_REQUESTS:
             session.publish_requests.popleft()[0].fail("BadTooManyPublishRequests")
         self.send_due(session)
 
@@ -201,8 +217,8 @@ class Monitoring:
         """Match waiting Publish requests with what is due: by priority, then by how long it has waited."""
         waiting = session.publish_requests
         while waiting:
-            due = [each for each in session.subscriptions.values() if each.late_since is not None]
-            if session.subscriptions and not due and not session.farewells:
+            due = [each for each in self.of(session).values() if each.late_since is not None]
+            if self.of(session) and not due and not session.farewells:
                 return
             (request, acknowledgements), now = waiting.popleft(), time.monotonic()
             if 0 < request.header.TimeoutHint < (now - request.received) * 1000:
@@ -243,7 +259,7 @@ class Monitoring:
         if target.AttributeId == ua.AttributeIds.EventNotifier:
             if not sample.value.Value & READ:
                 raise StatusError("BadNotReadable")
-            if sum(item.subscription.session is session for item in self._event_items) >= MAX_EVENT_ITEMS:
+            if sum(item.subscription.number in self.of(session) for item in self._event_items) >= MAX_EVENT_ITEMS:
                 raise StatusError("BadTooManyMonitoredItems")
             return EventItem(subscription, next(self._numbers), node)
         if target.AttributeId != ua.AttributeIds.Value or node not in self.space.signals:

@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asyncua import ua
 from asyncua.server.browse_continuation import BrowseContinuationPoints
@@ -19,9 +19,6 @@ from twin.opcua import wire
 from twin.opcua.channel import MAX_MESSAGE_BYTES, Channel, Request
 from twin.opcua.security import RESERVED, Security
 from twin.tags.declarations import User
-
-if TYPE_CHECKING:
-    from twin.opcua.services.subscriptions import Subscription
 
 MIN_TIMEOUT_S, MAX_TIMEOUT_S = 2.0, 3600.0
 MAX_RESERVED_SESSIONS = 4
@@ -46,7 +43,6 @@ class Session:
         self.user, self.logged_in, self.active = User.VIEWER, False, False
         self.last_seen = time.monotonic()
         self.requests: Counter[str] = Counter()
-        self.subscriptions: dict[int, Subscription] = {}
         self.publish_requests: deque[tuple[Request, bytes]] = deque()
         self.farewells: deque[bytes] = deque(maxlen=100)  # last messages of subscriptions that ended or moved
         self.browse_points = BrowseContinuationPoints()
@@ -63,7 +59,7 @@ class Sessions:
     def __init__(self, settings: ServerSettings, security: Security) -> None:
         self._settings, self._security = settings, security
         self.by_token: dict[Any, Session] = {}
-        self.channels: dict[Channel, None] = {}
+        self.channels: dict[Channel, set[Session]] = {}
         self.counts: Counter[str] = Counter()
         self.on_left: Callable[[Session], None] = lambda session: None
         self.on_closed: Callable[[Session, bool], None] = lambda session, delete_subscriptions: None
@@ -82,23 +78,23 @@ class Sessions:
             log.warning("Refused a connection from %s (%s): %s", channel.address, status, reason)
 
     def _opening(self) -> list[Channel]:
-        return [channel for channel in self.channels if not any(session.active for session in channel.sessions)]
+        return [channel for channel, sessions in self.channels.items() if not any(each.active for each in sessions)]
 
     def connected(self, channel: Channel) -> None:
         """The oldest stranger makes way for the newest, so that parked sockets keep nobody out."""
         if len(opening := self._opening()) >= MAX_CONNECTIONS_OPENING:
-            del self.channels[opening[0]]
+            self.disconnected(opening[0])
             opening[0].refuse("BadTcpServerTooBusy", "too many connections have not logged in. Close unused ones.")
-        self.channels[channel] = None
+        self.channels[channel] = set()
 
     def disconnected(self, channel: Channel) -> None:
         """An active session waits out its timeout, for the client to come back to it."""
-        self.channels.pop(channel, None)
-        for session in list(channel.sessions):
+        for session in list(self.channels.get(channel, ())):
             if session.active:
                 self._detach(session)
             else:
                 self._close(session)
+        self.channels.pop(channel, None)
 
     def expire(self, now: float) -> None:
         for session in list(self.by_token.values()):
@@ -142,7 +138,7 @@ class Sessions:
     def create(self, request: Request, parameters: ua.CreateSessionParameters) -> bytes:
         channel = request.channel
         self._security.check_client(channel, parameters)
-        if sum(not session.active for session in channel.sessions) >= MAX_SESSIONS_OPENING:
+        if sum(not session.active for session in self.channels[channel]) >= MAX_SESSIONS_OPENING:
             raise StatusError("BadTooManySessions", "it creates sessions and does not activate them. Close them.")
         session = Session(channel, parameters)
         result = ua.CreateSessionResult(
@@ -160,7 +156,7 @@ class Sessions:
             )
             result.ServerSignature = ua.SignatureData(channel.policy.AsymmetricSignatureURI, proof)
         self.by_token[session.token.Identifier] = session
-        channel.sessions.add(session)
+        self.channels[channel].add(session)
         return bytes(struct_to_binary(result))
 
     def activate(self, request: Request, parameters: ua.ActivateSessionParameters) -> bytes:
@@ -191,7 +187,7 @@ class Sessions:
             self._detach(session)
             session.browse_points, session.history_points = BrowseContinuationPoints(), {}
         session.channel, channel.urgent = channel, user == User.INTERLOCK
-        channel.sessions.add(session)
+        self.channels[channel].add(session)
         return bytes(struct_to_binary(ua.ActivateSessionResult(session.nonce)))
 
     def _make_room(self, newcomer: Session, user: User) -> None:
@@ -223,6 +219,6 @@ class Sessions:
         while session.publish_requests:
             session.publish_requests.popleft()[0].fail("BadSessionClosed")
         if channel := session.channel:
-            channel.sessions.discard(session)
+            self.channels[channel].discard(session)
             channel.idle_since, channel.urgent, session.channel = time.monotonic(), False, None
             self.on_left(session)

@@ -5,14 +5,14 @@ import math
 import struct
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from twin.opcua import wire
+from twin.opcua.model.events import Notice
+from twin.opcua.model.space import Space
 from twin.opcua.services.items import DataItem, Item
-
-if TYPE_CHECKING:
-    from twin.opcua.services.monitoring import Monitoring
-    from twin.opcua.services.sessions import Session
+from twin.opcua.services.sessions import Session
 
 MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 600.0
 MIN_KEEP_ALIVE_S, MAX_KEEP_ALIVE_S = 0.1, 1200.0
@@ -27,14 +27,21 @@ _STATUS = wire.encoding_id("StatusChangeNotification")
 _message_head = struct.Struct("<Iqi").pack
 
 
+class Publisher(Protocol):
+    space: Space
+    marker: Callable[[str, str], Notice]
+
+    def send_due(self, session: Session) -> None: ...
+
+
 class Subscription:
     """It has a timer only while something waits to be sent, so a quiet one costs nothing.
 
     `late_since` is when it became due, and stays set until a Publish request is there to carry its message.
     """
 
-    def __init__(self, service: "Monitoring", number: int, session: "Session", parameters: Any) -> None:
-        self.service, self.space, self.number = service, service.space, number
+    def __init__(self, service: Publisher, number: int, session: Session, parameters: Any) -> None:
+        self._service, self.space, self.marker, self.number = service, service.space, service.marker, number
         self.session, self.user = session, session.user
         self.enabled: bool = parameters.PublishingEnabled
         self.items: dict[int, Item] = {}
@@ -86,7 +93,7 @@ class Subscription:
 
     def _due(self) -> None:
         self._timer, self.late_since = None, self.late_since or time.monotonic()
-        self.service.send_due(self.session)
+        self._service.send_due(self.session)
 
     def keep_alive(self, now: float) -> bool:
         """False once the client has sent no Publish request for the whole lifetime."""
@@ -144,5 +151,4 @@ class Subscription:
         notification = wire.extension_object(_STATUS, wire.status(status) + b"\x00")
         message = _message_head(self.sequence, wire.now_ticks(), 1) + notification
         self.session.farewells.append(wire.uint32(self.number) + wire.EMPTY + b"\x00" + message)
-        del self.session.subscriptions[self.number]
-        self.service.send_due(self.session)
+        self._service.send_due(self.session)

@@ -144,7 +144,7 @@ def add_diagnostics(space: Space, sessions: Sessions, monitoring: Monitoring) ->
     for field in dataclasses.fields(ua.ServerDiagnosticsSummaryDataType):
         space.compute(f"{_SUMMARY}_{field.name}", partial(counter, field.name))
     for name, describe, source in (
-        (f"{_SESSIONS}_SessionDiagnosticsArray", _session, sessions.by_token),
+        (f"{_SESSIONS}_SessionDiagnosticsArray", partial(_session, monitoring), sessions.by_token),
         (f"{_SESSIONS}_SessionSecurityDiagnosticsArray", _session_security, sessions.by_token),
         ("Server_ServerDiagnostics_SubscriptionDiagnosticsArray", _subscription, monitoring.subscriptions),
     ):
@@ -153,8 +153,8 @@ def add_diagnostics(space: Space, sessions: Sessions, monitoring: Monitoring) ->
     _set(space, "Server_ServerDiagnostics_SamplingIntervalDiagnosticsArray", [])
 
 
-def _session(session: Session) -> ua.SessionDiagnosticsDataType:
-    given = session.parameters
+def _session(monitoring: Monitoring, session: Session) -> ua.SessionDiagnosticsDataType:
+    given, subscriptions = session.parameters, monitoring.of(session)
     described = ua.SessionDiagnosticsDataType(
         session.id,
         given.SessionName,
@@ -164,8 +164,8 @@ def _session(session: Session) -> ua.SessionDiagnosticsDataType:
         ActualSessionTimeout=session.timeout_s * 1000,
         ClientConnectionTime=session.created,
         ClientLastContactTime=datetime.now(UTC) - timedelta(seconds=time.monotonic() - session.last_seen),
-        CurrentSubscriptionsCount=len(session.subscriptions),
-        CurrentMonitoredItemsCount=sum(len(each.items) for each in session.subscriptions.values()),
+        CurrentSubscriptionsCount=len(subscriptions),
+        CurrentMonitoredItemsCount=sum(len(each.items) for each in subscriptions.values()),
         CurrentPublishRequestsInQueue=len(session.publish_requests),
     )
     for service, count in _wrapped(session.requests + Counter(TotalRequest=session.requests.total())).items():
