@@ -16,15 +16,15 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from exotherm.web import WebServer
-from supervisor.assistant.catalogue import CATALOGUE, READING
+from supervisor.assistant.catalogue import CATALOGUE, READING, spec_for
 from supervisor.assistant.instructions import system_prompt
-from supervisor.llm.tools import spec_of
 from twin.client import PlantClient
 from twin.config.endpoint import listen
 from twin.config.secrets import known_password, password_variable
 from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.tags.declarations import User
+from twin.tags.table import tag_table
 
 _AT_ONCE = 4  # the twin lets a user have only a few requests waiting
 _MAX_BODY_BYTES = 65_536
@@ -55,7 +55,8 @@ class Courier:
 
 @asynccontextmanager
 async def _server(settings: Settings) -> AsyncIterator[Server[Any]]:
-    courier, specs = Courier(settings), [spec_of(name, arguments) for name, arguments in CATALOGUE.items()]
+    table = tag_table(settings.plant)
+    courier, specs = Courier(settings), [spec_for(name, table) for name in CATALOGUE]
 
     async def list_tools(context: object, parameters: object) -> types.ListToolsResult:
         tools = [

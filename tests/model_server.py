@@ -1,9 +1,10 @@
-"""A loopback server that speaks the Messages API and Chat Completions, enforces their rules, and plays a script.
+"""A server that speaks the Messages, Chat Completions and Responses APIs, checks their rules and plays a script.
 
     with ModelServer() as server:
         server.play(calls("what_if", setpoints={"FIC101.SP": 90}), says("It is safe."))
 
 A step is a `Turn`, or a function of the request that returns one. After the script, `server.otherwise` plays.
+On Chat Completions, the start of the model's name chooses whose habits it has: gpt-5.6, deepseek, gemini or magistral.
 """
 
 import hashlib
@@ -106,10 +107,46 @@ def check_messages_request(request):
             need(blocks[0]["signature"] == _signature(request, messages[:position]), "history before thinking changed")
 
 
+def _thought(messages):
+    """Stands for reasoning or a signature that the client cannot make up."""
+    return hashlib.sha256(json.dumps(messages, sort_keys=True).encode()).hexdigest()
+
+
+def _check_handed_back(model, message, earlier):
+    made = message.get("tool_calls")
+    if model.startswith("deepseek"):
+        whole = "reasoning_content" in message and (not made or message["reasoning_content"] == _thought(earlier))
+        need(whole, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+    if model.startswith("gemini") and made:
+        signed = made[0].get("extra_content") == {"google": {"thought_signature": _thought(earlier)}}
+        need(signed, "Function call is missing a thought_signature in functionCall parts.")
+
+
+def check_responses_request(request):
+    fields = {"model", "instructions", "input", "tools", "store", "include", "max_output_tokens"}
+    need(not request.keys() - fields, f"unknown parameters {request.keys() - fields}")
+    for tool in request.get("tools", []):
+        need(tool["type"] == "function" and "name" in tool, "Missing required parameter: 'tools[0].name'.")
+    items, open_calls, reasoned = request["input"], set(), False
+    for position, item in enumerate(items):
+        if item.get("type") == "reasoning":
+            kept = request.get("store", True) or item.get("encrypted_content") == _thought(items[:position])
+            need(reasoned := kept, "Items are not persisted when `store` is set to false.")
+        elif item.get("type") == "function_call":
+            need(reasoned, "a function_call was provided without its required 'reasoning' item")
+            open_calls.add(item["call_id"])
+        elif item.get("type") == "function_call_output":
+            need(item["call_id"] in open_calls, "No tool call found for function call output")
+            open_calls, reasoned = open_calls - {item["call_id"]}, False
+    need(not open_calls, "No tool output found for function call")
+
+
 def check_chat_request(request):
     open_calls = set()
     need(request.get("model") and request["messages"], "model and messages are required")
-    for message in request["messages"]:
+    for position, message in enumerate(request["messages"]):
+        if message["role"] == "assistant":
+            _check_handed_back(request["model"], message, request["messages"][:position])
         if message["role"] == "tool":
             need(message["tool_call_id"] in open_calls, "a tool message must answer a call")
             open_calls.remove(message["tool_call_id"])
@@ -136,6 +173,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url, self.key = f"http://127.0.0.1:{self.server_port}", key
         self.script, self.otherwise = deque(), says("Nothing more is scripted.", status=400)
         self.requests, self.keys_seen, self.broken, self.cached = [], [], [], set()
+        self.paths = set(_APIS)
         self._lock = threading.Lock()
 
     def play(self, *steps):
@@ -189,10 +227,44 @@ class ModelServer(ThreadingHTTPServer):
             for name, given in turn.calls
         ]
         tool_calls = [{"id": f"call_{at}", "type": "function", "function": call} for at, call in enumerate(made)]
-        stop = {"max_tokens": "length", "refusal": "content_filter"}.get(turn.stop, "tool_calls" if made else "stop")
+        ending = "tool_calls" if made else "stop"
+        stop = {"max_tokens": "length", "refusal": "content_filter", "end_turn": "stop"}.get(turn.stop, turn.stop)
         message = {"role": "assistant", "content": turn.text or None, "tool_calls": tool_calls or None}
+        model, thought = request["model"], _thought(request["messages"])
+        if model.startswith("deepseek"):
+            message |= {"content": turn.text, "reasoning_content": thought}
+        elif model.startswith("gemini") and made:
+            tool_calls[0]["extra_content"] = {"google": {"thought_signature": thought}}
+        elif model.startswith("magistral"):
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+            message["content"] = [thinking, *[{"type": "text", "text": turn.text}] * bool(turn.text)]
         usage = {"prompt_tokens": len(json.dumps(request)) // 4, "completion_tokens": turn.output_tokens}
-        return {"id": "1", "choices": [{"index": 0, "message": message, "finish_reason": stop}], "usage": usage}
+        choice = {"index": 0, "message": message, "finish_reason": stop or ending}
+        return {"id": "1", "object": "chat.completion", "model": model, "choices": [choice], "usage": usage}
+
+    def response(self, request, turn):
+        at, done = len(request["input"]), {"status": "completed"}
+        output = [{"type": "reasoning", "id": f"rs_{at}", "summary": []}]
+        if "reasoning.encrypted_content" in request.get("include", ()):
+            output[0]["encrypted_content"] = _thought(request["input"])
+        if turn.text:
+            part = {"type": "output_text", "text": turn.text, "annotations": []}
+            message = {"type": "message", "id": f"msg_{at}", "role": "assistant", "content": [part]}
+            output.append(message | done | {"phase": "commentary" if turn.calls else "final_answer"})
+        for position, (name, given) in enumerate(turn.calls):
+            ids = {"id": f"fc_{at}_{position}", "call_id": f"call_{at}_{position}"}
+            output.append({"type": "function_call", "name": name, "arguments": json.dumps(given)} | ids | done)
+        reason = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}.get(turn.stop)
+        ending = {"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else done
+        usage = {"input_tokens": len(json.dumps(request)) // 4, "output_tokens": turn.output_tokens}
+        return {"id": "resp_1", "object": "response", "output": output, "usage": usage} | ending
+
+
+_APIS = {
+    "/v1/messages": (check_messages_request, ModelServer.message),
+    "/v1/chat/completions": (check_chat_request, ModelServer.completion),
+    "/v1/responses": (check_responses_request, ModelServer.response),
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -211,10 +283,16 @@ class _Handler(BaseHTTPRequestHandler):
         if server.key not in (None, key):
             return self._error(401, f"invalid key {key}")
         path = self.path.partition("?")[0]
+        if path in _APIS and path not in server.paths:
+            return self._error(404, "Not Found")
+        reasons_with_tools = "tools" in request and request.get("reasoning_effort") != "none"
+        if path == "/v1/chat/completions" and "gpt-5.6" in request["model"] and reasons_with_tools:
+            advice = "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            return self._error(400, f"Function tools with reasoning_effort are not supported in {path}. {advice}")
         try:
-            need(path in ("/v1/messages", "/v1/chat/completions"), f"no such path {path}")
+            need(path in _APIS, f"no such path {path}")
             need(path != "/v1/messages" or self.headers["anthropic-version"], "anthropic-version is required")
-            (check_messages_request if path == "/v1/messages" else check_chat_request)(request)
+            _APIS[path][0](request)
         except Broken as rule:
             server.broken.append(str(rule))
             return self._error(400, str(rule))
@@ -225,7 +303,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return None
         if turn.status != 200:
             return self._error(turn.status, turn.text, turn.headers)
-        body = (server.message if path == "/v1/messages" else server.completion)(request, turn)
+        body = _APIS[path][1](server, request, turn)
         return self._send(200, json.dumps(body).encode() if turn.raw is None else turn.raw)
 
     def _error(self, status, message, headers=None):

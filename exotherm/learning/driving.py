@@ -130,7 +130,9 @@ class Driver(Responder):
         """Returns why it ended. Raises `ModelFailed` if the model does."""
         deadline_s = self._model.settings.deadline_s * _TURNS_PER_CONVERSATION
         while True:
-            cycle = Cycle(self, SYSTEM, self._toolbox, deadline_s, _TURNS_PER_CONVERSATION, self._witness)
+            cycle = Cycle(
+                self, SYSTEM, self._toolbox, deadline_s, _TURNS_PER_CONVERSATION, self._witness, open_ended=True
+            )
             try:
                 await cycle.text(f"<data>{as_data(self._briefing())}</data>\n\nGo on, by calling a tool.")
             except _Finished as finished:

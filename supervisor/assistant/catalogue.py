@@ -1,19 +1,29 @@
 """The plant's tools, each declared once for the built-in model and for MCP. It loads no numerics."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from supervisor.llm.tools import Arguments
+from supervisor.llm.messages import ToolSpec
+from supervisor.llm.tools import Arguments, spec_of
+from twin.tags.table import TagTable
 
 TREND_MINUTES = 120
 
+
+def _without_nulls(given: Any) -> Any:
+    """Some hosts send every setpoint of the schema, with null for those that are to stay."""
+    return {tag: value for tag, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+def _as_list(given: Any) -> Any:
+    return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+
+
 TagName = Annotated[str, Field(max_length=64)]
-Setpoints = Annotated[
-    dict[TagName, float],
-    Field(min_length=1, max_length=16, description='Tags and values, such as {"FIC101.SP": 90, "TIC101.SP": 348}'),
-]
+Setpoints = Annotated[dict[TagName, float], Field(min_length=1, max_length=16), BeforeValidator(_without_nulls)]
 Reason = Annotated[str, Field(min_length=1, max_length=1000, description="Why, for the operator, with the evidence")]
 
 
@@ -24,8 +34,8 @@ def spelt_out(setpoints: Mapping[str, float]) -> str:
 class ReadTags(Arguments):
     """Read tags now, with unit and description. A null value means Bad quality."""
 
-    tags: list[TagName] = Field(
-        [], max_length=60, description="Tags (TIC101.PV) or modules (TIC101). None gives the main process tags"
+    tags: Annotated[list[TagName], BeforeValidator(_as_list)] = Field(
+        [], max_length=60, description="Tags or whole modules. Leave it out for the main process tags"
     )
 
 
@@ -45,21 +55,21 @@ class Diagnose(Arguments):
 
 
 class RecentDecisions(Arguments):
-    """List what the supervisor has lately noticed, advised, proposed and written, with its reasons."""
+    """Find out why a setpoint was changed: what the supervisor has lately noticed, advised and written, and why."""
 
 
 class CheckConstraints(Arguments):
-    """Check each safety constraint now, and whether the plant stays safe if the setpoints hold."""
+    """Check whether the plant is safe: each safety constraint now, and the trip risk if the setpoints hold."""
 
 
 class WhatIf(Arguments):
-    """Simulate setpoints for 15 minutes on the plausible plants, beside holding the present ones. Writes nothing."""
+    """Find out what would happen with other setpoints, by simulating them for 15 minutes. It changes nothing."""
 
     setpoints: Setpoints
 
 
 class ProposeSetpoints(Arguments):
-    """Put setpoints to the safety gate. If they pass, they are written (auto mode), wait for an operator
+    """Change setpoints. If they pass the safety gate, they are written (auto mode), wait for an operator
     (supervised) or are shown as advice (advisory). Once written they are a goal that the planner follows until it
     expires or an operator acts. A refusal gives the reason and the nearest safe alternative."""
 
@@ -86,3 +96,14 @@ READING: dict[str, type[Arguments]] = {
 }
 ACTING: dict[str, type[Arguments]] = {"propose_setpoints": ProposeSetpoints, "recommend_shutdown": RecommendShutdown}
 CATALOGUE = READING | ACTING
+
+
+def spec_for(name: str, table: TagTable) -> ToolSpec:
+    """The tool as this plant has it. A small model finds a setpoint only if the schema names it."""
+    spec = spec_of(name, CATALOGUE[name])
+    if "setpoints" not in (properties := spec.schema["properties"]):
+        return spec
+    tags = (table.tags[tag] for tag in table.movables)
+    named = {tag.name: {"type": "number", "description": f"{tag.description}, {tag.unit}"} for tag in tags}
+    setpoints = {"type": "object", "description": "Only those that are to change", "properties": named}
+    return replace(spec, schema={**spec.schema, "properties": properties | {"setpoints": setpoints}})

@@ -7,7 +7,7 @@ from typing import Any
 
 from supervisor.assistant import catalogue
 from supervisor.assistant.briefing import in_words, main_tags
-from supervisor.assistant.catalogue import CATALOGUE
+from supervisor.assistant.catalogue import ACTING, CATALOGUE, spec_for
 from supervisor.assistant.station import Fate, Proposal, Station, Veto
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import Tool, Toolbox, plain
@@ -33,6 +33,7 @@ class PlantTools:
     panel: Veto | None = None
     panel_always: bool = False
     proposals: list[tuple[Proposal, Fate]] = field(default_factory=list)
+    shutdown_advised: bool = False
 
     def __post_init__(self) -> None:
         self._planner = self.station.supervisor.planner
@@ -40,7 +41,10 @@ class PlantTools:
         self._overrides = self.station.overrides
 
     def toolbox(self, names: Iterable[str] = CATALOGUE) -> Toolbox:
-        return Toolbox(Tool(name, CATALOGUE[name], getattr(self, name)) for name in names)
+        return Toolbox(
+            Tool(name, CATALOGUE[name], getattr(self, name), name in ACTING, spec_for(name, self._gate.table))
+            for name in names
+        )
 
     async def read_tags(self, given: catalogue.ReadTags) -> dict[str, Any]:
         table, names = self._gate.table, []
@@ -123,11 +127,14 @@ class PlantTools:
         return {"would_pass_the_gate": verdict.passed, "reason": verdict.reason} | outcomes
 
     async def propose_setpoints(self, given: catalogue.ProposeSetpoints) -> dict[str, Any]:
+        setpoints, reason = self._by_proper_names(given.setpoints), " ".join(plain(given.reason).split())
+        for last, fate in self.proposals[-1:]:
+            if (last.setpoints, last.goal_s) == (setpoints, given.minutes * 60) and fate != Fate.REFUSED:
+                return {"result": fate, "reason": "You have proposed this already. Tell the user the result."}
         if len(self.proposals) >= self.most_proposals:
             raise UserError("No more proposals are taken this time. Say what could not be had.")
         if (heard := given.panel or self.panel_always) and self.panel is None:
             raise UserError("The review panel needs a language model, and the supervisor has none.")
-        setpoints, reason = self._by_proper_names(given.setpoints), " ".join(plain(given.reason).split())
         proposal = Proposal(setpoints, reason, self.source, given.minutes * 60, False, self._overrides, self.cycle)
         fate, verdict = await self.station.propose(proposal, self.panel if heard else None)
         self.proposals.append((proposal, fate))
@@ -143,7 +150,9 @@ class PlantTools:
     async def recommend_shutdown(self, given: catalogue.RecommendShutdown) -> dict[str, Any]:
         if self.station.measurements["SIS.Tripped"]:
             raise UserError("The plant is already tripped.")
-        self.station.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
+        if not self.shutdown_advised:
+            self.station.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
+        self.shutdown_advised = True
         return {"result": "An alarm asks the operator to decide. The plant runs on until a person trips it."}
 
     def _by_proper_names(self, setpoints: Setpoints) -> dict[str, float]:

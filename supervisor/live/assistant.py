@@ -11,6 +11,7 @@ from typing import Any
 from supervisor.assistant import tasks
 from supervisor.assistant.briefing import Situation, briefing, with_data
 from supervisor.assistant.catalogue import CATALOGUE, READING
+from supervisor.assistant.claims import Claims
 from supervisor.assistant.instructions import system_prompt
 from supervisor.assistant.panel import Panel
 from supervisor.assistant.station import Proposal
@@ -108,7 +109,7 @@ class Assistant:
             return
         said: dict[str, Any] = {
             "status": review.status,
-            "analysis": plain(review.analysis),
+            "analysis": Claims(tools, "").annotated(plain(review.analysis)),
             "recommendations": [*map(plain, review.recommendations)],
         }
         desk.logbook.record("review", cycle=tools.cycle, **said)
@@ -121,14 +122,16 @@ class Assistant:
         tools = self.tools(desk, f"model for {user}", most_proposals=1 + self.settings.proposal_retries)
         toolbox, rights = (CATALOGUE, tasks.MAY_PROPOSE) if user in PROPOSERS else (READING, tasks.MAY_ONLY_READ)
         message = with_data(await briefing(desk), tasks.QUESTION.format(user=user, rights=rights, question=question))
+        claims = Claims(tools, question)
         try:
             asked = {"user": user, "question": question, "conversation": conversation}
             with self.cycle(desk, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
-                answer = await cycle.text(message, self._conversations.history(user, conversation))
+                answer = await cycle.text(message, self._conversations.history(user, conversation), claims.challenge)
         except ModelFailed as failure:
-            raise UserError(_no_answer(failure) + _what_came_of(tools)) from None
-        # The desk's own word on each proposal follows the model's, which may be wrong.
-        answer = answer[:20_000] + _what_came_of(tools)
+            if not claims.challenged:
+                raise UserError(f"{_no_answer(failure)}\n\n{claims.account()}") from None
+            answer = plain(claims.challenged)
+        answer = claims.corrected(answer[:20_000])
         self._conversations.remember(user, conversation, question, answer)
         return {"answer": answer, "cost_usd": round(cycle.cost_usd, 6), "cycle": tools.cycle}
 
@@ -195,8 +198,3 @@ class Assistant:
 
 def _no_answer(failure: ModelFailed) -> str:
     return f"The model gave no answer ({failure.failure}: {plain(failure.detail)}). The planner stays in charge."
-
-
-def _what_came_of(tools: PlantTools) -> str:
-    lines = [f"Proposal {proposal.id} ({proposal}): {fate}." for proposal, fate in tools.proposals]
-    return "\n\n" + "\n".join(lines) if lines else ""

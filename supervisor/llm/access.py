@@ -33,6 +33,7 @@ class Access:
         return ModelFailed(Failure.OUTAGE, f"no answer from {self.url}", retry_after_s=0.0, free=never_sent)
 
     def refused(self, status: int, body: Any, retry_after: str) -> ModelFailed:
+        body = body[0] if isinstance(body, list) and body else body  # as Gemini sends it
         for key in ("error", "message"):
             body = body.get(key, body) if isinstance(body, dict) else body
         message = str(body)

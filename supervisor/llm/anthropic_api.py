@@ -6,17 +6,12 @@ import anthropic
 from anthropic.types import Message
 
 from supervisor.llm.access import Access
+from supervisor.llm.call_forms import parsed
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Said, ToolCall, Usage
+from supervisor.llm.stop_reasons import failure_of
 from twin.config.model import ModelSettings
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_FAILURES = {
-    "refusal": Failure.REFUSAL,
-    "max_tokens": Failure.TRUNCATION,
-    "model_context_window_exceeded": Failure.TRUNCATION,
-    "pause_turn": Failure.TRUNCATION,
-    "schema_enforcement_failed": Failure.MALFORMED,
-}
 
 
 class AnthropicApi:
@@ -61,15 +56,22 @@ def _message(turn: Said | Reply) -> dict[str, Any]:
 
 def _reply(message: Message) -> Reply:
     blocks = [block for block in message.content if block.type != "text" or block.text.strip()]
-    if message.stop_reason != "tool_use":
-        # A call in a reply that stopped for another reason may be half written.
-        blocks = [block for block in blocks if block.type != "tool_use"]
+    calls = tuple(
+        ToolCall(str(each.id), str(each.name), parsed(each.input)) for each in blocks if each.type == "tool_use"
+    )
     used = message.usage
     read, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
     return Reply(
         "\n".join(block.text for block in blocks if block.type == "text"),
-        tuple(ToolCall(str(block.id), str(block.name), block.input) for block in blocks if block.type == "tool_use"),
+        calls,
         Usage(int(used.input_tokens) + read + written, int(used.output_tokens), read, written),
-        _FAILURES.get(message.stop_reason or ""),
-        tuple(block.to_dict(warnings=False) for block in blocks),
+        failure_of(message.stop_reason),
+        tuple(_to_send_back(block.to_dict(warnings=False)) for block in blocks),
     )
+
+
+def _to_send_back(block: dict[str, Any]) -> dict[str, Any]:
+    """A self-hosted server may send a call's input as text, but takes only an object back."""
+    if block["type"] != "tool_use":
+        return block
+    return block | {"input": given if isinstance(given := parsed(block.get("input")), dict) else {}}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from supervisor.llm.access import Access, open_api
 from supervisor.llm.budget import Budget, Prices
-from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Responder
+from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
 from supervisor.llm.text_calls import TextCalls
 from twin.config.model import ModelSettings
 
@@ -60,8 +60,7 @@ class Model:
         self.prices = Prices(settings, access.self_hosted)
         self.budget = Budget(budget_path, settings.monthly_budget_usd)
         self._breaker = Breaker(settings.breaker_failures, settings.breaker_s)
-        api = open_api(settings, access)
-        self._api: Responder = TextCalls(api) if settings.tool_calls == "text" else api
+        self._api = TextCalls(open_api(settings, access), native=settings.tool_calls == "native")
 
     async def reply(self, prompt: Prompt) -> Reply:
         """The caller sets the deadline, by cancelling."""

@@ -1,79 +1,70 @@
-"""OpenAI's Chat Completions API, which most self-hosted servers speak."""
+"""OpenAI's protocol: Chat Completions, which most servers speak, or the Responses API for a model that needs it."""
 
-import json
-from collections.abc import Iterator
+import re
 from typing import Any
 
 import openai
-from openai.types.chat import ChatCompletion
 
+from supervisor.llm import openai_chat, openai_responses
 from supervisor.llm.access import Access
-from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Said, ToolCall, Usage
+from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
 from twin.config.model import ModelSettings
 
-_FAILURES = {"length": Failure.TRUNCATION, "content_filter": Failure.REFUSAL}
+# From this version on, Chat Completions refuses tools unless reasoning is switched off.
+_FIRST_GPT_ON_RESPONSES = (5, 6)
+_NO_SUCH_PATH = (404, 405, 501)
 
 
 class OpenAiApi:
     def __init__(self, settings: ModelSettings, access: Access) -> None:
-        self._access = access
-        self._completions = openai.AsyncOpenAI(api_key=access.key, base_url=access.url, max_retries=0).chat.completions
-        # OpenAI's own models insist on the newer name, which some servers ignore.
-        limit = "max_tokens" if access.self_hosted else "max_completion_tokens"
-        self._fixed: dict[str, Any] = {"model": settings.name, limit: settings.max_tokens}
+        self._settings, self._access = settings, access
+        client = openai.AsyncOpenAI(api_key=access.key, base_url=access.url, max_retries=0)
+        self._completions, self._responses = client.chat.completions, client.responses
+        version = re.match(r"gpt-(\d)(?:\.(\d+))?(?!\d)", settings.name)
+        self._use_responses = bool(version and (int(version[1]), int(version[2] or 0)) >= _FIRST_GPT_ON_RESPONSES)
+        self._has_responses, self._reasons = True, False
 
     async def reply(self, prompt: Prompt) -> Reply:
-        turns = [message for turn in prompt.turns for message in _messages(turn)]
-        request: dict[str, Any] = self._fixed | {"messages": [{"role": "system", "content": prompt.system}, *turns]}
-        if prompt.tools:
-            functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools)
-            request["tools"] = [{"type": "function", "function": function} for function in functions]
         try:
-            return _reply(await self._completions.create(**request))
+            return await self._by_either_api(prompt)
         except openai.APIStatusError as error:
             retry_after = error.response.headers.get("retry-after", "")
             raise self._access.refused(error.status_code, error.body, retry_after) from None
         except openai.APIConnectionError as error:
             raise self._access.unreachable(error.__cause__) from None
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError, IndexError):
-            raise ModelFailed(Failure.OUTAGE, f"what {self._access.url} sent is no chat completion") from None
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError, LookupError):
+            raise ModelFailed(Failure.OUTAGE, f"what {self._access.url} sent is no reply of OpenAI's API") from None
 
+    async def _by_either_api(self, prompt: Prompt) -> Reply:
+        """A gateway may hide the model behind another name, or offer only Chat Completions. Its refusal tells."""
+        if not self._use_responses:
+            try:
+                return await self._chat(prompt)
+            except openai.APIStatusError as error:
+                if "v1/responses" not in str(error.body):
+                    raise
+                self._use_responses = True
+        if self._has_responses:
+            try:
+                return await self._respond(prompt)
+            except openai.APIStatusError as error:
+                if error.status_code not in _NO_SUCH_PATH or error.code == "model_not_found":
+                    raise
+                self._has_responses = False
+        return await self._chat(prompt, reasoning_effort="none")
 
-def _messages(turn: Said | Reply) -> Iterator[dict[str, Any]]:
-    if isinstance(turn, Reply):
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _text(call.arguments)}}
-            for call in turn.calls
-        ]
-        yield {"role": "assistant", "content": turn.text} | ({"tool_calls": calls} if calls else {})
-        return
-    yield from ({"role": "tool", "tool_call_id": result.call_id, "content": result.text} for result in turn.results)
-    if turn.text:
-        yield {"role": "user", "content": turn.text}
+    async def _chat(self, prompt: Prompt, **more: Any) -> Reply:
+        # OpenAI's own models insist on the newer name, which some servers ignore.
+        limit = "max_tokens" if self._access.self_hosted and not self._use_responses else "max_completion_tokens"
+        request: dict[str, Any] = openai_chat.request(prompt, self._reasons) | {limit: self._settings.max_tokens} | more
+        completion = await self._completions.create(model=self._settings.name, **request)
+        reply = openai_chat.reply(completion.to_dict(warnings=False))
+        self._reasons |= "reasoning_content" in reply.blocks[0]
+        return reply
 
-
-def _text(arguments: Any) -> str:
-    """Servers parse the history's arguments again, and fail the request if they are no object."""
-    return json.dumps(arguments if isinstance(arguments, dict) else {})
-
-
-def _parsed(arguments: str) -> Any:
-    try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return arguments
-
-
-def _reply(completion: ChatCompletion) -> Reply:
-    choice, used = completion.choices[0], completion.usage
-    failure = Failure.REFUSAL if choice.message.refusal else _FAILURES.get(choice.finish_reason)
-    calls = tuple(
-        ToolCall(str(call.id), str(call.function.name), _parsed(call.function.arguments))
-        for call in choice.message.tool_calls or ()
-        if call.type == "function" and not failure
-    )
-    usage = Usage()
-    if used:
-        cached = used.prompt_tokens_details.cached_tokens if used.prompt_tokens_details else 0
-        usage = Usage(int(used.prompt_tokens), int(used.completion_tokens), cached or 0)
-    return Reply((choice.message.content or "").strip(), calls, usage, failure)
+    async def _respond(self, prompt: Prompt) -> Reply:
+        request = openai_responses.request(prompt)
+        response = await self._responses.create(
+            model=self._settings.name, max_output_tokens=self._settings.max_tokens, **request
+        )
+        return openai_responses.reply(response.to_dict(warnings=False))

@@ -1,11 +1,14 @@
-"""Tool calls as JSON in plain text, for a model that has none of its own."""
+"""Sorts a reply's text into thinking, tool calls and the answer, whichever server it came from."""
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from supervisor.llm.messages import Prompt, Reply, Responder, Said, ToolCall
+from supervisor.llm.call_forms import Unclear, calls_in
+from supervisor.llm.messages import Failure, Prompt, Reply, Responder, Said, ToolCall, ToolSpec
+from supervisor.llm.thinking import without_thinking
 from supervisor.llm.tools import as_data
 
 _HOW = """
@@ -13,7 +16,10 @@ _HOW = """
 To use a tool, reply with one JSON object and nothing else: {"tool": NAME, "arguments": {...}}
 Its result comes back inside <tool_result>. When you need no more tools, answer in plain text. The tools:
 """
-_THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
+_FROM_TEXT = "text-call-"
+_WRAPPING = re.compile(
+    r"<\|start\|>assistant|<\|\w+\|>|</?(?:answer|response|final(?:_answer)?|output)>|\[END FINAL RESPONSE\]"
+)
 
 
 def embedded_object(text: str) -> dict[str, Any] | None:
@@ -26,25 +32,39 @@ def embedded_object(text: str) -> dict[str, Any] | None:
 
 
 class TextCalls:
-    def __init__(self, inner: Responder) -> None:
-        self._inner = inner
+    """Without `native`, the tools are described in the system prompt, for a model that has no tool calls."""
+
+    def __init__(self, inner: Responder, native: bool) -> None:
+        self._inner, self._native = inner, native
 
     async def reply(self, prompt: Prompt) -> Reply:
-        if not prompt.tools:
-            return await self._inner.reply(prompt)
-        system = prompt.system + _HOW + "\n".join(as_data(asdict(tool)) for tool in prompt.tools)
-        reply = await self._inner.reply(Prompt(system, [_flattened(turn) for turn in prompt.turns]))
-        text = _THINKING.sub("", reply.text).strip()
-        if reply.failure or not re.search(r"""["']tool["']\s*:""", text):
-            return replace(reply, text=text, calls=())
-        # Broken JSON becomes a call with no name, which the loop hands back as malformed.
-        call = embedded_object(text) or {}
-        name, arguments = str(call.get("tool", "(unreadable JSON)")), call.get("arguments", {})
-        return replace(reply, text=text, calls=(ToolCall(f"call-{len(prompt.turns)}", name, arguments),))
+        sent = replace(prompt, turns=[_as_written(turn) for turn in prompt.turns])
+        if prompt.tools and not self._native:
+            tools = "\n".join(as_data(asdict(tool)) for tool in prompt.tools)
+            sent = Prompt(prompt.system + _HOW + tools, sent.turns)
+        return _sorted(await self._inner.reply(sent), prompt.tools)
 
 
-def _flattened(turn: Said | Reply) -> Said | Reply:
+def _sorted(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
+    text, mid_thought = without_thinking(reply.text)
+    # A server's parser may lift a call out of thinking, and cut the text off there.
+    if reply.failure or (reply.calls and mid_thought):
+        return replace(reply, text=text, calls=(), failure=reply.failure or Failure.MALFORMED)
+    try:
+        found = [] if reply.calls else calls_in(text, tools)
+    except Unclear:
+        return replace(reply, text=text, failure=Failure.MALFORMED)
+    calls = reply.calls or [ToolCall(f"{_FROM_TEXT}{at}", *call) for at, call in enumerate(found)]
+    # Some models put a namespace before the name, as in functions.read_tags.
+    named = tuple(replace(call, name=call.name.replace(":", ".").rpartition(".")[2]) for call in calls)
+    return replace(reply, text=text if found else _WRAPPING.sub("", text).strip(), calls=named)
+
+
+def _as_written(turn: Said | Reply) -> Said | Reply:
+    """A call that came as text goes back as text, with its result: a server may refuse a call that it did not sign."""
     if isinstance(turn, Reply):
-        return Reply(turn.text)
+        return replace(turn, calls=tuple(call for call in turn.calls if not call.id.startswith(_FROM_TEXT)))
+    if not any(result.call_id.startswith(_FROM_TEXT) for result in turn.results):
+        return turn
     results = (f"<tool_result>{'Error: ' * result.failed}{result.text}</tool_result>" for result in turn.results)
     return Said("\n".join(filter(None, (*results, turn.text))))

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -49,7 +50,7 @@ def checked(arguments: type[Given], given: Any) -> Given:
     if not isinstance(given, dict):
         raise Malformed("The arguments must be one JSON object.")
     try:
-        return arguments.model_validate(given)
+        return arguments.model_validate(_as_meant(arguments, given))
     except ValidationError as error:
         problems = (
             f"{'.'.join(str(part)[:40] for part in problem['loc'])}: {problem['msg']}".lstrip(": ")
@@ -57,6 +58,18 @@ def checked(arguments: type[Given], given: Any) -> Given:
         )
         fields = ", ".join(arguments.model_fields) or "none"
         raise Malformed(f"Invalid arguments. {'; '.join(problems)}. The arguments are: {fields}.") from None
+
+
+def _as_meant(arguments: type[Arguments], given: dict[str, Any]) -> dict[str, Any]:
+    """Hosts send null for an optional argument that was left out, and a list or an object as JSON text."""
+    meant = dict(given)
+    for name, field in arguments.model_fields.items():
+        if meant.get(name) is None and not field.is_required():
+            meant.pop(name, None)
+        elif isinstance(meant.get(name), str) and get_origin(field.annotation) in (list, dict):
+            with suppress(ValueError, RecursionError):
+                meant[name] = json.loads(meant[name])
+    return meant
 
 
 def as_data(value: Any) -> str:
@@ -71,17 +84,24 @@ def plain(text: str) -> str:
 
 @dataclass(frozen=True)
 class Tool(Generic[Given]):
-    """`run` returns anything that JSON can hold, or raises `UserError` with words for the model."""
+    """`run` returns anything that JSON can hold, or raises `UserError` with words for the model.
+
+    A tool that `acts` changes what the others would return, and decides for itself what a repeated call means.
+    `spec` replaces the description that `arguments` gives.
+    """
 
     name: str
     arguments: type[Given]
     run: Callable[[Given], Awaitable[Any]]
+    acts: bool = False
+    spec: ToolSpec | None = None
 
 
 class Toolbox:
     def __init__(self, tools: Iterable[Tool[Any]] = ()) -> None:
         self._tools = {tool.name: tool for tool in tools}
-        self.specs = [spec_of(name, tool.arguments) for name, tool in self._tools.items()]
+        self.specs = [tool.spec or spec_of(name, tool.arguments) for name, tool in self._tools.items()]
+        self.acting = {name for name, tool in self._tools.items() if tool.acts}
 
     async def call(self, name: str, given: Any) -> str:
         if name not in self._tools:

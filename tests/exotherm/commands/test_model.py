@@ -149,7 +149,7 @@ async def test_mcp_over_stdio_serves_the_same_tools_behind_the_same_gate_and_mod
             assert reply.is_error
         assert (await agent.call_tool("read_tags", {"tags": ["Truth.T"]})).is_error
         assert not room.audit("write")
-        assert (await propose(90)).structured_content["result"] == "written"
+        assert (await propose(90, minutes=None, panel=None)).structured_content["result"] == "written"
     assert room.audit("write")[0]["source"] == "agent"
 
 

@@ -5,6 +5,7 @@ import logging
 import pytest
 import pytest_asyncio
 
+from supervisor.assistant.claims import SHUTDOWN_ADVISED, WITHHELD
 from supervisor.live import reviews
 from supervisor.llm import model
 from tests.live import becomes, eventually
@@ -79,6 +80,41 @@ async def test_retries_after_a_refusal_are_bounded(assisted, server):
     await room.ask("More!")
     assert "No more proposals" in last_result(server.requests[-1])
     assert not room.audit("write")
+
+
+async def test_a_repeated_proposal_is_written_once(assisted):
+    room = await assisted(*[proposes(FIC101=90)] * 3, says("I have set the feed to 90 L/min."))
+    answer = await room.ask("Set the feed to 90.")
+    assert (
+        answer
+        == f"I have set the feed to 90 L/min.\n\nProposal {room.audit('write')[0]['id']} (FIC101.SP = 90): written."
+    )
+    assert len(room.audit("proposal")) == 1
+
+
+async def test_a_model_that_only_says_it_acted_is_told_so_and_then_corrected(assisted, server):
+    claim = says("I have cut the feed to 90 L/min.")
+    room = await assisted(claim, proposes(FIC101=90), claim)
+    assert (await room.ask("Cut the feed to 90.")).endswith("written.")
+    assert "Nothing has been changed" in json.dumps(server.requests[1]["messages"][-1])
+    for second in (claim, says("Down", status=400)):
+        server.play(claim, second)
+        assert await room.ask("Cut the feed to 90.") == f"{WITHHELD}\nNothing was changed."
+    server.play(calls("recommend_shutdown", reason="asked"), says("I have tripped the plant."))
+    assert (await room.ask("Trip it.")).splitlines()[::2] == [WITHHELD, SHUTDOWN_ADVISED]
+
+
+async def test_arguments_may_come_as_hosts_and_small_models_send_them(assisted):
+    room = await assisted()
+    assert await room.tool("read_tags", tags=None) == await room.tool("read_tags")
+    for tags in ("FIC101.SP, TIC101.SP", '["FIC101.SP", "TIC101.SP"]'):
+        assert list(await room.tool("read_tags", tags=tags)) == ["FIC101.SP", "TIC101.SP"]
+    assert (await room.tool("what_if", setpoints='{"FIC101.SP": 90}'))["would_pass_the_gate"]
+    for wrong in ({"FIC101.SP": None}, None, '{"FIC101.SP": "90"}', '{"FIC101.SP": NaN}'):
+        with pytest.raises(Refused, match="Invalid arguments"):
+            await room.propose(wrong)
+    await room.propose({"FIC101.SP": 90, "TIC101.SP": None}, minutes=None, panel=None)
+    assert [(each["setpoints"], each["goal_s"]) for each in room.audit("proposal")] == [({"FIC101.SP": 90}, 1800)]
 
 
 async def test_memory_is_kept_by_user_and_conversation(assisted, server):

@@ -7,7 +7,7 @@ import pytest
 from supervisor.llm import model as model_module
 from supervisor.llm.access import find_access
 from supervisor.llm.loop import Cycle
-from supervisor.llm.messages import Failure, ModelFailed
+from supervisor.llm.messages import Failure, ModelFailed, Reply, Said
 from supervisor.llm.model import Breaker, Model
 from supervisor.llm.tools import Arguments, Tool, Toolbox
 from tests.model_server import KEY, ModelServer, Turn, calls, hangs, says
@@ -15,6 +15,7 @@ from twin.config.model import ModelSettings
 from twin.errors import UserError
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["anthropic", "openai"])
+TAGGED = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_call>'
 
 
 class Add(Arguments):
@@ -127,9 +128,114 @@ async def test_an_abandoned_call_counts_against_the_budget(cycle):
     assert work.model.budget.spent_usd > 4096 * 10 / 1e6
 
 
-async def test_a_model_that_never_stops_is_stopped(cycle, added):
-    assert await failure_of(cycle(*[calls("add", a=1, b=1)] * 9, max_turns=4)) == Failure.ENDLESS
-    assert len(added) == 4
+@PROTOCOLS
+async def test_a_model_that_never_stops_gets_a_last_turn_without_tools(cycle, server, added, protocol):
+    script = [calls("add", a=1, b=b) for b in range(4)]
+    assert await cycle(*script[:3], says("Enough."), max_turns=4, protocol=protocol).text("Add.") == "Enough."
+    assert "tools" not in server.requests[-1]
+    assert all(f'add: {{\\"sum\\":{total}' in json.dumps(server.requests[-1]) for total in (1, 2, 3))
+    for last in (script[3], says(TAGGED)):
+        assert await failure_of(cycle(*script[:3], last, max_turns=4, protocol=protocol)) == Failure.ENDLESS
+    assert added == [1, 2, 3] * 3
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("again", [calls("add", b=2, a=1), says(TAGGED)], ids=["native", "text"])
+async def test_a_repeated_call_is_not_run_and_soon_ends_the_tools(cycle, server, added, protocol, again):
+    work = cycle(calls("add", a=1, b=2), again, again, calls("submit", parity="odd"), protocol=protocol)
+    assert (await work.structured("Add.", Parity)).parity == "odd"
+    assert added == [3]
+    assert "made this call already" in json.dumps(server.requests[2])
+    assert [len(request["tools"]) for request in server.requests] == [2, 2, 2, 1]
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("tool_calls", ["native", "text"])
+async def test_a_call_in_text_is_run_unless_it_was_only_thought_of(cycle, server, added, protocol, tool_calls):
+    script = says(f"<think>Why not?</think>{TAGGED}"), says(f"Perhaps {TAGGED}, but no.</think> Three.")
+    heard, work = [], cycle(*script, protocol=protocol, tool_calls=tool_calls)
+    work.witness = lambda kind, **fields: heard.append(fields)
+    assert await work.text("Add.") == "Three."
+    assert added == [3]
+    assert '<tool_result>{\\"sum\\":3.0}' in json.dumps(server.requests[1])
+    assert "Why not" not in str(heard)
+
+
+@PROTOCOLS
+@pytest.mark.parametrize(
+    "unclear",
+    [
+        says(TAGGED.replace("}}", "")),
+        says(f"I could send {TAGGED}"),
+        Turn("<think>Perhaps ", [("add", {"a": 1, "b": 2})]),
+        Turn(calls=[("add", {"a": 1, "b": 2})], stop="schema_enforcement_failed"),
+        Turn(stop="function_call_filter: MALFORMED_FUNCTION_CALL"),
+    ],
+    ids=["broken", "talked about", "lifted out of thinking", "off its schema", "as Gemini says so"],
+)
+async def test_an_unclear_call_is_handed_back(cycle, server, added, protocol, unclear):
+    assert await cycle(unclear, says("Sorry."), protocol=protocol).text("Add.") == "Sorry."
+    assert "Nothing was run" in json.dumps(server.requests[1]["messages"][-1])
+    assert not added
+
+
+@PROTOCOLS
+@pytest.mark.parametrize(
+    ("stop", "runs"),
+    [
+        *((stop, True) for stop in ("end_turn", "stop_sequence", "STOP", "eos", "function_call")),
+        *((stop, False) for stop in ("model_length", "MAX_TOKENS", "SAFETY", "abort", "insufficient_system_resource")),
+    ],
+)
+async def test_a_whole_call_is_run_whatever_the_server_calls_the_end(cycle, added, protocol, stop, runs):
+    work = cycle(Turn("Adding.", [("add", {"a": 1, "b": 2})], stop), says("Three."), protocol=protocol, retries=0)
+    if runs:
+        assert (await work.text("Add."), added) == ("Three.", [3])
+    else:
+        assert await failure_of(work) in (Failure.TRUNCATION, Failure.REFUSAL, Failure.OUTAGE)
+        assert not added
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"function_call": {"name": "add", "arguments": '{"a": 1, "b": 2}'}},
+        {"tool_calls": [{"id": "", "function": {"name": "add", "arguments": {"a": 1, "b": 2}}}]},
+        {"tool_calls": [{"function": {"name": "functions.add", "arguments": json.dumps('{"a": 1, "b": 2}')}}]},
+        {"tool_calls": [{"id": "0", "function": {"name": "add", "arguments": '{"a": 1, "b": 2}'}}] * 2},
+    ],
+    ids=["function_call", "object", "encoded twice", "one id twice"],
+)
+async def test_calls_that_bend_the_protocol_are_run_and_go_back_in_good_form(cycle, server, added, message):
+    own = {"reasoning": "Hm.", "reasoning_details": [{"type": "reasoning.encrypted", "data": "x"}]}
+    raw = {"choices": [{"finish_reason": None, "message": {"role": "assistant", "content": None} | own | message}]}
+    assert await cycle(Turn(raw=json.dumps(raw).encode()), says("Three."), protocol="openai").text("Add.") == "Three."
+    assert added == [3]
+    assert own.items() <= server.requests[1]["messages"][2].items()
+
+
+@pytest.mark.parametrize("name", ["deepseek-v4-pro", "gemini-3-pro", "magistral-medium", "gpt-5.6", "our-gpt-5.6"])
+async def test_what_a_server_wants_back_goes_back(cycle, server, added, name):
+    both = Turn("Both.", [("add", {"a": 1, "b": 2}), ("add", {"a": 3, "b": 4})])
+    script = both, says(TAGGED.replace("1", "7")), calls("add", a=5, b=6), says("Many."), says("Yes.")
+    work = cycle(*script, protocol="openai", name=name)
+    assert await work.text("Add.") == "Many."
+    assert await work.text("Sure?", [Said("Add."), Reply("Many.")]) == "Yes."
+    assert added == [3, 7, 9, 11]
+    assert all(("input" in request) == ("gpt" in name) for request in server.requests)
+    assert work.model.tally.input_tokens > 0
+
+
+@pytest.mark.parametrize(("stop", "failure"), [("max_tokens", Failure.TRUNCATION), ("refusal", Failure.REFUSAL)])
+async def test_an_incomplete_response_runs_no_tool(cycle, added, stop, failure):
+    work = cycle(Turn(calls=[("add", {"a": 1, "b": 2})], stop=stop), protocol="openai", name="gpt-5.6")
+    assert (await failure_of(work), added) == (failure, [])
+
+
+async def test_behind_a_gateway_without_the_responses_api_reasoning_is_off(cycle, server, added, monkeypatch):
+    monkeypatch.setattr(server, "paths", {"/v1/chat/completions"})
+    assert await cycle(calls("add", a=1, b=2), says("Three."), protocol="openai", name="gpt-5.6").text("+") == "Three."
+    assert [request["reasoning_effort"] for request in server.requests] == ["none", "none"]
 
 
 async def test_the_breaker_stops_calls_to_a_dead_server(cycle):
