@@ -1,5 +1,7 @@
 """What a write or an operator's command does to the PLC, and the modes in which it is refused."""
 
+import numpy as np
+
 from twin.compiled import Array
 from twin.config.plant import Plant
 from twin.errors import Refusal, Refused
@@ -46,11 +48,20 @@ def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
     return None
 
 
+def unchanged(standing: float, written: float) -> bool:
+    """Many clients hold a value in 32 bits, and write it back as they hold it."""
+    return bool(np.float32(standing) == np.float32(written))
+
+
 def store(values: Array, numerics: Numerics, tag: Tag, value: float, user: User) -> None:
-    """Apply a write that has passed every check."""
+    """Apply a write that has passed every check. Many SCADAs rewrite their values each cycle, which is no action."""
     assert tag.field is not None
     state = numerics.layout.view(values)
     loop, item = _loop(state, tag)
+    # An operator who writes zero over the supervisor's zero means it to stay there, so that still sets the target.
+    holds_shut = loop is not None and item == "SP" and value == 0 != loop.target
+    if user != User.SUPERVISOR and unchanged(values[numerics.layout.index[tag.field]], value) and not holds_shut:
+        return
     if loop is not None and item in ("KC", "TD"):
         action = DIRECT if tag.module in numerics.direct_loops else REVERSE
         pid.retune(loop, action, value if item == "KC" else loop.kc, value if item == "TD" else loop.td)
@@ -79,8 +90,12 @@ def start_up(state: State, plant: Plant) -> None:
     for name in ("tic101", "tic102", "fic101"):
         if getattr(reactor.sensors, name).failed:
             raise Refused(Refusal.WRONG_MODE, f"{name.upper()}.PV is Bad, so its loop cannot be closed.")
-    reactor.tic101.mode, reactor.tic102.mode, reactor.fic101.mode = AUTO, CAS, AUTO
-    reactor.tic101.sp = reactor.tic101.target = plant.design_point.temperature_k
-    reactor.fic101.sp = reactor.fic101.target = plant.design_point.feed_l_min
+    master, slave, feed, design = reactor.tic101, reactor.tic102, reactor.fic101, plant.design_point
+    closed = (master.mode, slave.mode, feed.mode) == (AUTO, CAS, AUTO)
+    if closed and master.sp == master.target == design.temperature_k and feed.sp == feed.target == design.feed_l_min:
+        return
+    master.mode, slave.mode, feed.mode = AUTO, CAS, AUTO
+    master.sp = master.target = design.temperature_k
+    feed.sp = feed.target = design.feed_l_min
     reactor.starting = True
     state.overrides += 1

@@ -8,6 +8,7 @@ from dataclasses import replace
 from twin.compiled import Array
 from twin.errors import Refusal, Refused
 from twin.plants import field_index
+from twin.plc.commands import unchanged
 from twin.plc.state import STATE
 from twin.tags.declarations import Tag, User
 from twin.tags.hil import beside, can_be_forced, is_input
@@ -39,6 +40,8 @@ def force(values: Array, table: TagTable, tag: Tag, value: float) -> None:
     state, place = STATE.view(values), field_index(tag.field or "")
     if state.tripped and not is_input(tag) and (tag.field or "").startswith("reactor."):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
+    if is_forced(values, tag) and unchanged(values[place], number):
+        return
     if is_input(tag) and not is_forced(values, tag):
         values[_at(tag, "unforced")] = values[place]
     values[place], values[_at(tag, "forced")] = number, True

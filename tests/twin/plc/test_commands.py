@@ -1,10 +1,14 @@
 import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
+from exotherm.offline.protected import advance
+from tests import offline
 from tests.simulated import simulate
 from twin.errors import Refusal, Refused
+from twin.plc import forces
 from twin.tags.declarations import Cause, SupervisorMode, User
 
 
@@ -68,3 +72,26 @@ def test_no_write_moves_a_valve_while_the_plant_is_tripped(tag, value):
     simulation = simulate()
     simulation.scan(Cause.MANUAL)
     assert refusal_of(simulation, tag, value) == Refusal.WRONG_MODE
+
+
+@pytest.mark.parametrize("as_held", [float, np.float32])
+@pytest.mark.parametrize("kind", ["reactor", "train"])
+def test_rewriting_any_value_or_repeating_any_command_changes_nothing(kind, as_held):
+    plant = offline.simulation("duration_min: 1", plant=offline.PLANT.of_kind(kind))
+    advance(plant, 2)
+    plant.start_up()
+    assert plant.read("Supervisor.Overrides") == 0
+    plant.write("FIC101.SP", 61.7, User.SUPERVISOR)
+    plant.write("TIC102.MODE", 0)
+    forced = plant.table.tags["TI103.PV"]
+    forces.force(plant.values, plant.table, forced, 291.3)
+    advance(plant, 1)
+    before, rewritten = plant.values.copy(), set()
+    for tag in plant.table.tags.values():
+        if tag.field and User.OPERATOR in tag.writers:
+            with suppress(Refused):
+                plant.write(tag.name, as_held(plant.read(tag.name)))
+                rewritten.add(tag.name)
+    forces.force(plant.values, plant.table, forced, as_held(291.3))
+    assert np.array_equal(plant.values, before)
+    assert rewritten >= {"Supervisor.Mode", "Controller.Enabled", "FIC101.SP", "TIC102.OP", "TIC102.MODE", "TIC101.KC"}
