@@ -82,7 +82,7 @@ class Trial:
         self.rig, self._setup, self._folder, self._client = rig, setup, folder, rig.client
         self._speed = rig.speed if setup.speed is None else setup.speed
         self._controller: asyncio.Task[None] | None = None
-        self._sheds = 0
+        self._shed_earlier = False  # in a run of this test that a load or a restore has ended
         self._stepped: list[range] = []  # in this run: the scans at which each step's parts began
         self.began: datetime
         self._run_began: datetime
@@ -94,18 +94,21 @@ class Trial:
         await self.rig.supervise(setup.supervisor)
         await self.write("Supervisor.Mode", setup.mode or ("auto" if setup.supervisor else "advisory"))
         await self.load(setup.scenario, setup.seed)
-        self.began, self._sheds = self._run_began, await self.read("Controller.Sheds")
+        self.began, self._shed_earlier = self._run_began, False
 
     async def objection(self) -> str | None:
         """Why a test whose assertions held has failed all the same."""
         self._check_controller()
-        shed = await self.read("Controller.Sheds") > self._sheds
+        shed = await self._has_shed()
         if shed and not self._setup.expect_shed:
             return (
                 "The plant shed to its built-in cascade, so this test did not prove the outside controller. "
                 "If that was the point, mark it: @pytest.mark.plant(expect_shed=True)"
             )
         return "The test expected a shed, and there was none." if self._setup.expect_shed and not shed else None
+
+    async def _has_shed(self) -> bool:
+        return self._shed_earlier or bool(await self.read("Controller.Sheds"))
 
     async def end(self) -> None:
         with suppress(UserError):
@@ -241,6 +244,7 @@ class Trial:
 
     async def _new_run(self, method: str, text: str) -> None:
         await self._client.write("Sim.Speed", 0)
+        self._shed_earlier = await self._has_shed()
         await self.call(method, text)
         await self._client.step(0)  # returns once all have answered the first frame, so that nothing races with it
         self._run_began, self._stepped = await self._now(), []

@@ -13,10 +13,11 @@ from twin.live.lockstep import Partner
 from twin.opcua.backend import Caller
 from twin.plc import outside
 from twin.plc.forces import is_forced
+from twin.plc.handback import hand_back
 from twin.plc.state import STATE
 from twin.simulation import Columns, Simulation
 from twin.tags.declarations import User, Value
-from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME, VALVES
+from twin.tags.hil import FEED_VALVE, FRAME, HEARTBEAT, LAST_FRAME, VALVES
 
 MAX_HOLD_S = 0.25  # the longest wait for a new frame, well inside a Modbus master's timeout
 
@@ -39,21 +40,23 @@ class ControllerLink(Partner):
         self._author: Caller | None = None
         self._commands: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
-        self._heartbeat = self._sheds = 0
+        self._heartbeat, self._stood_still = 0, False
         self._disconnected_at: float | None = None
-        self._was_lockstep = False
+        self._was_lockstep, self._handed_back_at = False, -1.0
         self.reads_tags = True  # rather than frames, so lockstep must publish every scan
         self.restart(simulation)
 
     def restart(self, simulation: Simulation) -> None:
         """A new run starts under the built-in cascade. A controller that is still there takes over as it answers."""
         self._simulation, self._hold = simulation, simulation.state.reactor.outside
-        if self._hold.active:
-            outside.shed(simulation.state.reactor)
         if self._disconnected_at is not None:
             self.holder = None
         self._forget()
-        self._active, self._lost, self._complaint = False, "", ""
+        # A restored plant was this controller's, so its own cuts are no reason to keep it out.
+        self._resuming = bool(self._hold.active and self.holder)
+        self._left = self._hand_back() if self._hold.active else ""
+        self._active, self._lost, self._complaint, self._sheds = False, "", "", 0
+        self._heartbeat = self._heartbeat if self.holder else 0
         self._delay_s = self._response_ms = 0.0
         self.send()
 
@@ -105,7 +108,7 @@ class ControllerLink(Partner):
         if is_controller and self.holder not in (None, caller) and not self._has_gone():
             raise Refused(Refusal.WRONG_MODE, "The plant already has an outside controller.")
         if is_controller and caller is not self._author:
-            self._author, self._commands, self._refusals = caller, {}, {}
+            self._author, self._commands, self._refusals, self._stood_still = caller, {}, {}, False
         for name, value in values.items():
             try:
                 checked[name] = table.check_write(table.find(name), value, caller.user)
@@ -123,11 +126,12 @@ class ControllerLink(Partner):
 
     def _beat(self, caller: Caller, frame: int) -> None:
         repeated, self._heartbeat = frame == self._heartbeat, frame
-        if self._refusals:
+        # The frames come round again, and a heartbeat that has stood still since is no answer to the new one.
+        self._stood_still = repeated and (self._stood_still or frame not in self._frames)
+        if self._refusals or self._stood_still:
             return
         if frame not in self._frames:
-            if not repeated:
-                self._complaint = f"its heartbeat {frame} is not a recent {FRAME}, which it must echo"
+            self._complaint = f"its heartbeat {frame} is not a recent {FRAME}, which it must echo"
             return
         self._answered_scan, issued_at = self._frames[frame]
         self._response_ms, self._complaint = (time.monotonic() - issued_at) * 1000, ""
@@ -145,18 +149,33 @@ class ControllerLink(Partner):
         state = self._simulation.state
         if self._hold.active and not self._hold.enabled:
             self._give_back()
-            self._tell("Controller.Enabled is off, so the built-in cascade has the valves.", False)
-        elif self._answered_scan is not None and not self._hold.active and not outside.objection(state):
+            off = "Controller.Enabled is off, so the built-in cascade has the valves."
+            self._tell(f"{off} {self._left}".rstrip(), False)
+        elif self._answered_scan is not None and not self._hold.active and self._may_take_over():
             outside.take_over(state)
+            self._resuming, self._left = False, ""
             self._active, self._steps, self._lost, self._taken_s = True, None, "", state.time_s
             self._tell("An outside controller took over the valves.", False)
         if not self._hold.enabled:
             self._lost = ""
 
+    def _may_take_over(self) -> bool:
+        state = self._simulation.state
+        return not outside.objection(state) or (self._resuming and self._untouched and not state.tripped)
+
+    @property
+    def _untouched(self) -> bool:
+        """No operator has acted since the valves were handed back."""
+        return self._simulation.state.overrides == self._handed_back_at
+
+    def _hand_back(self) -> str:
+        simulation = self._simulation
+        self._handed_back_at = simulation.state.overrides
+        return hand_back(simulation.state.reactor, simulation.plant, self._commands.get(FEED_VALVE, math.inf))
+
     def _give_back(self) -> None:
-        outside.shed(self._simulation.state.reactor)
         self._simulation.state.overrides += 1
-        self._active = False
+        self._active, self._left = False, self._hand_back()
 
     def apply(self) -> None:
         """Call it before each scan. A valve with no command stays where it is."""
@@ -211,18 +230,22 @@ class ControllerLink(Partner):
         )
 
     def _lose(self, reason: str) -> None:
-        if self._hold.active or not outside.objection(self._simulation.state):
+        if self._hold.active or self._may_take_over():
             if self._hold.active:
                 self._give_back()
             self._sheds, self._lost = self._sheds + 1, reason
-            self._tell(f"Shed to the built-in cascade: the outside controller was lost, as {reason}.", True)
+            shed = f"Shed to the built-in cascade: the outside controller was lost, as {reason}."
+            self._tell(f"{shed} {self._still_left()}".rstrip(), True)
         newest = self._frames[self.issued]
-        self.holder = None
+        self.holder, self._resuming = None, False
         self._forget()
         self._frames[self.issued] = newest
 
     def _trouble(self) -> str:
         return next(iter(self._refusals.values()), self._complaint).rstrip(".")
+
+    def _still_left(self) -> str:
+        return self._left if self._untouched else ""
 
     def _status(self) -> str:
         if self._hold.active:
@@ -239,7 +262,7 @@ class ControllerLink(Partner):
             **{name: self._commands.get(name, self._simulation.read(output)) for name, output in VALVES.items()},
             HEARTBEAT: self._heartbeat,
             FRAME: self.issued,
-            "Controller.Status": self._status(),
+            "Controller.Status": f"{self._status()} {self._still_left()}".rstrip(),
             "Controller.Delay": self._delay_s if self.holder else 0.0,
             "Controller.Response": round(self._response_ms, 2) if self.holder else 0.0,
             "Controller.Shed": bool(self._lost),

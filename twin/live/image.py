@@ -9,6 +9,7 @@ from twin.plc import forces
 from twin.simulation import Simulation
 from twin.tags.declarations import Kind, User, Value
 from twin.tags.hil import beside
+from twin.tags.supervisor import outlasts_a_run
 from twin.tags.table import TagTable
 
 SENSOR_FAILURE = code("BadSensorFailure")
@@ -30,9 +31,8 @@ class Image:
         self._numbers = np.full(len(self._scanned), np.nan)
         self._raised = [0.0] * len(self._flags)
         self.values: dict[str, Value] = {tag.name: BLANK[tag.kind] for tag in table.tags.values() if not tag.field}
-        self.estimates = [
-            tag.name for tag in table.tags.values() if tag.writers == {User.SUPERVISOR} and tag.kind == Kind.ANALOG
-        ]
+        self._supervisors = [tag for tag in table.tags.values() if tag.writers == {User.SUPERVISOR}]
+        self.estimates = [tag.name for tag in self._supervisors if tag.kind == Kind.ANALOG]
         self.qualities = dict.fromkeys(self.estimates, NOT_YET_ESTIMATED)
         self._changed = dict(self.values)
 
@@ -41,6 +41,14 @@ class Image:
             if self.values[name] != value or name in self.qualities:
                 self.values[name] = self._changed[name] = value
                 self.qualities.pop(name, None)
+
+    def forget_supervisor(self, attached: bool) -> None:
+        """What the supervisor said of one run does not hold in the next."""
+        for tag in self._supervisors:
+            if not (attached and outlasts_a_run(tag)):
+                self.values[tag.name] = self._changed[tag.name] = BLANK[tag.kind]
+                if tag.kind == Kind.ANALOG:
+                    self.qualities[tag.name] = NOT_YET_ESTIMATED
 
     def doubt_estimates(self) -> None:
         for name in self.estimates:
@@ -51,11 +59,14 @@ class Image:
         """Whether an instrument has failed or recovered, or a force come or gone, since the last `changes`."""
         return bool(simulation.values.take(self._flag_fields).tolist() != self._raised)
 
-    def changes(self, simulation: Simulation) -> dict[str, Value]:
-        changed = self._qualify(simulation)
+    def follow_forces(self, simulation: Simulation) -> None:
+        self._changed |= self._qualify(simulation)
         listed = ", ".join(f"{name} = {simulation.read(name):g}" for name in self._forced)
         self.keep({"Force.Any": bool(listed), "Force.List": listed})
-        changed, self._changed = changed | self._changed, {}
+
+    def changes(self, simulation: Simulation) -> dict[str, Value]:
+        self.follow_forces(simulation)
+        changed, self._changed = self._changed, {}
         numbers = simulation.values.take(self._fields)
         plain = numbers.tolist()
         for place in (numbers != self._numbers).nonzero()[0].tolist():

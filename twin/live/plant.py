@@ -105,8 +105,7 @@ class LivePlant:
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
         self.controller.restart(simulation)
-        self._image.keep({"Supervisor.Proposal": ""})
-        self._image.doubt_estimates()
+        self._image.forget_supervisor(self.supervisor.partner.holder is not None)
         if self.interlock.partner.silent:
             simulation.trip(Cause.HEARTBEAT_LOST)
         self._begin(alarms, story)
@@ -118,6 +117,10 @@ class LivePlant:
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
         simulation.advance(0, lambda *_: None)
+        # The alarms must not begin the run on the last run's flags.
+        self._image.follow_forces(simulation)
+        flags = self._image.values | self.controller.tags() | {SUPERVISOR_LOST: self.supervisor.lost}
+        self.alarms.preset(flags)
         changes = self.alarms.restart(simulation.values) if alarms is None else self.alarms.restore(alarms)
         self.announce(changes, on_record=resumed)
         if resumed:

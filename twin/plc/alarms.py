@@ -205,11 +205,15 @@ class Alarms:
 
     def observe(self, values: Mapping[str, Value]) -> Sequence[Change]:
         """New values of tags that have no field, or of SUPERVISOR_LOST. Those that no alarm watches are ignored."""
+        return self._evaluate() if self.preset(values) else ()
+
+    def preset(self, values: Mapping[str, Value]) -> bool:
+        """Take such values without judging them, as before `restart` or `restore`. True if any changed."""
         changed = False
         for name, slot in self._observed.items():
             if name in values and self._inputs[slot] != float(values[name]):
                 self._inputs[slot], changed = float(values[name]), True
-        return self._evaluate() if changed else ()
+        return changed
 
     def acknowledge(self, name: str, user: str, comment: str = "") -> Sequence[Change]:
         if self._in_service(name).acknowledged:

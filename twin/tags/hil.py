@@ -7,9 +7,10 @@ from twin.tags.declarations import OPERATORS, Kind, Tag, Unit, User
 
 FRAME = "Controller.Frame"
 HEARTBEAT = "Controller.Heartbeat"
+FEED_VALVE = "Controller.FeedValve"
 LAST_FRAME = 30_000  # frames count from 1 to here, so that they fit a PLC's 16-bit INT
 # Each of the controller's commands, and the output that it takes over.
-VALVES = {"Controller.CoolantValve": "TIC102.OP", "Controller.FeedValve": "FIC101.OP"}
+VALVES = {"Controller.CoolantValve": "TIC102.OP", FEED_VALVE: "FIC101.OP"}
 
 _CONTROLLER = frozenset({User.CONTROLLER})
 _MODULES = {"Controller": "An outside controller", "Force": "Forced inputs and outputs"}
@@ -33,7 +34,7 @@ def hil_unit(process_units: Iterable[Unit]) -> Unit:
     points = [tag for unit in process_units for tag in unit.tags if can_be_forced(tag)]
     tags = (
         Tag("Controller.CoolantValve", "Its command to the coolant valve", unit="%", high=100, writers=_CONTROLLER),
-        Tag("Controller.FeedValve", "Its command to the feed valve", unit="%", high=100, writers=_CONTROLLER),
+        Tag(FEED_VALVE, "Its command to the feed valve", unit="%", high=100, writers=_CONTROLLER),
         Tag(HEARTBEAT, "The frame that its commands answer", kind=Kind.COUNT, high=LAST_FRAME, writers=_CONTROLLER),
         Tag(FRAME, "Numbers each scan's measurements, for the controller to echo", kind=Kind.COUNT, high=LAST_FRAME),
         Tag(
@@ -48,7 +49,7 @@ def hil_unit(process_units: Iterable[Unit]) -> Unit:
         Tag("Controller.Delay", "Plant time from a measurement to its command being applied", unit="s", high=60),
         Tag("Controller.Response", "Wall time from a frame to its heartbeat", unit="ms", high=1e6),
         Tag("Controller.Shed", "The controller was lost, and the built-in cascade took over", kind=Kind.FLAG),
-        Tag("Controller.Sheds", "Times that a controller was lost since the twin started", kind=Kind.COUNT),
+        Tag("Controller.Sheds", "Times that a controller was lost in this run", kind=Kind.COUNT),
         Tag("Controller.ModbusPort", "The Modbus TCP port; 0 if Modbus is off", kind=Kind.COUNT),
         Tag("Force.Any", "At least one point is forced", kind=Kind.FLAG),
         Tag("Force.List", "The forced points and their values", kind=Kind.TEXT),

@@ -18,6 +18,11 @@ def _number(name: str, description: str, unit: str = "", low: float = -1e9, high
     return Tag(f"Supervisor.{name}", description, unit=unit, low=low, high=high, writers=_OWNER)
 
 
+def outlasts_a_run(tag: Tag) -> bool:
+    """Whether it tells of the supervisor's process, rather than of the plant that it watches."""
+    return tag.name == "Supervisor.Status" or tag.name.startswith("Supervisor.Model")
+
+
 def supervisor_unit() -> Unit:
     tags = (
         _text("Status", "What the supervisor is doing, and why"),
@@ -41,6 +46,7 @@ def supervisor_unit() -> Unit:
         _text("Review", "The language model's last review, as JSON: status, analysis, recommendations"),
         _text("Shutdown", "Who recommends a shutdown, and why; empty if nobody does"),
         _flag("ShutdownAdvised", "A model or an agent recommends a shutdown"),
+        _flag("Blocked", "The plant is in danger, and an operator or a client keeps the supervisor from acting"),
         _number("ModelCalls", "Calls to the language model since the supervisor started", low=0),
         _number("ModelCacheHits", "Reviews that needed no call, as nothing had changed", low=0),
         _number("ModelPromptCache", "Share of the model's input that its prompt cache served", "%", 0, 100),
@@ -51,6 +57,13 @@ def supervisor_unit() -> Unit:
         _flag("ModelBudgetLow", "80 % of the model's monthly budget is spent"),
     )
     alarms = (
+        on_flag(
+            "Supervisor.OVERRULED",
+            "Supervisor.Blocked",
+            "The plant is in danger and the supervisor is being overruled. Read Supervisor.Status, then let it act "
+            "or act yourself.",
+            Priority.URGENT,
+        ),
         on_flag(
             "Supervisor.STOP",
             "Supervisor.ShutdownAdvised",

@@ -55,6 +55,7 @@ def test_fails_with_a_trip(plant):
 def test_fails_with_a_shed(plant):
     plant.control(Cascade())
     plant.control(None)
+    plant.load()
 
 @pytest.mark.plant(expect_shed=True)
 def test_an_expected_shed(plant):
@@ -64,6 +65,9 @@ def test_an_expected_shed(plant):
 @pytest.mark.plant(expect_shed=True)
 def test_fails_with_no_shed(plant):
     plant.control(Cascade())
+
+def test_nothing_is_left_of_the_last_controller(plant):
+    assert (plant.alarms(), plant.read("Controller.Sheds"), plant.read("Controller.Shed")) == ([], 0, False)
 
 def test_fails_with_the_controllers_error(plant):
     plant.control(lambda frame: (30 / (frame["Sim.Time"] < 1), 66))
@@ -87,7 +91,7 @@ def test_the_supervisor_stands_aside_for_a_controller_and_acts_after_a_shed(plan
 
 def test_no_supervisor_unless_asked(plant):
     assert not plant.read("Supervisor.Attached")
-    assert plant.read("Supervisor.Mode") == 0
+    assert (plant.read("Supervisor.Mode"), plant.read("Supervisor.Action"), plant.alarms()) == (0, "", [])
 """
 
 
@@ -121,7 +125,7 @@ def test_a_users_suite_and_the_manuals_first_tests_on_two_workers(tmp_path):
         "test_fails_with_the_controllers_error": "ZeroDivisionError",
         "test_fails_with_a_wrong_mark": "Did you mean 'supervisor'?",
     }
-    assert len(results) == 14
+    assert len(results) == 15
     assert {name for name, failure in results.items() if failure} == set(causes), printed
     for name, cause in causes.items():
         assert cause in results[name]

@@ -195,3 +195,84 @@ async def test_a_force_is_shown_to_everyone_audited_and_beats_the_controller(set
     events = await instructor.event_history(began)
     assert ("instructor", ["FIC101.OP", 60]) in [(e.user, e.new) for e in events if e.source == "Force.Set"]
     assert not [event for event in events if event.user == "controller"]
+
+
+async def controlled(settings, instructor, control, seconds, then=None):
+    """The controller has the valves for so long, and its session ends."""
+    async with PlantClient(settings, User.CONTROLLER) as client, running(run_controller(client, control), instructor):
+        await instructor.step(seconds)
+        return await then() if then else None
+
+
+@pytest.mark.parametrize("ending", ["death", "switched off", "restore"])
+@pytest.mark.parametrize("coolant", [30, 100])
+async def test_a_feed_that_the_controller_shut_stays_shut_until_a_start_up(settings, instructor, ending, coolant):
+    then = {
+        "switched off": lambda: instructor.write("Controller.Enabled", False),
+        "restore": lambda: instructor.call("Sim.Snapshot"),
+    }
+    if snapshot := await controlled(settings, instructor, lambda frame: (coolant, 0), 3, then.get(ending)):
+        await instructor.call("Sim.Restore", snapshot)
+    await instructor.step(10)
+    assert await values(instructor, "FIC101.OP", "Controller.Active", "SIS.Tripped") == [0, False, False]
+    assert (await instructor.value("TIC102.OP") == 100) == (coolant == 100)
+    assert "stay" in await instructor.value("Controller.Status")
+    await instructor.call("Startup.Begin")
+    await instructor.step(10)
+    assert await instructor.value("FIC101.OP") > 0.5
+
+
+async def test_a_last_command_to_shut_counts_though_no_scan_applied_it(settings, instructor):
+    async with PlantClient(settings, User.CONTROLLER) as leaving:
+        frame = await leaving.value("Controller.Frame")
+        await leaving.write_many({"Controller.FeedValve": 0, "Controller.Heartbeat": frame})
+    await instructor.step(5)
+    assert await instructor.value("FIC101.OP") == 0
+
+
+async def test_a_feed_that_the_controller_throttled_stays_throttled(settings, instructor):
+    await controlled(settings, instructor, lambda frame: (30, 20), 3)
+    await instructor.step(30)
+    assert await values(instructor, "FIC101.SP", "FIC101.TARGET") == [30, 30]
+    assert await instructor.value("FIC101.PV") == pytest.approx(30, abs=2)
+
+
+async def test_a_controller_that_is_still_there_takes_a_restored_plant_back_with_its_feed_shut(instructor, controller):
+    async with running(run_controller(controller, lambda frame: (100, 0)), instructor):
+        await instructor.step(3)
+        await instructor.call("Sim.Restore", await instructor.call("Sim.Snapshot"))
+        await instructor.step(1)
+        assert await values(instructor, "Controller.Active", "FIC101.OP") == [True, 0]
+
+
+async def test_a_heartbeat_that_stands_still_does_not_take_over_when_the_frames_come_round(
+    instructor, controller, monkeypatch
+):
+    monkeypatch.setattr("twin.live.controller.LAST_FRAME", 40)
+    await instructor.step(2)
+    stale = (await controller.value("Controller.Frame") + 10) % 40 + 1
+    for _ in range(9):
+        for _ in range(2):
+            await controller.write_many({"Controller.FeedValve": 100, "Controller.Heartbeat": stale})
+        assert not await controller.value("Controller.Active")
+        await instructor.step(0.5)
+
+
+async def test_a_new_run_shows_nothing_of_the_last(settings, instructor):
+    async def seen():
+        readings = await instructor.read()
+        varying = ("Sim.", "History.", "Controller.Frame")
+        return {name: reading.value for name, reading in readings.items() if not name.startswith(varying)}
+
+    await instructor.step(0)
+    clean = await seen()
+    await controlled(settings, instructor, lambda frame: (30, 0), 1)
+    await instructor.call("Force.Set", "TI103.PV", 290)
+    async with PlantClient(settings, User.SUPERVISOR) as supervisor:
+        said = {"ShutdownAdvised": True, "Diagnosis": "fouling", "Status": "Busy.", "TripRisk": 50.0}
+        await supervisor.write_many({f"Supervisor.{name}": value for name, value in said.items()})
+    assert {alarm.alarm for alarm in await instructor.alarms()} >= {"Controller.LOST", "Force.ON", "Supervisor.STOP"}
+    await instructor.call("Sim.Load", "seed: 1")
+    await instructor.step(0)
+    assert await instructor.alarms() == []
+    assert await seen() == clean
