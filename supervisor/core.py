@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from supervisor.ceilings import Ceilings
 from supervisor.perception.detector import Detector
+from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.perception import Perception
 from supervisor.planning.gate import PLANTS, UNATTENDED, Setpoints, Standard, Verdict
 from supervisor.planning.planner import Plan, Planner
 from twin.config.plant import Plant
 from twin.measurements import Measurements
+from twin.plants import field_index, numerics
 
 if TYPE_CHECKING:
     from supervisor.hierarchy.workers import Crew, Move
@@ -33,6 +36,8 @@ class Supervisor(Observer):
     def __init__(self, plant: Plant, detector: Detector | None) -> None:
         super().__init__(plant, detector)
         self.planner = Planner(plant)
+        gate, design = self.planner.gate, numerics(plant.kind).design_state(plant)
+        self.ceilings = Ceilings({tag: design[field_index(gate.table.tags[tag].field or "")] for tag in gate.parked})
         self.crew: Crew | None = None
         if plant.train:
             from supervisor.hierarchy import workers
@@ -41,16 +46,31 @@ class Supervisor(Observer):
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)
+        self.ceilings.watch(measurements, perception.joining, perception.diagnosis.label == NO_FAULT)
+        self.planner.targets(measurements)  # drops a goal that has ended
+        self.planner.gate.ceilings = self.ceilings.for_planner(self._goal)
         plan = self.planner.plan(measurements, perception)
         if self.crew:
             self.crew.watch(measurements, self.planner.goal)
         return plan and replace(plan, reason=f"Diagnosis: {perception.diagnosis.headline}. {plan.reason}")
 
+    @property
+    def _goal(self) -> Setpoints:
+        return self.planner.goal.setpoints if self.planner.goal else {}
+
+    def reversal(self, setpoints: Setpoints) -> str | None:
+        """Why nobody but a person may ask for these setpoints, if that is so."""
+        return self.ceilings.reversal(setpoints, self._goal)
+
     def workers_move(self, now_s: float) -> "Move | None":
         """For a second in which the planner has no plan."""
         if self.crew is None or self.perception is None:
             return None
-        return self.crew.move(self.perception.measurements, self.planner.goal, lambda wanted: self.judge(wanted, now_s))
+
+        def judge(wanted: Setpoints) -> Verdict:
+            return Verdict(False, why) if (why := self.reversal(wanted)) else self.judge(wanted, now_s)
+
+        return self.crew.move(self.perception.measurements, self.planner.goal, judge)
 
     def judge(self, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED) -> Verdict:
         """The gate's verdict on anyone's setpoints, from the newest state."""

@@ -38,6 +38,8 @@ class Plausible:
 
 class Trust(Enum):
     SETTLED = auto()
+    MEETING = auto()  # its first seconds on a running plant, in which it has little but its prior
+    JOINING = auto()  # it has only just met the plant, so a doubt is mostly its own ignorance
     LEARNING = auto()  # it has just started, or started again: good enough to retreat on, not to advance
     LOST = auto()  # nothing fits the measurements
 

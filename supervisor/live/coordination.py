@@ -65,7 +65,7 @@ async def answer(asked: Coordinate, user: User, assistant: Assistant, desk: Desk
             found.targets, reason, COORDINATOR, goal.hours * 3600, overrides=overrides, cycle=cycle_name
         )
         crew.offer(found.targets, networks)
-        fate, verdict = await desk.propose(proposal)
+        fate, verdict = await desk.propose(proposal, user=user)
         result |= {"result": fate, "passed": verdict.passed, "verdict": verdict.reason}
         result |= {"id": proposal.id} if fate == Fate.PENDING else {}
     if asked.words:

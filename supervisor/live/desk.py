@@ -10,6 +10,7 @@ from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.live.audit import AuditLog
 from supervisor.live.logbook import Logbook
+from supervisor.live.overruling import Overruling
 from supervisor.live.pending import Pending
 from supervisor.live.throttle import Throttle
 from supervisor.planning.gate import PLANTS, STALE_S, Verdict
@@ -19,7 +20,7 @@ from twin.client.supervision import Landing, Ruling, SupervisorLink
 from twin.errors import Refused
 from twin.measurements import Measurements
 from twin.plc.state import STATE
-from twin.tags.declarations import SupervisorMode, Value
+from twin.tags.declarations import OPERATORS, SupervisorMode, Value
 
 APPROVAL_S = 120.0
 QUIET_AFTER_REJECTION_S = 30.0
@@ -45,6 +46,7 @@ class Desk:
         self.logbook, self.shutdown_advice = Logbook(audit, run, lambda: self.measurements.time_s), ""
         self.mode, self.overrides = SupervisorMode.ADVISORY, -1.0
         self.closed = False
+        self.overruling = Overruling(supervisor.planner.gate.parked)
         self._link, self._turn, self._throttle = link, asyncio.Lock(), Throttle()
         self._sent: list[Sent] = []
         self._goal: Goal | None = None
@@ -74,6 +76,7 @@ class Desk:
                 self._withdraw_if_lapsed(self.pending, plan)
             if measurements["SIS.Tripped"] or measurements.time_s >= self._advice_until_s:
                 self.shutdown_advice = ""
+            self._watch_overruling(plan)
             free = self._planner_has_the_floor()
             if free and plan:
                 # The plan was made without the writes that are still on their way, so it puts those back.
@@ -85,6 +88,15 @@ class Desk:
             elif free and not self._sent and (move := self.supervisor.workers_move(measurements.time_s)):
                 await self._handle_own(Proposal.of_worker(move), move.verdict)
             await self._publish()
+
+    def _watch_overruling(self, plan: Plan | None) -> None:
+        holding, overruling, before = self.supervisor.planner.holding, self.overruling, self.overruling.why
+        risk = max(holding.trip_risk if holding else 0.0, float(bool(plan and plan.urgent)))
+        overruling.watch(self.measurements, risk, can_act=bool(plan or self.pending or self._sent))
+        if overruling.why and not before:
+            self.logbook.note(f"Overruled in danger: {overruling.why}.")
+        if plan and self.mode == SupervisorMode.AUTO:
+            overruling.wants(plan.setpoints if plan.urgent else {}, self.measurements)
 
     async def _handle_own(self, proposal: Proposal, verdict: Verdict) -> None:
         """The planner's or a worker's: within the frame, so that a live run in lockstep repeats an offline one."""
@@ -108,8 +120,13 @@ class Desk:
             if not ruling.approved:
                 if proposal.source == PLANNER:
                     self._quiet_until_s = ruling.time_s + QUIET_AFTER_REJECTION_S
+                if proposal.urgent:
+                    self.overruling.rejected(ruling.user)
                 self.logbook.action(f"{ruling.user} rejected {proposal}")
             elif (verdict := self.logbook.verdict(proposal, self._judge(proposal, ruling.time_s))).passed:
+                if proposal.urgent:
+                    self.overruling.rejected("")
+                    self.overruling.wants(proposal.setpoints, self.measurements)
                 await self._write(proposal, f"Approved by {ruling.user}. {proposal.reason}")
             else:
                 self.logbook.action(f"Did not write {proposal}, as the gate now refuses it: {verdict.reason}")
@@ -125,8 +142,11 @@ class Desk:
             self._sent = [other for other in self._sent if other is not sent]
             self.logbook.action(f"{landing.tag} = {landing.new:g} did not land. {landing.refusal}")
 
-    async def propose(self, proposal: Proposal, veto: Veto | None = None) -> tuple[Fate, Verdict]:
-        """For anyone but the planner. The rollouts run beside the planner, and again here if the plant has moved on."""
+    async def propose(self, proposal: Proposal, veto: Veto | None = None, user: str = "") -> tuple[Fate, Verdict]:
+        """For anyone but the planner. The rollouts run beside the planner, and again here if the plant has moved on.
+
+        `user` is who asked for it, where that is not its source.
+        """
         self._enter(proposal)
         gate = self.supervisor.planner.gate
         async with self._throttle.turn():
@@ -142,7 +162,9 @@ class Desk:
             return Fate.REFUSED, self.logbook.verdict(proposal, verdict)
         async with self._throttle.turn(), self._turn:
             now_s = await self._catch_up()
-            if objection := self._overtaken(proposal):
+            by_person = self.mode != SupervisorMode.AUTO or (user or proposal.source) in OPERATORS
+            reversal = None if by_person else self.supervisor.reversal(proposal.setpoints)
+            if objection := self._overtaken(proposal) or reversal:
                 verdict = Verdict(False, objection)
             elif judged[0] is not self.measurements or judged[1] != self._sent or now_s - judged[0].time_s > STALE_S:
                 verdict = self._judge(proposal, now_s)

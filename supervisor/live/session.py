@@ -156,7 +156,7 @@ class Session:
         perception, goal, logbook = desk.supervisor.perception, desk.supervisor.planner.goal, desk.logbook
         assert perception is not None
         state = (desk.mode, desk.pending, desk.shutdown_advice, logbook.trouble, desk.measurements["SIS.Tripped"])
-        outside = desk.measurements["Controller.Active"]
+        outside = (desk.measurements["Controller.Active"], desk.overruling.why)
         headline = (perception.diagnosis.label, goal, logbook.last_action, logbook.last_verdict, outside, *state)
         if headline != self._headline:
             self._headline = headline

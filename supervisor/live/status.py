@@ -19,6 +19,8 @@ def situation(desk: Desk) -> str:
         return "the plant is tripped"
     if measurements["Controller.Active"]:
         return "an outside controller has the valves, so the supervisor writes nothing"
+    if desk.overruling.why:
+        return f"overruled in danger, as {desk.overruling.why}"
     if desk.pending:
         return f"{'wants' if desk.mode else 'advises'} {desk.pending.proposal} (proposal {desk.pending.proposal.id})"
     if planner.holding and planner.holding.trip_risk:
@@ -39,7 +41,7 @@ def waiting(notes: list[str]) -> dict[str, Value]:
     """Before the first measurements of a run."""
     blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "Verdict", "Action", "Forecast", "Shutdown")}
     status = _sentences("Waiting for the plant's first second", *notes)
-    return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False}
+    return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False, "Supervisor.Blocked": False}
 
 
 def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
@@ -55,6 +57,7 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
         "Supervisor.Action": desk.logbook.last_action[:3000],
         "Supervisor.Shutdown": desk.shutdown_advice,
         "Supervisor.ShutdownAdvised": bool(desk.shutdown_advice),
+        "Supervisor.Blocked": bool(desk.overruling.why),
     }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from supervisor.perception import hypotheses
 from supervisor.perception.hypotheses import Bank
+from supervisor.perception.joining import standing_faults
 from supervisor.perception.kalman import TRACKED
 from supervisor.perception.model import ESTIMATE, Flow, Inputs
 from supervisor.perception.screening import ANALYSER, COOLANT, FEED, JACKET, REACTOR, SENSORS, SUPPLY, Screening
@@ -27,6 +28,8 @@ _MISFIT_LIMIT = 20.0
 _MOST_AT_ONCE = 3
 # Lost or tangled for this long, it forgets its explanations and looks afresh.
 _PATIENCE_S = 60
+# In a plant near rest, the analyser's standing sample is this many times its noise from the truth.
+_AGED_SAMPLE = 2.0
 
 
 def _vector(values: dict[str, float]) -> Array:
@@ -84,7 +87,12 @@ class Estimator:
         self.surprises = self.lost_s = 0
         self.joining = False
         self._misfit = 0.0
+        self._met_at_s, self.met_s = -math.inf, math.inf
         self._start(first)
+        if first.time_s > 1:
+            self._meet(first)
+            for valve, meter in ((self.feed_valve, FEED), (self.coolant_valve, COOLANT)):
+                valve.meet(first.series(f"{SENSORS[meter]}.PV")[0])
 
     def variation_arrived(self, time_s: float) -> float:
         return min(time_s / max(60 * self.plant.variation.ramp_min, 1e-9), 1.0)
@@ -135,6 +143,18 @@ class Estimator:
         self.following = True
         self._joined_s = measurements.time_s if joining else -math.inf
 
+    def _meet(self, measurements: Measurements) -> None:
+        """Call it after `_start`, on a plant of whose past nothing is known but what its tags show."""
+        trims = {
+            loop.lower(): trim
+            for loop in (SENSORS[REACTOR], SENSORS[FEED])
+            if (trim := measurements[f"{loop}.SP"] - measurements[f"{loop}.TARGET"])
+        }
+        sample = measurements[f"{SENSORS[ANALYSER]}.PV"]
+        deviation = _AGED_SAMPLE * self.screening.rated[ANALYSER]
+        self.bank = standing_faults(self.mean, self.bank.covariances[0], self._jumps, trims, sample, deviation)
+        self._met_at_s = measurements.time_s
+
     def __getitem__(self, state: str) -> float:
         """A state's mean over all hypotheses."""
         return float(self.mean[_INDEX[state]])
@@ -168,8 +188,12 @@ class Estimator:
             return
         if not self.following and tripped.any():
             return
-        if not self.following or self._tangled_s > _PATIENCE_S:
+        if not self.following:
             self._start(measurements)
+            self._meet(measurements)
+        elif self._tangled_s > _PATIENCE_S:
+            self._start(measurements)
+        self.met_s = measurements.time_s - self._met_at_s
         self.joining = measurements.time_s - self._joined_s < 2 * _JOINING_S
         misfit = self._filter(measurements.time_s, readings, float(tripped.mean()))
         if math.isnan(misfit):

@@ -16,6 +16,8 @@ from twin.tags.table import tag_table
 
 _ALARM_PROBABILITY = 0.99
 _LOST_S = 10
+_MEETING_S = 2
+_ACQUAINTED_S = 30
 
 
 class Perception:
@@ -52,10 +54,17 @@ class Perception:
         return replace(plausible_plants(self.estimator, self._mirror.values, count), measurements=self.measurements)
 
     @property
+    def joining(self) -> bool:
+        """It met the plant in mid-run, and has yet to weigh a sample that the analyser took since."""
+        return self.estimator.met_s < self.estimator.plant.instruments.analyser_period_s + _ACQUAINTED_S
+
+    @property
     def trust(self) -> Trust:
         if self.estimator.lost_s >= _LOST_S:
             return Trust.LOST
-        return Trust.LEARNING if self.estimator.lost_s or self.estimator.joining else Trust.SETTLED
+        if self.estimator.met_s < _ACQUAINTED_S:
+            return Trust.MEETING if self.estimator.met_s < _MEETING_S else Trust.JOINING
+        return Trust.LEARNING if self.estimator.lost_s or self.estimator.joining or self.joining else Trust.SETTLED
 
     @property
     def news(self) -> Hashable:

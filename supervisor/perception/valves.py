@@ -18,6 +18,7 @@ _BEAM = 14
 # Costs are negative log-probabilities.
 _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
+_STANDING_COST = 4.0
 # Each scan counts a little against sticking, so that a suspicion which nothing confirms fades.
 _STICKING_RENT = 0.01
 _TAIL = 8.0
@@ -140,6 +141,17 @@ class ValveObserver:
         self.best.demand = self.best.position = command
         self.best.gain, self.best.gain_variance = 1.0, 1e-4
         self.mean_design_flow = command * self._per_percent
+
+    def meet(self, flow: float) -> None:
+        """In mid-run the valve is not at its command: it is on its way, or it sticks, or its supply is short."""
+        if math.isnan(flow):
+            return
+        self._beam[1:3] = self._beam[0]
+        moving, sticking, short = (EXPLANATION.view(row) for row in self._beam[:3])
+        moving.position = sticking.position = sticking.demand = min(max(flow / self._per_percent, 0.0), 100.0)
+        sticking.least_stiction, sticking.most_stiction = SMALLEST_STICTION, math.inf
+        sticking.cost = short.cost = _STANDING_COST
+        short.gain_variance = 0.25
 
     @property
     def best(self) -> Explanation:

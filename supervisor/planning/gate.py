@@ -201,6 +201,7 @@ class Gate:
         tags, movables = self.table.tags, self.table.movables
         # Only the reactor can trip, so only its setpoints go into rollouts. The other units declare constraints.
         self.parked = {tag: movable.low for tag, movable in movables.items() if tags[tag].field in STATE.index}
+        self.ceilings: Setpoints = {}  # no search and no escape goes above these
         self._downstream = Downstream(plant, self.table) if self.table.constraints else None
         self.parameters = PLANT.pack(plant)
         self.parameters[PLANT.index["trip.temperature_k"]] -= _TEMPERATURE_MARGIN_K
@@ -277,8 +278,11 @@ class Gate:
 
         A cold feed can be the way to cool, and with the cooling going, staying hot burns off what could run away.
         """
-        parked = {tag: self.parked[tag] for tag in self.movable(plants)}
-        return [parked, *(parked | {tag: self.table.movables[tag].high} for tag in parked)]
+        parked = {tag: min(self.parked[tag], self.highest(tag)) for tag in self.movable(plants)}
+        return [parked, *(parked | {tag: self.highest(tag)} for tag in parked)]
+
+    def highest(self, tag: str) -> float:
+        return min(self.table.movables[tag].high, self.ceilings.get(tag, math.inf))
 
     def _objection(self, plants: Plausible, setpoints: Setpoints, now_s: float) -> str | None:
         if not -STALE_S <= now_s - plants.time_s <= STALE_S:

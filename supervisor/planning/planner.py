@@ -20,6 +20,8 @@ _CERTAIN_RISK = 0.6
 # A smaller risk is waited out while the evidence sharpens, unless it lingers or waiting would close the way out.
 _WAIT_S = 12
 _PRESSING_RISK = 0.15
+# Just after joining, most of any risk is ignorance. It is waited out unless waiting would lose this many plants.
+_JOINING_RISK = {Trust.MEETING: 0.9, Trust.JOINING: 0.3}
 # In shares of design production: a move must be worth this much unless it arrives at the targets ...
 _WORTHWHILE = 0.012
 # ... and the true plant may stand this far above them before it is brought back at any price.
@@ -78,9 +80,11 @@ class Planner:
             return None
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         standard = ATTENDED if unaided else AWAITING_PERSON
-        danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON)
+        danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust)
         if belief.trust == Trust.LOST:
             return self._park(plants, targets, standard)
+        if belief.trust in _JOINING_RISK and not danger:
+            return None
         if danger:
             return self._retreat(belief, targets, standard, danger, unaided)
         search = self.search(plants, targets)
@@ -101,11 +105,15 @@ class Planner:
             return None
         return Plan(astray, "This brings the units after the reactor to their targets.", verdict=verdict, urgent=False)
 
-    def _danger(self, plants: Plausible, standard: Standard) -> str | None:
+    def _danger(self, plants: Plausible, standard: Standard, trust: Trust) -> str | None:
         """Why the setpoints cannot stay, if they cannot."""
         trial, now_s = self.gate.trial(plants, standard), plants.time_s
         self.holding = trial.outcome({})
         risk = self.holding.trip_risk
+        if trust in _JOINING_RISK:
+            pressing = risk and trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _JOINING_RISK[trust]
+            if not (pressing or (trust == Trust.JOINING and risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
+                return None
         lingers = self._pace.review(now_s, risk)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
         clear = (certain or lingers) and now_s - self._pace.retreated_s >= _WAIT_S

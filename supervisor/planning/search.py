@@ -62,12 +62,13 @@ class Search:
             if plants.states[0, STATE.index[f"{sensor}.frozen"]]:
                 # On a frozen reading, any other setpoint winds the output to a stop; this one leaves it be.
                 self.wanted[name] = float(plants.states[0, STATE.index[f"{sensor}.reading"]])
-            top = min(max(self.wanted[name], limits.low), limits.high)
+            highest = gate.highest(name)
+            top = min(max(self.wanted[name], limits.low), highest)
             rungs = [top, *(round(top - share * (top - limits.low), 1) for share in _RUNGS[name]), limits.low]
             rungs += [min(round(current + share * (top - limits.low), 1), top) for share in _STEPS[name]]
             if self.may_stall and name == FEED:
                 rungs += [round(share * top, 1) for share in _EXTRA_FEED]
-            self._ladders[name] = sorted({current, *(rung for rung in rungs if limits.low <= rung <= limits.high)})
+            self._ladders[name] = sorted({current, *(rung for rung in rungs if limits.low <= rung <= highest)})
 
     def distance(self, setpoints: Setpoints) -> float:
         """In shares of design production: what is lost below the targets, and twice what is gained above them."""

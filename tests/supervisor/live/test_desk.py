@@ -13,6 +13,7 @@ from twin.errors import Refusal, Refused
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SAFE = {"FIC101.SP": 90.0}
+COOLANT_LOSS = {"at_min": 0.1, "kind": "capacity", "target": "coolant_valve", "size": 0.15}
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -145,7 +146,7 @@ async def test_two_moves_in_one_second_are_judged_together(room):
                 passes.setdefault(tag, value)
     assert len(passes) == 2
     assert not (await room.tool("what_if", setpoints=passes))["would_pass_the_gate"]
-    results = await asyncio.gather(*(room.propose({tag: value}) for tag, value in passes.items()))
+    results = await asyncio.gather(*(room.propose({tag: value}, user=room.operator) for tag, value in passes.items()))
     assert sorted(result["result"] for result in results) == ["refused", "written"]
 
 
@@ -237,3 +238,67 @@ async def test_a_bad_request_is_refused_with_its_cause(room, kind, payload, word
     await room.instructor.step(1)
     with pytest.raises(Refused, match=words):
         await room.agent.request(kind, payload)
+
+
+async def active_alarms(room):
+    return {alarm.alarm for alarm in await room.operator.alarms() if alarm.active}
+
+
+async def test_a_client_that_rewrites_unchanged_values_does_not_hold_the_supervisor_up(room):
+    await room.new_run("auto", COOLANT_LOSS)
+    overrides = await room("Supervisor.Overrides")
+    for _ in range(45):
+        await room.operator.write_many({tag: await room(tag) for tag in ("Supervisor.Mode", "TIC101.SP", "TIC101.KC")})
+        await room.instructor.step(1)
+    assert (await room("SIS.Tripped"), await room("Supervisor.Overrides")) == (False, overrides)
+    assert "Supervisor.OVERRULED" not in await active_alarms(room)
+
+
+@pytest.mark.parametrize(
+    "writes",
+    [
+        lambda second: {"FIC101.SP": 100, "TIC101.SP": 350},
+        lambda second: {"TIC101.TI": 3 + second % 2 / 100},
+        lambda second: {"FIC101.MODE": 0, "TIC101.MODE": 0},
+    ],
+    ids=["old setpoints", "a value that flickers", "manual"],
+)
+async def test_a_supervisor_that_is_overruled_in_danger_raises_an_alarm_in_time(room, writes):
+    await room.new_run("auto", COOLANT_LOSS)
+    for second in range(14):
+        await room.operator.write_many(writes(second))
+        await room.instructor.step(1)
+    assert "Supervisor.OVERRULED" in await active_alarms(room)
+    assert "overruled in danger" in await room("Supervisor.Status")
+    await room.instructor.call("Sim.Load", "nominal")
+    assert await room.operator.alarms() == []
+
+
+async def test_rejecting_a_way_out_raises_the_alarm_until_the_danger_has_passed(room):
+    await room.new_run("supervised", FOULING | {"over_min": 4})
+    await room.operator.call("Supervisor.Reject", json.loads(await room.step_until("Supervisor.Proposal"))["id"])
+    await room.step_until("Supervisor.Blocked", most_s=10)
+    await room.operator.write("FIC101.SP", 0)
+    await room.instructor.step(60)
+    assert not await room("Supervisor.Blocked")
+
+
+async def test_only_a_person_raises_what_an_operator_lowered(room):
+    await room.new_run("auto")
+    await room.operator.write("FIC101.SP", 80)
+    await room.instructor.step(60)
+    assert "an operator lowered FIC101.SP to 80" in (await room.propose({"FIC101.SP": 85}))["reason"]
+    assert (await room.propose({"FIC101.SP": 85}, user=room.operator, minutes=0.5))["result"] == "written"
+    await room.instructor.step(20)
+    assert await room("FIC101.SP") == 85
+    await room.instructor.step(40)
+    assert await room("FIC101.SP") == 80
+
+
+@pytest.mark.parametrize("mode", ["auto", "supervised"])
+async def test_after_a_restore_it_wants_nothing_of_a_healthy_plant(room, mode):
+    await room.new_run(mode, seconds=40)
+    await room.instructor.call("Sim.Restore", await room.instructor.call("Sim.Snapshot"))
+    await room.instructor.step(40)
+    run = await room("Sim.Run")
+    assert [record for record in room.audit("proposal") if record["run"] == run] == []
