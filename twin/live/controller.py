@@ -102,7 +102,10 @@ class ControllerLink(Partner):
         return json.dumps({FRAME: self.issued, "Sim.Run": run, **dict(zip(self._names, numbers, strict=True))})
 
     def write(self, caller: Caller, values: Mapping[str, object]) -> None:
-        """Commands and the heartbeat, all or none. After a refused command, heartbeats count only once it is valid."""
+        """Commands and the heartbeat, all or none. After a refused command, heartbeats count only once it is valid.
+
+        A value that could not be decoded comes as its refusal.
+        """
         table, checked = self._simulation.table, {}
         is_controller = caller.user == User.CONTROLLER
         if is_controller and self.holder not in (None, caller) and not self._has_gone():
@@ -111,6 +114,8 @@ class ControllerLink(Partner):
             self._author, self._commands, self._refusals, self._stood_still = caller, {}, {}, False
         for name, value in values.items():
             try:
+                if isinstance(value, Refused):
+                    raise value
                 checked[name] = table.check_write(table.find(name), value, caller.user)
             except Refused as refusal:
                 if is_controller and name in VALVES:

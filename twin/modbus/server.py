@@ -144,28 +144,25 @@ class ModbusServer:
 
     def _write(self, peer: Peer, request: Request) -> int:
         """The frame that it answers, or 0."""
-        address, words, order = request.address, request.words, self.settings.word_order
-        values, doubts = dict[str, float](), list[str]()
+        address, words, values = request.address, request.words, dict[str, float | Refused]()
         try:
             if address % 2 or len(words) % 2:
                 raise Refused(Refusal.UNKNOWN_TAG, "That is half a value. Write both of its registers in one request.")
             for offset in range(0, len(words), 2):
                 if (tag := self.tags.get(address + offset)) is None:
                     raise Refused(Refusal.UNKNOWN_TAG, f"There is no register {address + offset}.")
-                own = words[offset : offset + 2]
-                values[tag.name] = from_words(own, register_type(tag), order)
-                if cause := self._misordered(tag, own):
-                    # The plant refuses NaN, and counts no heartbeat until the command has been put right.
-                    values[tag.name] = math.nan
-                    doubts.append(f"{tag.name} {cause}. The plant's modbus.word_order is {order}.")
+                values[tag.name] = self._value(tag, words[offset : offset + 2])
             self.plant.command(peer, values, reads_tags=False)
         except Refused as error:
-            self.report(f"controller ({peer.name}) wrote to register {address}.", " ".join(doubts) or str(error))
+            self.report(f"controller ({peer.name}) wrote to register {address}.", str(error))
             raise Rejected(_EXCEPTIONS.get(error.refusal, Code.ILLEGAL_VALUE)) from None
-        return int(values.get(HEARTBEAT, 0))
+        return frame if isinstance(frame := values.get(HEARTBEAT), int) else 0
 
-    def _misordered(self, tag: Tag, words: Sequence[int]) -> str | None:
-        if User.CONTROLLER not in tag.writers or tag.name == HEARTBEAT:  # a swapped heartbeat is out of range anyway
-            return None
-        kind, order, ends = register_type(tag), self.settings.word_order, (tag.low, tag.high)
-        return misordered(words, kind, order, ends, lambda: self.plant.numbers([tag])[0])
+    def _value(self, tag: Tag, words: Sequence[int]) -> float | Refused:
+        """A refusal goes to the plant in the value's place, so that heartbeats stop counting until it is put right."""
+        kind, order = register_type(tag), self.settings.word_order
+        if User.CONTROLLER in tag.writers and (
+            cause := misordered(words, kind, order, (tag.low, tag.high), lambda: self.plant.numbers([tag])[0])
+        ):
+            return Refused(Refusal.OUT_OF_RANGE, f"{tag.name} {cause}. The plant's modbus.word_order is {order}.")
+        return from_words(words, kind, order)

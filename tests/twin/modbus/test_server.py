@@ -152,13 +152,11 @@ async def test_a_refused_request_changes_nothing(instructor, request_, exception
 
 
 async def test_swapped_words_are_named_and_the_heartbeat_then_takes_no_valve(instructor):
-    await asyncio.sleep(1)
-    began = datetime.now(UTC)
     _, frame = await ask(instructor.port, write(0, shuffled(50, "CDAB")), struct.pack(">BHH", 3, 6, 2))
     await ask(instructor.port, write(4, frame[2:]))
     await instructor.step(0)
     assert not await instructor.value("Controller.Active")
-    assert "which is 50 with its words swapped" in (await instructor.event_history(began))[0].message
+    assert "which is 50 with its words swapped" in await instructor.value("Controller.Status")
 
 
 async def test_a_command_that_dies_away_to_zero_is_never_refused(instructor):
