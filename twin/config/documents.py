@@ -56,20 +56,26 @@ class Document:
     source: str
     data: dict[str, Any]
     lines: dict[Location, int] = field(default_factory=dict)
+    keeps_case: bool = False
 
     def holds(self, location: Location) -> bool:
         value: Any = self.data
         for step in location:
-            if not isinstance(value, dict) or step not in value:
+            entries = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+            if (value := {_folded(key): item for key, item in entries}.get(_folded(step))) is None:
                 return False
-            value = value[step]
         return True
 
     def where(self, location: Location) -> str:
-        known = [location[:length] for length in range(len(location), 0, -1) if location[:length] in self.lines]
-        line = f", line {self.lines[known[0]]}" if known else ""
+        lines = {tuple(map(_folded, place)): line for place, line in self.lines.items()}
+        starts = (tuple(map(_folded, location[:length])) for length in range(len(location), 0, -1))
+        line = next((f", line {lines[start]}" for start in starts if start in lines), "")
         key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step[:100]}" for step in location)
         return f"{self.source}{line}: {key[1:]}" if key else self.source
+
+
+def _folded(step: str | int) -> str | int:
+    return step.lower() if isinstance(step, str) else step
 
 
 def read_text(path: Path) -> str:
@@ -87,12 +93,15 @@ def read(path: Path) -> Document:
     return parse(read_text(path), str(path))
 
 
-def parse(text: str, source: str) -> Document:
-    """YAML or JSON. Scalars stay text for the model to convert, so YAML's guesses (010, 1:30, no) never apply."""
+def parse(text: str, source: str, keep_case: bool = False) -> Document:
+    """YAML or JSON. Scalars stay text for the model to convert, so YAML's guesses (010, 1:30, no) never apply.
+
+    Keys become lower case, unless they can be the user's own names, as in a plant file.
+    """
     if len(text) > MAX_BYTES:
         raise UserError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB.")
     tidy = _DASH_AS_SIGN.sub(r"\1-", text.translate(_TYPOGRAPHY).expandtabs(4))
-    document = Document(source, {})
+    document = Document(source, {}, keeps_case=keep_case)
     try:
         root = yaml.compose(tidy, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -121,7 +130,7 @@ def _plain(node: yaml.Node, location: Location, document: Document) -> Any:
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, yaml.ScalarNode):
             raise UserError(f"{document.source}, line {line}: a key must be plain text.")
-        key = key_node.value.strip().lower()
+        key = key_node.value.strip() if document.keeps_case else key_node.value.strip().lower()
         if key in entries:
             raise UserError(f"{document.where((*location, key))}: given again on line {line}. Keep one.")
         document.lines[(*location, key)] = line
@@ -129,7 +138,7 @@ def _plain(node: yaml.Node, location: Location, document: Document) -> Any:
         if entries[key] is None and getattr(node, "flow_style", False) and value_node.value == "":
             raise UserError(
                 f"{document.where((*location, key))}: has no value. Put a space after each colon, "
-                "and write decimals with a point."
+                "write decimals with a point, and put quotes around a text that has commas."
             )
     return {key: value for key, value in entries.items() if value is not None}
 
@@ -152,14 +161,18 @@ def merge(base: Any, over: Any) -> Any:
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel], layers: Sequence[Document]) -> str:
-    location, message = error["loc"], error["msg"].removeprefix("Value error, ")
+    # A step in angle brackets says which type of section it is, and is no key.
+    location = tuple(step for step in error["loc"] if not str(step).startswith("<"))
+    message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "key":
         # The first layer holds the defaults: where keys disagree, the user's file is the one to name.
         location = (*location, error["ctx"]["key"])
     elif error["type"] == "missing":
         message = "is missing."
-    elif error["type"] == "model_type":
+    elif error["type"] in ("model_type", "dict_type"):
         message = "expected lines of the form 'key: value' here."
+    elif error["type"] == "string_type" and isinstance(error["input"], dict | list):
+        message = "expected one value here."
     elif error["type"] in ("tuple_type", "list_type"):
         message = "expected a list, with '- ' before each item."
     elif error["type"] != "value_error":

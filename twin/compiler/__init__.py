@@ -1,0 +1,1 @@
+"""From a plant file to its equations, and from equations to machine code."""

@@ -1,0 +1,253 @@
+"""A plant's equipment, controls and equations, with everything that its file left out filled in.
+
+Process equations are in SI units and seconds. The PLC's side (readings, loops and calculations) is in each tag's own
+unit. A plant's state is one vector of named fields, and each class here says which of them are its own.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from twin.description.expressions import Expr
+from twin.description.quantities import Measure
+
+PARAMETER = "parameter."  # before a parameter's name, in an expression's leaf
+
+
+@dataclass(frozen=True)
+class ProcessState:
+    """One differential equation: `rate` is the derivative of `field`.
+
+    `variable` is the quantity that users know as `name`, which is proportional to the field, and `initial` is its value
+    before any starting state. `typical` is the field's size, against which errors are judged; it is infinite for a
+    total, which nothing depends on.
+    """
+
+    name: str
+    field: str
+    rate: Expr
+    variable: Expr
+    initial: float
+    typical: float
+    unit: str
+    non_negative: bool = True
+
+    @property
+    def is_total(self) -> bool:
+        return math.isinf(self.typical)
+
+
+@dataclass(frozen=True)
+class DesignValue:
+    """A constant that follows from the steady design point, where `condition` is zero."""
+
+    field: str
+    guess: float
+    condition: Expr
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """A departure from the description, in `unit` (% or K). Faults of the kind `change`, and the seed, move it."""
+
+    name: str
+    description: str
+    area: str
+    unit: str
+    low: float
+    high: float
+    typical: float
+    variation: tuple[float, float] = (0.0, 0.0)
+    arrives_min: float = 0.0
+    wander: float = 0.0
+    wander_s: float = 600.0
+    can_fail: bool = True
+
+    @property
+    def field(self) -> str:
+        """Its fields are this with .value and .per_min."""
+        return f"change.{self.name}"
+
+
+@dataclass(frozen=True)
+class Valve:
+    """It passes `full_flow` times its field `.opening`, which is a fraction. `command` is in %.
+
+    `loop` is the loop or hand station whose output is the command. On a trip, "close" shuts a shut-off of its own in
+    the line, and "open" drives the valve open past its positioner.
+    """
+
+    name: str
+    description: str
+    area: str
+    command: Expr
+    loop: str | None
+    full_flow: Expr
+    rangeability: Expr
+    lag_s: Expr
+    stroke_s: Expr
+    deadband: Expr
+    on_trip: Literal["close", "open"] | None
+
+    @property
+    def field(self) -> str:
+        return f"valve.{self.name}"
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """`measures` is in SI units. Its range, noise and resolution are in `unit`, like its reading."""
+
+    name: str
+    description: str
+    area: str
+    measures: Expr
+    unit: str
+    measure: Measure
+    low: float
+    high: float
+    noise: Expr
+    noise_correlation_s: Expr
+    lag_s: Expr
+    dead_time_s: float
+    resolution: float
+    period_s: float
+    aliases: tuple[str, ...]
+
+    @property
+    def field(self) -> str:
+        return f"sensor.{self.name}"
+
+    @property
+    def tag(self) -> str:
+        return f"{self.name}.PV"
+
+    @property
+    def true_value(self) -> Expr:
+        """In the tag's unit."""
+        return (self.measures - self.measure.offset) / self.measure.scale
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A PID loop on the instrument of its name, or a hand station: an output that only an operator moves.
+
+    A trip puts a `protected` loop in MAN, and the start-up closes it again. With `opens_on_bad`, its valve opens fully
+    while its measurement or a master's is Bad. Ramps are per minute, and 0 is no limit.
+    """
+
+    name: str
+    area: str
+    output_description: str
+    output_unit: str
+    op_low: float
+    op_high: float
+    initial_op: float
+    valve: str | None
+    protected: bool
+    hold: Expr
+    gain_factor: Expr
+    is_hand_station: bool = False
+    master: str | None = None
+    slave: str | None = None
+    setpoint: float = 0.0
+    sp_low: float = 0.0
+    sp_high: float = 0.0
+    direct: bool = False
+    gain: float = 1.0
+    reset_min: float = 1.0
+    derivative_min: float = 0.0
+    filter_s: float = 0.0
+    ramp: float = 0.0
+    startup_ramp: float = 0.0
+    startup_lead: float = 0.0
+    opens_on_bad: bool = False
+
+    @property
+    def field(self) -> str:
+        return f"loop.{self.name}"
+
+
+@dataclass(frozen=True)
+class Calculation:
+    """A field that follows `value` after each scan's readings. It is a tag if its name has a dot.
+
+    While `hold` is true it keeps its last value. `bad` is None for one that has no quality. `rate_limit` is per second.
+    """
+
+    name: str
+    description: str
+    area: str
+    value: Expr
+    unit: str
+    low: float
+    high: float
+    hold: Expr
+    bad: Expr | None = None
+    filter_s: float = 0.0
+    rate_limit: float = 0.0
+    is_total: bool = False  # the solver integrates it, and `value` is its rate
+
+    @property
+    def field(self) -> str:
+        return f"calculated.{self.name}"
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A true value that the interlock is sent, in SI units: its fields are `.now`, and `.ago` for a second before."""
+
+    name: str
+    value: Expr
+    unit: str
+    measure: Measure
+    field: str
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Crossed at or past `value`, by the watched value at `signal` or, with `on_rate`, by its change in a second."""
+
+    signal: int
+    upper: bool
+    value: float
+    on_rate: bool = False
+
+
+@dataclass(frozen=True)
+class Trip:
+    """It is demanded while all of its limits are crossed. `cause` is the number behind SIS.FirstOut."""
+
+    name: str
+    cause: int
+    limits: tuple[Limit, ...]
+
+
+@dataclass(frozen=True)
+class Flowsheet:
+    """Masters come before their slaves in `loops`. `product` is a true flow, in the unit of Truth.Production."""
+
+    scan_s: float
+    states: tuple[ProcessState, ...]
+    design_values: tuple[DesignValue, ...]
+    disturbances: dict[str, Disturbance]
+    valves: dict[str, Valve]
+    instruments: dict[str, Instrument]
+    loops: dict[str, Loop]
+    calculations: dict[str, Calculation]
+    watched: tuple[Watched, ...]
+    trips: tuple[Trip, ...]
+    temperature: Expr
+    product: Expr
+    product_name: str
+    controller_loops: tuple[str, ...]  # those whose valves an outside controller takes over
+    variables: dict[str, tuple[Expr, str]]  # every true value that has a name, with its usual unit
+    streams: tuple[tuple[str, str], ...]  # from which unit to which
+    unit_types: dict[str, str]
+
+    def with_masters(self, names: tuple[str, ...]) -> list[Loop]:
+        """These loops and all above them in their cascades, masters first."""
+        found = set(names)
+        for loop in reversed(self.loops.values()):
+            found |= {loop.master} if loop.name in found and loop.master else set()
+        return [loop for loop in self.loops.values() if loop.name in found]

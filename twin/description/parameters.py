@@ -1,0 +1,121 @@
+"""A plant file's named values, and the settings that change them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from twin.config.documents import Document, Location
+from twin.description import schema
+from twin.description.entries import Entry, Located, Scope
+from twin.description.expressions import parameter
+from twin.description.flowsheet import PARAMETER
+from twin.description.grammar import Quantity, parse
+from twin.description.plant import Parameter
+from twin.description.quantities import measure, usual_unit
+from twin.description.sections import lower
+from twin.errors import UserError, suggest
+
+MAX_PARAMETERS = 1000
+_NUMBER_FIRST = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*(.*)")
+
+# A document of settings, and the place in it under which the parameters stand.
+Overrides = tuple[Document, Location]
+
+
+def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+    for entry in group:
+        name = prefix + entry.name()
+        if isinstance(entry.value, dict) and "value" not in map(lower, entry.value):
+            yield from _leaves(entry, f"{name}.")
+            continue
+        try:
+            checked = schema.Parameter.model_validate(entry.value if isinstance(entry.value, dict) else {"value": entry.value})
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            key = error.get("ctx", {}).get("key") or next(iter(error["loc"]), "value")
+            raise Entry(None, entry.origin, (*entry.location, key)).error(error["msg"]) from None
+        yield name, replace(entry, value=checked.model_dump())
+
+
+def _flattened(data: Any, location: Location) -> Iterator[tuple[Location, Any]]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _flattened(value, (*location, *str(key).split(".")))
+    elif data is not None:
+        yield location, data
+
+
+class Parameters:
+    """`scope` has each one as a named leaf. A setting with no unit is in the unit that the plant file uses."""
+
+    def __init__(self, section: Entry, overrides: Sequence[Overrides]) -> None:
+        self.entries = dict(_leaves(section))
+        self._by_lower = {name.lower(): name for name in self.entries}
+        if len(self.entries) > MAX_PARAMETERS:
+            raise section.error(f"there are more than the limit of {MAX_PARAMETERS}.")
+        for name, entry in self.entries.items():
+            if self._by_lower[name.lower()] != name:
+                raise entry.error("differs from another parameter only in letter case, which settings ignore.")
+        self._settings: dict[str, str] = {}
+        for document, root in overrides:
+            data: Any = document.data
+            for step in root:
+                data = data[step]
+            for location, value in _flattened(data, root):
+                name = self._find(location[len(root) :], document.where(location))
+                self._settings[name], section.origin.overridden[name] = str(value), document.where(location)
+        self.scope = Scope()
+        for name in self.entries:
+            self.scope.define(name, partial(self._quantity, name))
+        self.values = {name: self._described(name) for name in self.entries}
+
+    def _find(self, path: Location, where: str) -> str:
+        steps = [str(step).lower() for step in path]
+        if (name := ".".join(steps)) in self._by_lower:
+            return self._by_lower[name]
+        known = [name.split(".") for name in self._by_lower]
+        depth = max(size for size in range(len(steps) + 1) if not size or any(k[:size] == steps[:size] for k in known))
+        if depth == len(steps):
+            raise UserError(f"{where}: expected lines of the form 'key: value' here.")
+        beside = dict.fromkeys(k[depth] for k in known if k[:depth] == steps[:depth] and len(k) > depth)
+        raise UserError(f"{where}: unknown key. {suggest(steps[depth], beside) if beside else 'It takes none.'}")
+
+    def unit(self, name: str) -> str:
+        typed = _NUMBER_FIRST.fullmatch(self.entries[name]["value"].text)
+        try:
+            return typed[3] if typed and measure(typed[3]) else self._usual_unit(name)
+        except UserError:
+            return self._usual_unit(name)
+
+    def _usual_unit(self, name: str) -> str:
+        return usual_unit(self.scope.quantity(self.entries[name]["value"]).dimension)
+
+    def _quantity(self, name: str) -> Quantity:
+        entry = self.entries[name]
+        given = self.scope.quantity(entry["value"])
+        if name in self._settings:
+            where, unit = entry.origin.overridden[name], measure(self.unit(name))
+            try:
+                setting = parse(self._settings[name], (), Scope().__getitem__)
+            except UserError:
+                raise Located(f"{where}: should be a number, not {self._settings[name][:60]!r}.") from None
+            if not (setting.bare or setting.dimension == given.dimension):
+                raise Located(f"{where}: should be in {self.unit(name) or 'no unit'}, or a unit like it.")
+            in_si = setting.expr * unit.scale + unit.offset
+            given = replace(given, expr=in_si) if setting.bare else setting
+        # One that is worked out from others stays an expression of them.
+        return replace(given, expr=parameter(PARAMETER + name, given.expr.constant)) if given.expr.op == "number" else given
+
+    def _described(self, name: str) -> Parameter:
+        entry, unit = self.entries[name], self.unit(name)
+        value = measure(unit).from_si(self.scope[name].expr.constant)
+        if entry["range"]:
+            low, high = self.scope.bounds(entry["range"], unit)
+            if not low <= value <= high:
+                problem = f"cannot be {value:g}. Allowed: {low:g} to {high:g} {unit}".rstrip()
+                raise Located(f"{entry.origin.where(entry.location, name)}: {problem}.")
+        return Parameter(value, unit, entry["description"].text)

@@ -1,0 +1,1 @@
+"""What happens in a scan, around the process: loops, valves, instruments and calculations."""

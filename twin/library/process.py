@@ -1,0 +1,166 @@
+"""Where the units of one plant meet: their named variables, the streams between them, and their disturbances."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from twin.description.entries import Entry, Scope
+from twin.description.expressions import Expr, Operand, clamp, field, fields_in, most, number, total
+from twin.description.flowsheet import DesignValue, Disturbance, ProcessState
+from twin.description.grammar import Quantity
+from twin.description.quantities import measure
+
+GAS_CONSTANT = 8.314462618  # J/(mol·K)
+ATMOSPHERE = 101_325.0  # Pa
+WATER_HEAT_CAPACITY = 4.18e6  # J/(m³·K)
+ROOM_TEMPERATURE = 293.15  # K
+
+_INLET_KEYS = ("from", "valve", "flow", "temperature", "heat_capacity", "holdup", "bypass")
+
+
+@dataclass(frozen=True)
+class Stream:
+    flow: Expr  # m³/s
+    temperature: Expr
+    concentrations: dict[str, Expr]  # mol/m³
+    heat_capacity: Expr | None = None  # J/(m³·K), where its source knows it
+
+
+class ProcessUnit(Protocol):
+    """Its constructor declares its variables. They may use other units', so nothing is worked out until later."""
+
+    def __init__(self, spec: Entry, process: "Process") -> None: ...
+
+    def states(self) -> Iterable[ProcessState]: ...
+
+
+class Process:
+    """`constants` has the parameters as described, and `scope` the true values, disturbances included.
+
+    An outlet is a name with the variables `.outflow` and `.T`, and one for each species that it carries.
+    """
+
+    def __init__(self, units: Entry, constants: Scope, species: list[str], disturbances: Entry) -> None:
+        self.constants, self.scope, self.species = constants, Scope(constants), species
+        self.areas = {unit.key: unit["area"].text or unit.key for unit in units}
+        self.units: dict[str, str] = {}  # each variable's usual unit
+        self.spans: dict[str, Callable[[], tuple[float, float]]] = {}
+        self.disturbances: dict[str, Disturbance] = {}
+        self.design_values: list[DesignValue] = []
+        self.streams: list[tuple[str, str]] = []
+        self._configured = disturbances
+        self._inlets = [inlet for unit in units for inlet in _inlets(unit) if inlet["from"]]
+
+    def variable(
+        self,
+        name: str,
+        unit: str,
+        value: Callable[[], Operand],
+        span: Callable[[], tuple[float, float]] | None = None,
+    ) -> None:
+        """`span` is the range that an instrument on it would have, in SI units."""
+        self.scope.define(name, lambda: Quantity(number(value()), measure(unit).dimension))
+        self.units[name] = unit
+        if span:
+            self.spans[name] = span
+
+    def __getitem__(self, name: str) -> Expr:
+        return self.scope[name].expr
+
+    def local_scope(self, unit: str) -> Scope:
+        """In a unit's own expressions, T stands for UNIT.T."""
+        scope = Scope(self.scope)
+        for name, work_out in self.scope.names.items():
+            if name.startswith(f"{unit}."):
+                scope.names[name.removeprefix(f"{unit}.")] = work_out
+        return scope
+
+    def flow(self, entry: Entry, scope: Scope, default: float | None = None) -> Expr:
+        """The volume flow of a section that has a `valve` or a `flow`."""
+        if entry["valve"] and entry["flow"]:
+            raise entry["flow"].error("give either this or valve.")
+        if not (entry["valve"] or entry["flow"].text) and default is None:
+            raise entry.error("needs a valve or a flow.")
+        return scope.read(entry["valve"] or entry["flow"], "L/min", default, low=0)
+
+    def outflow(self, outlet: str, leaving: Expr) -> Expr:
+        """What goes on from an outlet, after the streams that draw a flow of their own from it."""
+        takers = [inlet for inlet in self._inlets if inlet["from"].text == outlet]
+        draws = [inlet for inlet in takers if inlet["valve"] or inlet["flow"]]
+        if len(takers) - len(draws) > 1:
+            raise takers[-1]["from"].error(f"all of {outlet} already goes elsewhere. Give this stream a valve or a flow.")
+        return most(leaving - total(self.flow(inlet, self.scope) for inlet in draws), 0) if draws else leaving
+
+    def inlet(self, entry: Entry, unit: str, scope: Scope) -> Stream:
+        given = {key.key: key for key in entry if key.key not in _INLET_KEYS}
+        if not entry["from"]:
+            concentrations = {
+                key.choice([*self.species, *_INLET_KEYS[:4]], "key or species", name): scope.read(key, "mol/L", low=0)
+                for name, key in given.items()
+            }
+            return Stream(self.flow(entry, scope), scope.temperature(entry["temperature"]), concentrations)
+        outlets = [name.removesuffix(".outflow") for name in self.scope.names if name.endswith(".outflow")]
+        source = entry["from"].text
+        if entry["from"].choice(outlets, "outlet") != source:
+            raise entry["from"].error(f"write the outlet's name in its own letter case, one of {', '.join(outlets)}.")
+        for key in given.values():
+            raise key.error(f"the stream has the composition of {source}. Leave this out.")
+        self.streams.append((source.partition(".")[0], unit))
+
+        def variable(item: str, unit: str) -> Expr:
+            return self.scope.read(Entry(f"{source}.{item}", entry.origin, entry["from"].location), unit)
+
+        carried = [species for species in self.species if f"{source}.{species}" in self.scope.names]
+        return Stream(
+            self.flow(entry, scope) if entry["valve"] or entry["flow"] else variable("outflow", "L/min"),
+            scope.temperature(entry["temperature"]) if entry["temperature"] else variable("T", "K"),
+            {species: variable(species, "mol/L") for species in carried},
+            variable("heat_capacity", "J/(L*K)") if f"{source}.heat_capacity" in self.scope.names else None,
+        )
+
+    def disturbed(self, value: Expr, plain: Disturbance, origin: float = 0.0) -> Expr:
+        """`value` moved by a disturbance: by so many kelvin, or by so many percent of its distance from `origin`.
+
+        One that has a disturbance already, through a parameter, gets no second one that could not be told from it.
+        """
+        if any(name.startswith("change.") for name in fields_in(value)) and not self._configured[plain.name]:
+            return value
+        disturbance = self.disturbances.setdefault(plain.name, self._configure(plain))
+        size = field(f"{disturbance.field}.value") + (field(f"{disturbance.field}.wander") if disturbance.wander else 0)
+        # Changes add up, and the bounds keep any pile of them physical.
+        if disturbance.unit == "K":
+            return value + clamp(size, -150, 150)
+        return (value - origin) * clamp(1 + size * 0.01, 0, 10) + origin
+
+    def _configure(self, plain: Disturbance) -> Disturbance:
+        entry, unit, read = self._configured[plain.name], plain.unit, self.constants
+        low, high = read.bounds(entry["range"], unit, True) if entry["range"] else (plain.low, plain.high)
+        return Disturbance(
+            plain.name,
+            entry["description"].text or plain.description,
+            plain.area,
+            unit,
+            low,
+            high,
+            read.shown(entry["typical"], unit, plain.typical, True),
+            read.bounds(entry["variation"], unit, True) if entry["variation"] else plain.variation,
+            read.read(entry["arrives_over"], "min", 0, low=0, high=3600).constant / 60,
+            read.read(entry["wander"], unit, 0, difference=True, bare=True, low=0).constant / measure(unit).scale,
+            read.read(entry["wander_time"], "s", plain.wander_s, low=1).constant,
+            plain.can_fail,
+        )
+
+
+def _inlets(unit: Entry) -> Iterator[Entry]:
+    yield from (*unit["feeds"], unit["feed"], unit["cold"], unit["hot"])
+
+
+def state(
+    name: str, rate: Operand, initial: float, typical: float, unit: str, variable: Expr | None = None
+) -> ProcessState:
+    own = state_field(name)
+    return ProcessState(name, own.name, number(rate), own if variable is None else variable, initial, typical, unit)
+
+
+def state_field(name: str) -> Expr:
+    return field(f"state.{name}")
