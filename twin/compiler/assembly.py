@@ -1,0 +1,104 @@
+"""Builds a `Plant` from its source: reads the file, solves for its starting states, and fills in what was left out."""
+
+import hashlib
+import json
+
+from twin.compiler import starts
+from twin.compiler.calculations import Calculations
+from twin.compiler.defaults import Defaults, Derived
+from twin.compiler.equipment import read_instrument, read_process, valve_areas
+from twin.compiler.loops import Wiring
+from twin.compiler.tags import tag_table
+from twin.compiler.trips import Trips
+from twin.compiler.tuning import tune
+from twin.config import documents
+from twin.description.entries import Entry, Origin
+from twin.description.expressions import field
+from twin.description.flowsheet import Flowsheet, ProcessState
+from twin.description.parameters import Parameters
+from twin.description.plant import Plant, Source
+from twin.description.schema import PlantFile
+from twin.library.process import Process
+
+SCAN_PERIODS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
+
+
+def build(source: Source, described: Plant | None = None) -> Plant:
+    """With `described`, this is the true plant behind that one: it keeps its tags, and all that was derived for it."""
+    checked = documents.validate(PlantFile, source.documents).model_dump(by_alias=True, exclude_none=True)
+    file = Entry(checked, Origin(source.documents))
+    parameters = Parameters(file["parameters"], source.overrides)
+    constants, (process, states) = parameters.scope, read_process(file, parameters)
+    trips = Trips(file["trips"], process, [valve.key for valve in file["valves"]])
+    first, *others = starts.start_entries(file)
+
+    def flowsheet(design: dict[str, float], fixed: Derived) -> tuple[Flowsheet, Defaults]:
+        defaults = Defaults(process, states, design, fixed)
+        return _flowsheet(file, process, states, trips, defaults), defaults
+
+    # Ranges follow from the design point, the tuning from both, and ramps from the tuning.
+    fixed = described.derived if described else {}
+    sheet, _ = flowsheet(starts.initial_values(states, {}), fixed)
+    design = starts.start(first, file, sheet, constants, None)
+    sheet, defaults = flowsheet(design, fixed)
+    starts.check_start(design, file, sheet)
+    if not described and (tuning := tune(file, sheet, design)):
+        sheet, defaults = flowsheet(design, tuning)
+    for entry in file["disturbances"]:
+        entry.choice(sheet.disturbances, "disturbance", entry.key)
+    design = starts.start(first, file, sheet, constants, None)
+    named = {first.name(tag=True): design}
+    named |= {entry.name(tag=True): starts.start(entry, file, sheet, constants, design) for entry in others}
+    table = described.table if described else tag_table(source.name, file, sheet, constants, trips, design, defaults)
+    values = {name: parameter.value for name, parameter in parameters.values.items()}
+    return Plant(
+        source,
+        hashlib.sha256(json.dumps([checked, values]).encode()).hexdigest()[:16],
+        file["description"].text,
+        parameters.values,
+        sheet,
+        table,
+        tuple(design),
+        {name: tuple(start.values()) for name, start in named.items()},
+        bool(first["steady"]),
+        defaults.used,
+    )
+
+
+def _flowsheet(file: Entry, process: Process, states: tuple[ProcessState, ...], trips: Trips, defaults: Defaults) -> Flowsheet:
+    scan_s = round(process.constants.read(file["scan"], "s", 0.1).constant, 9)
+    if scan_s not in SCAN_PERIODS_S:
+        raise file["scan"].error(f"must divide a second. Allowed: {', '.join(map(str, SCAN_PERIODS_S))}.")
+    areas = process.areas | valve_areas(file, process)
+    instruments = {entry.key: read_instrument(entry, process, areas, trips, defaults) for entry in file["instruments"]}
+    areas |= {name: instrument.area for name, instrument in instruments.items()}
+    calculations = Calculations(file, process, instruments, areas, trips, defaults)
+    wiring = Wiring(file, instruments, areas, process.constants, calculations.scope, trips, defaults)
+    calculations.read()
+    valves, loops = wiring.valves(), wiring.loops()
+    totals = (
+        ProcessState(total.name, total.field, total.value, field(total.field), 0.0, float("inf"), total.unit, False)
+        for total in calculations.found.values()
+        if total.is_total
+    )
+    moved = {name: valve.loop for name, valve in valves.items() if valve.loop}
+    taken = [entry.choice(moved, "valve that a loop or an operator moves") for entry in file["controller"]]
+    return Flowsheet(
+        scan_s,
+        (*states, *totals),
+        tuple(process.design_values),
+        dict(process.disturbances),
+        valves,
+        instruments,
+        loops,
+        calculations.found,
+        tuple(trips.watched),
+        tuple(trips.trips),
+        calculations.temperature,
+        calculations.product,
+        calculations.product_name,
+        tuple(moved[name] for name in dict.fromkeys(taken or trips.effects) if name in moved),
+        {name: (process[name], unit) for name, unit in process.units.items()},
+        tuple(dict.fromkeys(process.streams)),
+        {unit.key: unit["type"].text for unit in file["units"]},
+    )

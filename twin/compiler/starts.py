@@ -1,0 +1,119 @@
+"""Works out a plant's named starting states, and checks that its design point is one that it can run at."""
+
+import numpy as np
+
+from twin.description.entries import Entry, Scope
+from twin.description.expressions import evaluate
+from twin.description.flowsheet import Flowsheet, ProcessState
+from twin.library.blocks.pid import closed_mode
+from twin.library.blocks.scan import fields
+from twin.simulation.steady import Steady
+from twin.tags.declarations import Mode
+
+
+def start_entries(file: Entry) -> list[Entry]:
+    """With none in the file, a plant starts steady unless one of its tanks is a batch."""
+    is_batch = any(unit["outlet"].text.lower() == "none" or (unit["type"].text == "stirred_tank" and not unit["feeds"]) for unit in file["units"])
+    return list(file["starts"]) or [Entry({"steady": not is_batch}, file.origin, ("starts", "design"))]
+
+
+def initial_values(states: tuple[ProcessState, ...], given: dict[str, float]) -> dict[str, float]:
+    """Each state's field, for the values of the variables that users know. A tank's volume comes before its contents."""
+    values: dict[str, float] = {}
+    for state in states:
+        values[state.field] = given.get(state.name, state.initial) / evaluate(state.variable, values | {state.field: 1.0})
+    return values
+
+
+def start(entry: Entry, file: Entry, sheet: Flowsheet, constants: Scope, design: dict[str, float] | None) -> dict[str, float]:
+    """Every field. `design` is None for the design point itself, which decides the design values for all others."""
+    states = {state.name: state for state in sheet.states if not state.is_total}
+    items = {f"{loop.name}.{item}": loop for loop in sheet.loops.values() for item in ("SP", "OP", "MODE") if item == "OP" or not loop.is_hand_station}
+    given = {key.choice([*states, *items], "state or loop setting", key.key): key for key in entry if key.key != "steady"}
+    wanted = {name: _state_value(key, states[name], constants) for name, key in given.items() if name in states}
+    values = dict.fromkeys(fields(sheet), 0.0) | initial_values(sheet.states, wanted)
+    values |= {value.field: design[value.field] if design else value.guess for value in sheet.design_values}
+    values |= {"noise_scale": 1.0, "outside.enabled": 1.0} | {f"{valve.field}.capacity": 1.0 for valve in sheet.valves.values()}
+    for loop in sheet.loops.values():
+        own = {item: given.get(f"{loop.name}.{item}", Entry(None, entry.origin)) for item in ("SP", "OP", "MODE")}
+        modes = [mode.name for mode in Mode if mode <= closed_mode(loop)]
+        setpoint = 0.0 if loop.is_hand_station else constants.shown(own["SP"], sheet.instruments[loop.name].unit, loop.setpoint)
+        output = loop.initial_op
+        if loop.slave:
+            output = evaluate(sheet.instruments[loop.slave].true_value, values)
+        settings = {
+            "mode": Mode[own["MODE"].choice(modes, "mode")] if own["MODE"] else closed_mode(loop),
+            **dict.fromkeys(("sp", "target"), setpoint),
+            "op": constants.shown(own["OP"], loop.output_unit, min(max(output, loop.op_low), loop.op_high)),
+            **{"kc": loop.gain, "ti": loop.reset_min, "td": loop.derivative_min, "tf": loop.filter_s},
+            "tracking": not entry["steady"],
+        }
+        for item, low, high in (("SP", loop.sp_low, loop.sp_high), ("OP", loop.op_low, loop.op_high)):
+            if own[item].text and not low <= settings[item.lower()] <= high:
+                raise own[item].error(f"is out of range. Allowed: {low:g} to {high:g}.")
+        values |= {f"{loop.field}.{item}": float(value) for item, value in settings.items()}
+    with entry.blamed():
+        steady = Steady(sheet, tuple(values))
+    vector = np.array([*values.values()])
+    solved = steady.solve(vector, with_design_values=design is None) if entry["steady"] else steady.at_rest(vector)
+    if solved is None:
+        culprit = next(iter(file["loops"]), entry)
+        raise culprit.error(
+            "no steady state was found at the loops' setpoints. Check that each loop's valve can move what it measures, "
+            "and that no two loops hold the same thing. To start from the units' initial values instead, "
+            "add `starts: {design: {steady: false}}`.",
+            *(loop["setpoint"] for loop in file["loops"]),
+        )
+    values = dict(zip(values, solved.tolist(), strict=True))
+    for state in states.values():
+        if not np.isfinite(evaluate(state.rate, values)):
+            raise file["units"][state.name.partition(".")[0]].error(f"the rate of {state.name} is not finite at the start.")
+    # The PLC's numbers come out as they would be typed, rather than with the solver's last bits.
+    return values | {name: float(f"{value:.12g}") for name, value in values.items() if name.startswith(("loop.", "sensor.", "valve.", "calculated."))}
+
+
+def _state_value(entry: Entry, state: ProcessState, constants: Scope) -> float:
+    if state.unit == "K" and state.non_negative:
+        return constants.temperature(entry).constant
+    return constants.read(entry, state.unit, low=0 if state.non_negative else -np.inf).constant
+
+
+def check_start(values: dict[str, float], file: Entry, sheet: Flowsheet) -> None:
+    """Every valve, output, setpoint and reading must be within its range."""
+    setpoints = [loop["setpoint"] for loop in file["loops"]]
+    for loop in sheet.loops.values():
+        entry, unit = file["loops"][loop.name], "" if loop.is_hand_station else sheet.instruments[loop.name].unit
+        if unit and not loop.master and not loop.sp_low <= (setpoint := values[f"{loop.field}.sp"]) <= loop.sp_high:
+            allowed = f"{loop.name}'s setpoint range, {loop.sp_low:g} to {loop.sp_high:g} {unit}"
+            raise entry["setpoint"].error(f"is {setpoint:g} {unit}. Allowed: {allowed}.")
+    for loop in reversed(sheet.loops.values()):
+        output, top = values[f"{loop.field}.op"], sheet.with_masters((loop.name,))[0]
+        low, high = loop.op_low, loop.op_high
+        if loop.slave:
+            low, high = max(low, sheet.loops[loop.slave].sp_low), min(high, sheet.loops[loop.slave].sp_high)
+        if not low - 1e-9 <= output <= high + 1e-9:
+            moved = loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")
+            held = f"{top.name} at {values[f'{top.field}.sp']:g} {sheet.instruments[top.name].unit}"
+            through = f", to keep {loop.name} at {values[f'{loop.field}.sp']:.4g} {sheet.instruments[loop.name].unit}" if loop.master else ""
+            raise file["loops"][top.name]["setpoint"].error(
+                f"cannot be held: {held} needs {moved} at {output:.4g} {loop.output_unit}{through}. "
+                f"Allowed: {low:g} to {high:g} {loop.output_unit}.",
+                *setpoints,
+            )
+    for instrument in sheet.instruments.values():
+        reading, slack = values[f"{instrument.field}.reading"], 1e-9 * (instrument.high - instrument.low)
+        if not instrument.low - slack <= reading <= instrument.high + slack:
+            raise file["instruments"][instrument.name]["range"].error(
+                f"{instrument.tag} is {reading:.5g} {instrument.unit} at the design point, outside its range of "
+                f"{instrument.low:g} to {instrument.high:g} {instrument.unit}.",
+                *setpoints,
+            )
+    for trip in sheet.trips:
+        watched = [(limit, sheet.watched[limit.signal]) for limit in trip.limits]
+        now = [0.0 if limit.on_rate else values[f"{each.field}.now"] for limit, each in watched]
+        if all(value >= limit.value if limit.upper else value <= limit.value for (limit, _), value in zip(watched, now, strict=True)):
+            each = watched[0][1]
+            raise file["trips"][trip.name]["when"].error(
+                f"the plant would trip at its design point, where {each.name} is {each.measure.from_si(now[0]):.5g} {each.unit}.",
+                *setpoints,
+            )
