@@ -12,10 +12,10 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
-import llvmlite.binding  # type: ignore[import-untyped]
 import numba
 import numpy as np
-from numba.core import cgutils, event
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -51,22 +51,18 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = configured
 
 
-def interleaved(compiled: Function) -> Function:
-    """Have a kernel's vector loops work on two vectors at a time, so that one computes while the other waits.
+def _call(_typing: Any, address: Any, source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = zip(signature.args[1:], arguments[1:], strict=True)
+        pointers = [context.make_array(kind)(context, builder, array).data for kind, array in arrays]
+        function = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), pointers)
 
-    LLVM does not choose this for long loops, and has only a process-wide switch, so it is set for this compile alone.
-    """
+    return numba.void(numba.int64, source, target), generate
 
-    class Switch(event.Listener):  # type: ignore[misc]
-        def on_start(self, compiling: Any, count: int = 2) -> None:
-            if compiling.data["dispatcher"] is compiled:
-                llvmlite.binding.set_option("", f"--force-vector-interleave={count}")
 
-        def on_end(self, compiling: Any) -> None:
-            self.on_start(compiling, count=0)
-
-    event.register("numba:compile", Switch())
-    return compiled
+# In a kernel, `call(address, source, target)` runs a plant's compiled `twin.compiler.native.Function` on two arrays.
+call = cast(Callable[[int, Array, Array], None], intrinsic(_call))
 
 
 def _modules_behind(module: str, found: set[str]) -> set[str]:

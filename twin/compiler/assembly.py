@@ -53,7 +53,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     values = {name: parameter.value for name, parameter in parameters.values.items()}
     return Plant(
         source,
-        hashlib.sha256(json.dumps([checked, values]).encode()).hexdigest()[:16],
+        hashlib.sha256(json.dumps([_without_words(checked | {"parameters": None}), values]).encode()).hexdigest()[:16],
         file["description"].text,
         parameters.values,
         sheet,
@@ -63,6 +63,13 @@ def build(source: Source, described: Plant | None = None) -> Plant:
         bool(first["steady"]),
         defaults.used,
     )
+
+
+def _without_words(data: object) -> object:
+    """A better description or message makes no other plant."""
+    if isinstance(data, dict):
+        return {key: _without_words(value) for key, value in data.items() if key not in ("description", "message")}
+    return data
 
 
 def _flowsheet(file: Entry, process: Process, states: tuple[ProcessState, ...], trips: Trips, defaults: Defaults) -> Flowsheet:

@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from twin.config import documents
 from twin.config.documents import BUNDLED, Document, Location, Section, invalid
+from twin.config.plants import Overrides, bundled_plants
 from twin.config.settings import MAX_SEED
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import FaultTarget, Kind, User
@@ -57,8 +58,9 @@ class Fault(Section):
             return given
         targets = info.context.fault_targets
         with _blaming("target"):
-            name = given["target"].strip().lower().removesuffix(".pv").replace("-", "_").replace(" ", "_")
-            target = targets[choose(name, targets, "target")]
+            name = re.sub(r"[-. ]", "_", given["target"].strip().lower().removesuffix(".pv"))
+            spelt = {known.lower().replace("-", "_"): known for known in targets}
+            target = targets[spelt.get(name) or choose(name, targets, "target")]
         if not isinstance(given.get("kind"), str):
             return given
         with _blaming("kind"):
@@ -151,7 +153,17 @@ class LateEntry(NamedTuple):
     problem: str
 
 
+class LinkSettings(Section):
+    """How the supervisor's data reaches it: sampled, late, and only when it has changed by a share of its range."""
+
+    period_s: float = Field(0.0, ge=0, le=3600)
+    delay_s: float = Field(0.0, ge=0, le=600)
+    deadband_percent: float = Field(0.0, ge=0, le=50)
+
+
 class Scenario(Section):
+    """`truth` overrides parameters for the true plant alone. `start` names one of the plant's starting states."""
+
     description: str = Field("", max_length=500)
     duration_min: float = Field(40.0, gt=0, le=MAX_MINUTES)
     seed: int = Field(0, ge=0, le=MAX_SEED)
@@ -159,6 +171,25 @@ class Scenario(Section):
     variation: bool = False
     faults: tuple[Fault, ...] = Field((), max_length=MAX_ENTRIES)
     actions: tuple[Action, ...] = Field((), max_length=MAX_ENTRIES)
+    start: str | None = None
+    truth: dict[str, Any] | None = None
+    link: LinkSettings | None = None
+    bypass_trips: bool = False
+    _document: Document | None = PrivateAttr(None)
+
+    @field_validator("start")
+    @classmethod
+    def _is_a_start(cls, name: str | None, info: ValidationInfo) -> str | None:
+        try:
+            return choose(name, info.context.own.starts, "starting state") if name and info.context else name
+        except UserError as error:
+            raise ValueError(str(error)) from None
+
+    @property
+    def truth_overrides(self) -> Overrides:
+        """With the file and lines that they came from, where those are known."""
+        known = self._document
+        return Document(known.source if known else "scenario", {"truth": self.truth}, known.lines if known else {}), ("truth",)
 
     @property
     def seconds(self) -> int:
@@ -190,21 +221,32 @@ class Scenario(Section):
 
 
 def bundled_scenarios(kind: str = "reactor") -> dict[str, Path]:
-    """The reactor's, which suit every plant, then those of this kind of plant alone."""
-    folders = (BUNDLED_SCENARIOS, BUNDLED_SCENARIOS / kind)
+    """Those for any plant that has their targets, then those of this bundled plant alone."""
+    folders = [BUNDLED_SCENARIOS, *(folder for folder in BUNDLED_SCENARIOS.iterdir() if folder.name == kind)]
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
+def usable_scenarios(table: TagTable) -> dict[str, Scenario]:
+    """The bundled scenarios whose faults and actions this plant has."""
+    usable = {}
+    for name, path in bundled_scenarios(table.kind).items():
+        with suppress(UserError):
+            usable[name] = _scenario(documents.read(path), table)
+    return usable
+
+
 def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
-    """A user's file, or else the bundled scenario of that name."""
+    """A user's file, or else the bundled scenario of that name. A copy of a bundled plant can use that plant's."""
     bundled = bundled_scenarios(kind)
     with suppress(OSError, RuntimeError):  # a name too long for a file, or an unknown user's ~
         if (path := Path(name_or_file).expanduser()).is_file():
             return path
-    if name_or_file.lower() in bundled:
-        return bundled[name_or_file.lower()]
-    if name_or_file.lower() in bundled_scenarios("train"):
-        raise UserError(f"{name_or_file} is a scenario of the whole train. Add --plant train.")
+    known = {path.stem: path for path in sorted(BUNDLED_SCENARIOS.glob("*/*.yaml"))} | bundled
+    if name_or_file.lower() in known:
+        path = known[name_or_file.lower()]
+        if path not in bundled.values() and kind in bundled_plants():
+            raise UserError(f"{name_or_file} is a scenario of another plant. Add --plant {path.parent.name}.")
+        return path
     raise UserError(
         f"no scenario file or bundled scenario named {name_or_file[:200]!r}. {suggest(name_or_file, bundled)}"
     )
@@ -231,7 +273,9 @@ def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scen
 def _scenario(document: Document, table: TagTable) -> Scenario:
     if not document.lines:
         raise UserError(f"{document.source} is empty. Allowed keys: {', '.join(Scenario.model_fields)}.")
-    return documents.validate(Scenario, [document], table)
+    scenario = documents.validate(Scenario, [document], table)
+    scenario._document = document if scenario.truth else None
+    return scenario
 
 
 def parse_fault(text: str, table: TagTable, now_min: float) -> Fault:

@@ -3,30 +3,33 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from dotenv.parser import parse_stream
 from platformdirs import user_state_path
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, InstanceOf, SecretStr, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from twin.config import documents
-from twin.config.documents import BUNDLED, Document, Location, Section
+from twin.config.documents import Document, Location, Section
 from twin.config.hil import ControllerSettings, ModbusSettings
 from twin.config.history import HistorySettings
 from twin.config.model import ModelSettings
-from twin.config.plant import PLANT_KINDS, Plant
+from twin.config.plants import Overrides, load_plant, plant_path
 from twin.config.server import ServerSettings
+from twin.description.plant import Plant
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import SupervisorMode
 from twin.tags.system import MAX_SPEED
 
 PREFIX = "EXOTHERM_"
-BUNDLED_PLANT = BUNDLED / "plant.yaml"
 MAX_SEED = 2**32 - 1
+_PLANT_KEYS = ("plant", "supervisor_plant")
+_NAME = "from"  # among a plant's parameters, this key chooses the plant
 
 
 class Passwords(Section):
@@ -40,7 +43,12 @@ class Passwords(Section):
 
 
 class Settings(Section):
-    plant: Plant
+    plant: InstanceOf[Plant] = Field(
+        description="A bundled plant's name or a plant file, or else keys that change the chosen plant's parameters"
+    )
+    supervisor_plant: InstanceOf[Plant] | None = Field(
+        None, description="A name or file: the plant as the supervisor believes it to be; by default `plant`"
+    )
     host: str = Field("localhost", min_length=1, description="Where the plant listens, or where a client finds it")
     port: int = Field(4840, ge=0, le=65535, description="For OPC UA; 0 takes a free port")
     http_port: int = Field(8080, ge=0, le=65535, description="For the console; 0 takes a free port")
@@ -58,6 +66,10 @@ class Settings(Section):
     modbus: ModbusSettings = Field(default_factory=ModbusSettings)
     history: HistorySettings = Field(default_factory=HistorySettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
+
+    @property
+    def believed_plant(self) -> Plant:
+        return self.supervisor_plant or self.plant
 
     @field_validator("mode", mode="before")
     @classmethod
@@ -80,6 +92,7 @@ class Settings(Section):
 
 class _FromVariables(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
+    plant: dict[str, Any]  # type: ignore[assignment]
 
 
 class _Variables(Document):
@@ -96,26 +109,61 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """The settings in force. A flag that is None was not given. EXOTHERM_CONFIG stands in for `config`."""
     sources = {".env": dotenv(), "environment": dict(os.environ)}
     named = config or (sources[".env"] | sources["environment"]).get(PREFIX + "CONFIG")
-    layers = [documents.read(BUNDLED_PLANT), *([documents.read(Path(named))] if named else [])]
+    layers = [Document("defaults", {}), *([_settings_file(Path(named))] if named else [])]
     layers += [_variables(source, variables) for source, variables in sources.items()]
     layers.append(_Flags("flags", {name: value for name, value in flags.items() if value is not None}))
-    return documents.validate(Settings, [*map(_with_plant_as_keys, layers)])
+    overrides = [(layer, ("plant",)) for layer in layers if isinstance(layer.data.get("plant"), dict)]
+    names = {key: _chosen(layers, key) for key in _PLANT_KEYS}
+    plants = {"plant": load_plant(names["plant"], overrides), "supervisor_plant": None}
+    if names["supervisor_plant"]:
+        plants["supervisor_plant"] = _believed(names["supervisor_plant"], overrides, plants["plant"])
+    others = [replace(layer, data={k: v for k, v in layer.data.items() if k not in _PLANT_KEYS}) for layer in layers]
+    return documents.validate(Settings, [Document("defaults", plants), *others[1:]])
 
 
-def _with_plant_as_keys(layer: Document) -> Document:
-    """`plant: train` stands for the train's keys, at their bundled values, and `plant: reactor` for their absence."""
-    if isinstance(kind := layer.data.get("plant"), str):
+def _settings_file(path: Path) -> Document:
+    document = documents.read(path)
+    if document.data.keys() & {"units", "extends"}:
+        raise UserError(f"{path} is a plant file. Give it to --plant, not to --config.")
+    return document
+
+
+def _chosen(layers: Sequence[Document], key: str) -> str | None:
+    """The plant that the topmost source names. A settings file can name a plant file beside itself."""
+    chosen = None
+    for layer in reversed(layers):
+        given = layer.data.get(key)
+        name = given.pop(_NAME, None) if isinstance(given, dict) and key == "plant" else given
+        if name is None or chosen:
+            continue
+        if not isinstance(name, str | Path):
+            raise UserError(f"{layer.where((key,))}: expected a bundled plant's name, or a plant file.")
         try:
-            layer.data["plant"] = {"train": {} if choose(kind, PLANT_KINDS, "plant") == "train" else None}
+            chosen = str(plant_path(str(name), Path() if type(layer) is not Document else Path(layer.source).parent))
         except UserError as error:
-            raise UserError(f"{layer.where(('plant',))}: {error}") from None
-    return layer
+            raise UserError(f"{layer.where((key,))}: {error}") from None
+    return chosen
 
 
-def bundled_plant(**changes: Any) -> Plant:
-    """The bundled reactor with nested `changes`, whatever the environment says."""
-    layers = [documents.read(BUNDLED_PLANT), Document("changes", {"plant": changes})]
-    return documents.validate(Settings, layers).plant
+def _believed(name: str, overrides: Sequence[Overrides], plant: Plant | None) -> Plant:
+    """The supervisor's plant shares only its tags' names and units with the true one."""
+    assert plant is not None
+    believed = load_plant(name, overrides)
+    theirs, ours = ({(tag.name, tag.unit) for tag in each.table.measured} for each in (believed, plant))
+    if odd := sorted(theirs ^ ours) or sorted(believed.table.movables.keys() ^ plant.table.movables.keys()):
+        listed = ", ".join(dict.fromkeys(each if isinstance(each, str) else each[0] for each in odd[:10]))
+        raise UserError(
+            f"the supervisor's plant, {believed.name}, must have the tags, units and movable setpoints of {plant.name}. "
+            f"They differ in {listed}."
+        )
+    if believed.scan_s != plant.scan_s:
+        raise UserError(f"the supervisor's plant, {believed.name}, must have the scan of {plant.name}, {plant.scan_s:g} s.")
+    return believed
+
+
+def bundled_plant(name: str | Path | None = None, /, **changes: Any) -> Plant:
+    """A bundled plant or a plant file, with nested `changes` to its parameters, whatever the environment says."""
+    return load_plant(name and str(name), [(Document("changes", {"plant": changes}), ("plant",))])
 
 
 def dotenv() -> dict[str, str]:
@@ -139,12 +187,13 @@ def _variables(source: str, variables: Mapping[str, str]) -> Document:
     ours = {name.lower(): value for name, value in variables.items() if name.upper().startswith(PREFIX) and value}
     known = [PREFIX + key.upper() for key in (*Settings.model_fields, "config")]
     sections = [PREFIX + key.upper() for key, field in Settings.model_fields.items() if _is_section(field.annotation)]
+    sections.append(f"{PREFIX}PLANT")
     for name in ours:
         head, nested, _ = name.upper().partition("__")
         if head not in (sections if nested else known):
             raise UserError(f"{source}: {name.upper()[:100]}: unknown setting. {suggest(head, known)}")
-    if not (kind := ours.get(plant := PREFIX.lower() + "plant", "{")).lstrip().startswith("{"):
-        ours[plant] = json.dumps(_with_plant_as_keys(_Variables(source, {"plant": kind})).data["plant"])
+    if not (name := ours.get(plant := PREFIX.lower() + "plant", "{")).lstrip().startswith("{"):
+        ours[plant] = json.dumps({_NAME: name})
     reader = EnvSettingsSource(_FromVariables)
     reader.env_vars = ours
     try:

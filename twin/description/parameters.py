@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from twin.config.documents import Document, Location
+from twin.config.documents import Location
+from twin.config.plants import Overrides
 from twin.description import schema
 from twin.description.entries import Entry, Located, Scope
 from twin.description.expressions import parameter
@@ -21,9 +22,6 @@ from twin.errors import UserError, suggest
 
 MAX_PARAMETERS = 1000
 _NUMBER_FIRST = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*(.*)")
-
-# A document of settings, and the place in it under which the parameters stand.
-Overrides = tuple[Document, Location]
 
 
 def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:

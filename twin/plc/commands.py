@@ -3,47 +3,41 @@
 import numpy as np
 
 from twin.compiled import Array
-from twin.config.plant import Plant
+from twin.description.flowsheet import Loop
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.plants import Numerics
-from twin.plc import pid
-from twin.plc.pid import AUTO, CAS, DIRECT, MAN, REVERSE, Loop
-from twin.plc.state import State
+from twin.library.blocks.pid import closed_mode
+from twin.simulation.state import STATE, LoopState, loop_state
 from twin.tags.declarations import Mode, SupervisorMode, Tag, User
 
 
-def _loop(state: State, tag: Tag) -> tuple[Loop | None, str]:
-    module, _, item = tag.name.partition(".")
-    unit = getattr(state, (tag.field or "").partition(".")[0], None)
-    return getattr(unit, module.lower(), None), item
-
-
-def check_mode(state: State, tag: Tag, user: User) -> None:
-    if reason := _wrong_mode(state, tag, user):
+def check_mode(values: Array, plant: Plant, tag: Tag, user: User) -> None:
+    if reason := _wrong_mode(values, plant, tag, user):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be written: {reason}.")
 
 
-def _wrong_mode(state: State, tag: Tag, user: User) -> str | None:
-    loop, item = _loop(state, tag)
+def _wrong_mode(values: Array, plant: Plant, tag: Tag, user: User) -> str | None:
+    state, sheet, item = STATE.view(values), plant.flowsheet, tag.name.partition(".")[2]
     if user == User.SUPERVISOR and state.supervisor_mode == SupervisorMode.ADVISORY:
         return "Supervisor.Mode is advisory"
-    takes_reactor_valve = loop is not None and item in ("MODE", "OP") and (tag.field or "").startswith("reactor.")
-    if state.tripped and (user == User.SUPERVISOR or takes_reactor_valve):
+    loop, takes_valve = sheet.loops.get(tag.module), item in ("MODE", "OP")
+    if state.tripped and (user == User.SUPERVISOR or (takes_valve and loop and loop.protected)):
         return "the plant is tripped; reset it first"
-    if user == User.SUPERVISOR and state.reactor.outside.active:
+    if user == User.SUPERVISOR and state.outside.active:
         return "an outside controller has the valves"
     if loop is None:
         return None
-    if item == "OP" and loop.forced:
+    block = loop_state(values, plant.index, loop.name)
+    if item == "OP" and block.forced:
         return "it is forced"
-    if takes_reactor_valve and state.reactor.outside.active:
+    if takes_valve and state.outside.active and loop in sheet.with_masters(sheet.controller_loops):
         return "an outside controller has the valves; switch Controller.Enabled off first"
-    mode = Mode(int(loop.mode)).name
-    if item == "OP" and loop.mode != MAN:
+    mode = Mode(int(block.mode)).name
+    if item == "OP" and block.mode != Mode.MAN:
         return f"{tag.module} is in {mode}; put it in MAN first"
-    if tag.name == "TIC101.OP" and state.reactor.tic102.mode != CAS:
-        return "it tracks TIC102 until that is in CAS"
-    if item == "SP" and loop.mode != AUTO and (tag.module == "TIC102" or user == User.SUPERVISOR):
+    if item == "OP" and loop.slave and loop_state(values, plant.index, loop.slave).mode != Mode.CAS:
+        return f"it tracks {loop.slave} until that is in CAS"
+    if item == "SP" and block.mode != Mode.AUTO and (loop.master or user == User.SUPERVISOR):
         return f"{tag.module} is in {mode}; put it in AUTO first"
     return None
 
@@ -53,49 +47,59 @@ def unchanged(standing: float, written: float) -> bool:
     return bool(np.float32(standing) == np.float32(written))
 
 
-def store(values: Array, numerics: Numerics, tag: Tag, value: float, user: User) -> None:
+def store(values: Array, plant: Plant, tag: Tag, value: float, user: User) -> None:
     """Apply a write that has passed every check. Many SCADAs rewrite their values each cycle, which is no action."""
-    assert tag.field is not None
-    state = numerics.layout.view(values)
-    loop, item = _loop(state, tag)
+    place, loop = plant.table.place(tag.name), plant.flowsheet.loops.get(tag.module)
+    block, item = loop and loop_state(values, plant.index, loop.name), tag.name.partition(".")[2]
     # An operator who writes zero over the supervisor's zero means it to stay there, so that still sets the target.
-    holds_shut = loop is not None and item == "SP" and value == 0 != loop.target
-    if user != User.SUPERVISOR and unchanged(values[numerics.layout.index[tag.field]], value) and not holds_shut:
+    holds_shut = block and item == "SP" and value == 0 != block.target
+    if user != User.SUPERVISOR and unchanged(values[place], value) and not holds_shut:
         return
-    if loop is not None and item in ("KC", "TD"):
-        action = DIRECT if tag.module in numerics.direct_loops else REVERSE
-        pid.retune(loop, action, value if item == "KC" else loop.kc, value if item == "TD" else loop.td)
-    if loop is not None and item == "MODE" and value == MAN:
-        loop.tracking = True
-    values[numerics.layout.index[tag.field]] = value
+    if loop and block and item in ("KC", "TD"):
+        _retune(block, loop, value if item == "KC" else block.kc, value if item == "TD" else block.td)
+    if block and item == "MODE" and value == Mode.MAN:
+        block.tracking = True
+    values[place] = value
     if user != User.SUPERVISOR:
-        state.overrides += 1
-        if loop is not None and item == "SP":
-            loop.target = value
+        STATE.view(values).overrides += 1
+        if block and item == "SP":
+            block.target = value
 
 
-def reset(state: State) -> None:
+def _retune(block: LoopState, loop: Loop, kc: float, td: float) -> None:
+    """Change gain and derivative time without a bump: the reset term takes up the difference."""
+    error = block.filtered_pv - block.wsp
+    # The rate was filtered for the old TD. Under a longer one its noise would stay in the reset term.
+    rate = block.pv_rate if td == block.td else 0.0
+    difference = block.kc * (error + block.td * block.pv_rate) - kc * (error + td * rate)
+    block.reset += difference if loop.direct else -difference
+    block.kc, block.td, block.pv_rate = kc, td, rate
+
+
+def reset(values: Array) -> None:
     """Clear the latch. The loops stay in MAN with safe outputs until the operator starts up."""
+    state = STATE.view(values)
     state.tripped, state.first_out = False, 0.0
     state.overrides += 1
 
 
-def start_up(state: State, plant: Plant) -> None:
-    """Close the loops, and raise both working setpoints gently from where the plant is to the design point."""
+def start_up(values: Array, plant: Plant) -> None:
+    """Close the loops that a trip or an outside controller opens, and ramp them gently to the design point."""
+    state, sheet = STATE.view(values), plant.flowsheet
     if state.tripped:
         raise Refused(Refusal.WRONG_MODE, "The plant is tripped. Reset it first.")
-    reactor = state.reactor
-    if reactor.outside.active:
+    if state.outside.active:
         raise Refused(Refusal.WRONG_MODE, "An outside controller has the valves. Switch Controller.Enabled off first.")
-    for name in ("tic101", "tic102", "fic101"):
-        if getattr(reactor.sensors, name).failed:
-            raise Refused(Refusal.WRONG_MODE, f"{name.upper()}.PV is Bad, so its loop cannot be closed.")
-    master, slave, feed, design = reactor.tic101, reactor.tic102, reactor.fic101, plant.design_point
-    closed = (master.mode, slave.mode, feed.mode) == (AUTO, CAS, AUTO)
-    if closed and master.sp == master.target == design.temperature_k and feed.sp == feed.target == design.feed_l_min:
-        return
-    master.mode, slave.mode, feed.mode = AUTO, CAS, AUTO
-    master.sp = master.target = design.temperature_k
-    feed.sp = feed.target = design.feed_l_min
-    reactor.starting = True
-    state.overrides += 1
+    names = (*sheet.controller_loops, *(name for name, loop in sheet.loops.items() if loop.protected))
+    wanted: dict[str, float] = {}
+    for loop in sheet.with_masters(names):
+        if not loop.is_hand_station:
+            if values[plant.index[f"sensor.{loop.name}.failed"]]:
+                raise Refused(Refusal.WRONG_MODE, f"{loop.name}.PV is Bad, so its loop cannot be closed.")
+            wanted[f"{loop.field}.mode"] = closed_mode(loop)
+            wanted |= {f"{loop.field}.{item}": loop.setpoint for item in ("sp", "target") if not loop.master}
+    places = [plant.index[field] for field in wanted]
+    if values[places].tolist() != [*wanted.values()]:
+        values[places] = [*wanted.values()]
+        state.starting = True
+        state.overrides += 1

@@ -79,6 +79,12 @@ SYSTEM_ALARMS = (
         AlarmKind.TRIP,
     ),
     on_flag(
+        "SIS.BYPASS",
+        "SIS.Bypassed",
+        "The scenario has switched the trips off, so nothing stops a runaway. Load another to arm them.",
+        Priority.HIGH,
+    ),
+    on_flag(
         "Supervisor.SILENT",
         SUPERVISOR_LOST,
         "The supervisor is lost and its setpoints hold. Watch the plant until it is back.",

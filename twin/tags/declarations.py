@@ -38,27 +38,27 @@ class SupervisorMode(IntEnum):
 
 
 class Cause(IntEnum):
-    """Why the plant tripped. The interlock's rule returns the first three."""
+    """Why any plant can trip. Its own trips have the numbers that `trip_cause` gives."""
 
     NONE = 0
-    HIGH_TEMPERATURE = 1
-    HIGH_RATE = 2
     HEARTBEAT_LOST = 3
     MANUAL = 4
     UNCLEAN_RESTART = 5
     STATE_NOT_SAVED = 6
 
-    @property
-    def text(self) -> str:
-        return (
-            "",
-            "high temperature",
-            "high rate of temperature rise",
-            "interlock heartbeat lost",
-            "manual trip",
-            "restart after a crash, with no state to resume",
-            "restart after the state could not be saved",
-        )[self]
+
+CAUSES: dict[int, str] = {
+    Cause.NONE: "",
+    Cause.HEARTBEAT_LOST: "interlock heartbeat lost",
+    Cause.MANUAL: "manual trip",
+    Cause.UNCLEAN_RESTART: "restart after a crash, with no state to resume",
+    Cause.STATE_NOT_SAVED: "restart after the state could not be saved",
+}
+
+
+def trip_cause(position: int) -> int:
+    """The number of a plant file's trip: 1, 2, then 11, 12 and so on. Modbus shows it, so it must not move."""
+    return position + 1 if position < 2 else position + 9
 
 
 class Kind(Enum):
@@ -116,11 +116,12 @@ PROCESS_FAULTS = ("change",)
 
 @dataclass(frozen=True)
 class Movable:
-    """A setpoint that the supervisor may write, and within what."""
+    """A setpoint that the supervisor may write, and within what. Parking takes it to `safe`, if it has one."""
 
     tag: str
     low: float
     high: float
+    safe: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The plant's methods: who may call each, and with what. The server's nodes and the client's calls follow from it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from twin.tags.declarations import EVERYONE, OPERATORS, User
+from twin.tags.hil import command_tags
 
 MAX_TEXT_BYTES = 16_384
 MAX_DOCUMENT_BYTES = 1_000_000
 MAX_REPLY_BYTES = 262_144
 MAX_STEP_S = 86_400
-TRUTH_FRAME = "<Idd"  # for struct: what SIS.Answer returns
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ _DECLARED = (
             Argument("demand", "Int32", "The cause for which the plant must trip, or 0"),
             Argument("permissive", "Boolean", "Whether a reset is allowed"),
         ),
-        (Argument("next", "ByteString", "A UInt32 frame number, then Truth.T now and a second ago as Doubles"),),
+        (Argument("next", "ByteString", "A UInt32 frame number, then each watched value now and a second ago as Doubles"),),
         audited=False,
     ),
     Method("Startup.Begin", "Close the loops and ramp to the design point", OPERATORS),
@@ -128,18 +129,6 @@ _DECLARED = (
         audited=False,
     ),
     Method(
-        "Controller.Exchange",
-        "Write both commands and the heartbeat, then wait as Watch does",
-        _CONTROLLER,
-        (
-            Argument("coolant", "Double", "Controller.CoolantValve"),
-            Argument("feed", "Double", "Controller.FeedValve"),
-            Argument("heartbeat", "UInt32", "Controller.Heartbeat"),
-        ),
-        _MEASUREMENTS,
-        audited=False,
-    ),
-    Method(
         "Force.Set",
         "Hold an input or an output at a value",
         _INSTRUCTOR,
@@ -166,8 +155,35 @@ _DECLARED = (
         _INSTRUCTOR,
         (Argument("text", "String", "A scenario as YAML or JSON, or a bundled one's name", MAX_DOCUMENT_BYTES),),
     ),
+    Method(
+        "Sim.Describe",
+        "List this plant's tags, alarms and faults",
+        EVERYONE,
+        outputs=(Argument("declarations", "String", "As JSON", MAX_DOCUMENT_BYTES),),
+        audited=False,
+    ),
     Method("Sim.Snapshot", "Capture the plant", _INSTRUCTOR, outputs=_SNAPSHOT),
     Method("Sim.Restore", "Start a new run from a snapshot", _INSTRUCTOR, _SNAPSHOT, shown=0),
 )
 
-METHODS = {method.name: method for method in _DECLARED}
+
+def truth_frame(watched: int) -> str:
+    """For struct: what SIS.Answer returns."""
+    return f"<I{2 * watched}d"
+
+
+def plant_methods(valves: Collection[str]) -> dict[str, Method]:
+    """Every plant has the same methods, but an outside controller has a command for each of its `valves`."""
+    commands = zip(valves, command_tags(valves), strict=True)
+    exchange = Method(
+        "Controller.Exchange",
+        "Write the commands and the heartbeat, then wait as Watch does",
+        _CONTROLLER,
+        (
+            *(Argument(valve.removesuffix("_valve"), "Double", tag) for valve, tag in commands),
+            Argument("heartbeat", "UInt32", "Controller.Heartbeat"),
+        ),
+        _MEASUREMENTS,
+        audited=False,
+    )
+    return {method.name: method for method in (*_DECLARED, exchange)}

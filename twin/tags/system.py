@@ -16,6 +16,7 @@ def system_unit() -> Unit:
     tags = (
         Tag("SIS.Tripped", "The trip latch", "tripped", Kind.FLAG),
         Tag("SIS.FirstOut", "The first cause of the standing trip", "first_out", Kind.TEXT),
+        Tag("SIS.Bypassed", "The scenario has switched the plant's trips off", "trips_bypassed", Kind.FLAG),
         Tag("SIS.Attached", "The interlock is attached and answering", kind=Kind.FLAG),
         Tag("SIS.Permissive", "No trip cause stands, so a reset is allowed", kind=Kind.FLAG),
         Tag(
@@ -39,8 +40,8 @@ def system_unit() -> Unit:
             writers=frozenset({User.INSTRUCTOR}),
         ),
         Tag("Sim.Run", "Identifies the run; a load, a restore or a restart changes it", kind=Kind.COUNT),
-        Tag("Sim.Plant", "The digest of the plant's parameters", kind=Kind.TEXT),
-        Tag("Sim.Kind", "Which plant this is: reactor or train", kind=Kind.TEXT),
+        Tag("Sim.Plant", "The digest of the plant's description and parameters", kind=Kind.TEXT),
+        Tag("Sim.Kind", "Which plant this is: a bundled one's name, or that of its file", kind=Kind.TEXT),
         Tag("Sim.Started", "The plant has its interlock, and any supervisor that it waits for", kind=Kind.FLAG),
         Tag("Sim.Lateness", "The longest delay of a real-time scan in the last second", unit="ms", high=1e6),
         Tag("Truth.Faults", "The faults now active", kind=Kind.TEXT, readers=TRUTH_READERS),

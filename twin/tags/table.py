@@ -1,23 +1,54 @@
 """A plant as the list of its units, indexed by name."""
 
+import hashlib
 import math
-from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 
-from twin.config.plant import Plant
+from pydantic import ConfigDict, TypeAdapter
+
 from twin.errors import Refusal, Refused, suggest
 from twin.tags.alarms import SYSTEM_ALARMS
-from twin.tags.declarations import Kind, Tag, Unit, User
-from twin.tags.hil import hil_unit
+from twin.tags.declarations import CAUSES, Kind, Tag, Unit, User
+from twin.tags.hil import command_tags, hil_unit
 from twin.tags.history import history_unit
-from twin.tags.reactor import reactor_unit
+from twin.tags.methods import plant_methods
 from twin.tags.supervisor import supervisor_unit
 from twin.tags.system import system_unit
 
 
+@dataclass(frozen=True)
+class Declarations:
+    """What is one plant's own in its tag table. It holds no equation, so any client may have it.
+
+    `valves` has each valve that an outside controller takes over, with the output that it then sets. `places` says where
+    in the plant's state the fields of tags, loops and sensors are.
+    """
+
+    __pydantic_config__ = ConfigDict(ser_json_inf_nan="constants")
+
+    kind: str
+    units: tuple[Unit, ...]
+    trips: dict[int, str]
+    valves: dict[str, str]
+    starts: tuple[str, ...]
+    places: dict[str, int]
+
+
+@cache
+def _as_json() -> TypeAdapter[Declarations]:
+    return TypeAdapter(Declarations)
+
+
 class TagTable:
-    def __init__(self, units: Iterable[Unit], kind: str = "reactor") -> None:
-        self.units, self.kind = tuple(units), kind
+    def __init__(self, own: Declarations) -> None:
+        self.own, self.kind, self.places = own, own.kind, own.places
+        self.causes = CAUSES | own.trips
+        # Each of an outside controller's commands, and the output that it takes over.
+        self.valves = dict(zip(command_tags(own.valves), own.valves.values(), strict=True))
+        self.methods = plant_methods(own.valves)
+        self.units = (*own.units, system_unit(), supervisor_unit(), history_unit(), hil_unit(own.units, own.valves))
         self.tags = {tag.name: tag for unit in self.units for tag in unit.tags}
         self.fault_targets = {target.name: target for unit in self.units for target in unit.fault_targets}
         self.movables = {movable.tag: movable for unit in self.units for movable in unit.movables}
@@ -26,9 +57,28 @@ class TagTable:
         self.constraints = tuple(constraint for unit in self.units for constraint in unit.constraints)
         # All that a supervisor learns of the plant, live or offline.
         self.measured = tuple(
-            tag for tag in self.tags.values() if tag.field and tag.kind != Kind.TEXT and User.SUPERVISOR in tag.readers
+            tag
+            for _, tag in sorted(self.tags.items())
+            if tag.field and tag.kind != Kind.TEXT and User.SUPERVISOR in tag.readers
         )
         self._by_lower = {name.lower(): tag for name, tag in self.tags.items()}
+
+    @property
+    def interface(self) -> str:
+        """The same for any two plants that a supervisor cannot tell apart by their tags' names and units."""
+        shared = [(tag.name, tag.unit) for tag in self.measured], sorted(self.movables)
+        return hashlib.sha256(repr(shared).encode()).hexdigest()[:16]
+
+    def to_json(self) -> str:
+        return _as_json().dump_json(self.own).decode()
+
+    @classmethod
+    def from_json(cls, text: str) -> "TagTable":
+        return cls(_as_json().validate_json(text))
+
+    def place(self, name: str) -> int:
+        """Where a tag's value is in the plant's state."""
+        return self.places[self.tags[name].field or ""]
 
     def find(self, name: str) -> Tag:
         """The tag that a person means by `name`, in any letter case."""
@@ -67,12 +117,3 @@ def number_for(tag: Tag, text: str) -> float:
     except ValueError:
         advice = suggest(text, tag.states) if tag.states else "Write a number with a decimal point and no unit."
         raise Refused(Refusal.WRONG_TYPE, f"{tag.name} cannot be {text[:60]!r}. {advice}") from None
-
-
-def tag_table(plant: Plant) -> TagTable:
-    process = [reactor_unit(plant)]
-    if plant.train:
-        from twin.tags.train import train_units
-
-        process += train_units(plant, plant.train)
-    return TagTable([*process, system_unit(), supervisor_unit(), history_unit(), hil_unit(process)], plant.kind)

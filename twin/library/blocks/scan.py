@@ -15,7 +15,7 @@ from twin.library.blocks.registers import Registers, lag_gain, normal, ramp
 # Every plant's state begins with these, in the order of `twin.simulation.state.State`.
 SYSTEM_FIELDS = (
     *("clock_ms", "time_s", "seed", "noise_scale", "tripped", "first_out", "trip_time_s", "trip_demand"),
-    *("supervisor_mode", "overrides", "starting", "outside.enabled", "outside.active"),
+    *("trips_bypassed", "supervisor_mode", "overrides", "starting", "outside.enabled", "outside.active"),
 )
 PEAK = "calculated.Truth.Peak"
 _WANDER_SOURCES = 2000
@@ -23,7 +23,7 @@ _WANDER_SOURCES = 2000
 
 def begin(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
     """The field `trip_demand` is the interlock's answer to the scan before. The first cause latches."""
-    trips = registers["trip_demand"] & ~registers["tripped"]
+    trips = registers["trip_demand"] & ~registers["tripped"] & ~registers["trips_bypassed"]
     registers["first_out"] = where(trips, registers["trip_demand"], registers["first_out"])
     registers["trip_time_s"] = where(trips, registers["time_s"], registers["trip_time_s"])
     registers["tripped"] |= trips

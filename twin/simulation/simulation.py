@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twin.compiled import Array
-from twin.config.plant import Plant
+from twin.compiler.native import Function
+from twin.config.plants import true_plant
 from twin.config.scenario import MAX_ENTRIES, Fault, Scenario
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
-from twin.plants import field_index, numerics
 from twin.plc import commands, forces
-from twin.plc.state import State
-from twin.process.faults import Scheduled, effect, schedule, variation
+from twin.simulation.faults import Scheduled, effect, hidden_targets, schedule, variation
+from twin.simulation.link import Link
+from twin.simulation.migration import released_digest, released_state
+from twin.simulation.model import model_of
+from twin.simulation.state import STATE
 from twin.tags.declarations import Cause, Kind, SupervisorMode, Tag, User, Value
-from twin.tags.table import tag_table
+from twin.tags.table import TagTable
 
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
 SETPOINT_DELAY_S = 1.0
-
-_TEMPERATURE = field_index("reactor.vessel.temperature")
 
 
 class Deferred(NamedTuple):
@@ -50,11 +52,11 @@ class Landed(NamedTuple):
 class Columns:
     """Picks the numeric values of some tags out of states, with NaN where the quality is Bad."""
 
-    def __init__(self, tags: Iterable[Tag]) -> None:
+    def __init__(self, table: TagTable, tags: Iterable[Tag]) -> None:
         self.tags = [tag for tag in tags if tag.field]
-        self._values = np.array([field_index(tag.field or "") for tag in self.tags])
+        self._values = np.array([table.place(tag.name) for tag in self.tags], dtype=int)
         self._with_quality = np.array([column for column, tag in enumerate(self.tags) if tag.bad_field], dtype=int)
-        self._bad = np.array([field_index(tag.bad_field) for tag in self.tags if tag.bad_field], dtype=int)
+        self._bad = np.array([table.places[tag.bad_field] for tag in self.tags if tag.bad_field], dtype=int)
 
     def __call__(self, states: Array) -> Array:
         picked = states.take(self._values, axis=-1)
@@ -64,24 +66,37 @@ class Columns:
         return picked
 
 
+def belongs_to(snapshot: Mapping[str, Any], plant: Plant) -> bool:
+    return bool(snapshot["plant"] == (released_digest(plant) if snapshot["version"] == 1 else plant.digest))
+
+
 class Simulation:
+    """`plant` is the plant as described, and `truth` as it really is: the scenario's `truth:` makes them differ.
+
+    `values` is the state, in the layout of `truth`. Its tags' fields are in the same places for both.
+    """
+
     def __init__(self, plant: Plant, scenario: Scenario, mode: SupervisorMode = SupervisorMode.ADVISORY) -> None:
-        self.plant, self.scenario = plant, scenario
-        self.table = tag_table(plant)
-        self.numerics = numerics(plant.kind)
-        self.layout, self.parameters = self.numerics.layout, self.numerics.parameters(plant)
-        self.values = self.numerics.design_state(plant)
-        self.state: State = self.layout.view(self.values)
+        self.plant, self.scenario, self.table = plant, scenario, plant.table
+        self.truth = true_plant(plant, scenario.truth_overrides) if scenario.truth else plant
+        self.model = model_of(self.truth)
+        self.values = self.model.start(scenario.start)
+        self.state = STATE.view(self.values)
         self.state.seed, self.state.noise_scale, self.state.supervisor_mode = scenario.seed, scenario.noise, mode
-        self.recent = np.tile(self.values, (plant.scans_per_second + 1, 1))
+        self.state.trips_bypassed = scenario.bypass_trips
+        self.recent = self.model.ring(self.values)
         self.scans = 0
         self.on_landed: Callable[[Landed], None] = lambda landed: None
-        self._measured, self._columns = Columns(self.table.measured), measured_columns(self.table)
+        self._measured, self._columns = Columns(self.table, self.table.measured), measured_columns(self.table)
+        self._link = scenario.link and Link(scenario.link, self.table.measured, plant.scan_s)
+        self._targets = hidden_targets(self.truth.flowsheet) | self.table.fault_targets
+        watched = self.truth.flowsheet.watched
+        self._watched = [self.truth.index[f"{each.field}.{item}"] for each in watched for item in ("now", "ago")]
         self._faults: list[Scheduled] = []
         self._fault_changes: list[tuple[float, str]] = []
         self._deferred: list[Deferred] = []
         self._order = 0
-        for hidden in variation(plant.variation, scenario.seed) if scenario.variation else ():
+        for hidden in variation(self.truth.flowsheet, scenario.seed) if scenario.variation else ():
             self._schedule(hidden, hidden=True)
         for position, fault in enumerate(scenario.faults):
             self._schedule(fault.timed(scenario.seed, position))
@@ -92,52 +107,51 @@ class Simulation:
     def time_s(self) -> float:
         return self.state.time_s
 
-    def scan(self, trip_demand: Cause = Cause.NONE) -> None:
+    def scan(self, trip_demand: int = Cause.NONE) -> None:
         """One scan, with the interlock's answer to the one before."""
-        self._apply_due()
-        self.numerics.scan(self.values, self.parameters, self.recent, float(trip_demand))
-        self.scans += 1
-        self._apply_due()
+        self.state.trip_demand = trip_demand
+        self.advance(1)
 
-    def advance(self, scans: int, scanner: Callable[[Array, Array, Array, int], None]) -> None:
-        """Many scans by a compiled `scanner`, which calls `scan_and_record` with trip demands of its own."""
+    def advance(self, scans: int, interlock: Function | None = None) -> None:
+        """Many scans. A compiled `interlock` sets each one's trip demand."""
         end = self.scans + scans
         self._apply_due()
         while self.scans < end:
             count = int(min(end, self._next_due())) - self.scans
-            scanner(self.values, self.parameters, self.recent, count)
+            self.model.scans(self.values, self.recent, count, interlock)
             self.scans += count
             self._apply_due()
 
-    def true_temperatures(self) -> tuple[float, float]:
-        """What the interlock judges: the true temperature now and one second ago."""
-        return float(self.values[_TEMPERATURE]), float(self.recent[(self.scans + 1) % len(self.recent), _TEMPERATURE])
+    def watched(self) -> list[float]:
+        """What the interlock judges: each watched true value now, then a second ago."""
+        return [*map(self.values.item, self._watched)]
 
     def measurements(self) -> Measurements:
-        """The last second's scans. Call it on each whole plant second."""
+        """The last second's scans, as the scenario's `link` delivers them. Call it on each whole plant second."""
         self.recent[self.scans % len(self.recent)] = self.values
         rows = range(self.scans + 2 - len(self.recent), self.scans + 1)
-        return Measurements(self._columns, self._measured(self.recent.take(rows, axis=0, mode="wrap")))
+        scans = self._measured(self.recent.take(rows, axis=0, mode="wrap"))
+        return Measurements(self._columns, self._link(scans, self.scans) if self._link else scans)
 
     def read(self, name: str) -> Value:
         """The value of Truth.Faults or of any tag with a field. A Bad sensor keeps its last."""
         if name == "Truth.Faults":
             return "; ".join(map(str, self.active_faults()))
         if name == "SIS.FirstOut":
-            return Cause(int(self.state.first_out)).text
+            return self.table.causes[int(self.state.first_out)]
         tag = self.table.tags[name]
-        value = float(self.values[self.layout.index[tag.field or name]])
+        value = float(self.values[self.table.places[tag.field or name]])
         return value if tag.kind == Kind.ANALOG else bool(value) if tag.kind == Kind.FLAG else int(value)
 
     def check_write(self, name: str, value: object, user: User) -> float:
         tag = self.table.find(name)
         number = self.table.check_write(tag, value, user)
-        commands.check_mode(self.state, tag, user)
+        commands.check_mode(self.values, self.truth, tag, user)
         return number
 
     def write(self, name: str, value: object, user: User = User.OPERATOR) -> None:
         """Write between two scans, or raise `Refused` and change nothing."""
-        commands.store(self.values, self.numerics, self.table.find(name), self.check_write(name, value, user), user)
+        commands.store(self.values, self.truth, self.table.find(name), self.check_write(name, value, user), user)
 
     def submit(self, setpoints: Mapping[str, float], data_time_s: float) -> None:
         """A supervisor's setpoints, all or none. They land one second after the data that they rest on.
@@ -159,10 +173,10 @@ class Simulation:
 
     def reset(self) -> None:
         """Clear the trip latch. The caller has the interlock's permissive."""
-        commands.reset(self.state)
+        commands.reset(self.values)
 
     def start_up(self) -> None:
-        commands.start_up(self.state, self.plant)
+        commands.start_up(self.values, self.truth)
 
     def faults(self) -> list[Scheduled]:
         return [entry for entry in self._faults if not entry.hidden]
@@ -192,8 +206,8 @@ class Simulation:
             "version": SNAPSHOT_VERSION,
             "plant": self.plant.digest,
             "scenario": self.scenario.model_dump(),
-            "state": self.layout.to_names(self.values),
-            "recent": dict(zip(self.layout.names, self.recent.T.tolist(), strict=True)),
+            "state": dict(zip(self.truth.fields, self.values.tolist(), strict=True)),
+            "recent": dict(zip(self.truth.fields, self.recent.T.tolist(), strict=True)),
             "faults": [{"fault": entry.fault.model_dump(), "hidden": entry.hidden} for entry in self._faults],
             "deferred": [write._asdict() for write in sorted(self._deferred)],
         }
@@ -206,13 +220,20 @@ class Simulation:
     def restore(cls, plant: Plant, snapshot: Mapping[str, Any]) -> "Simulation":
         if snapshot["version"] > SNAPSHOT_VERSION:
             raise UserError(f"The saved state has format {snapshot['version']}, which needs a newer Exotherm.")
-        if snapshot["plant"] != plant.digest:
+        if not belongs_to(snapshot, plant):
             raise UserError("The saved state belongs to a plant with other parameters.")
         restored = cls(plant, Scenario.model_validate(snapshot["scenario"]))
-        restored.values[:] = restored.layout.from_names(snapshot["state"])
-        restored.recent[:] = restored.layout.from_names(snapshot["recent"]).T
-        restored.scans = round(restored.time_s / plant.control.scan_s)
-        scan_s = plant.control.scan_s
+        state, recent, fields = snapshot["state"], snapshot["recent"], restored.truth.fields
+        if snapshot["version"] == 1:
+            rows = [dict(zip(recent, row, strict=True)) for row in zip(*recent.values(), strict=True)]
+            restored.values[:], *restored.recent[:] = (released_state(plant, old) for old in (state, *rows))
+            oldest = restored.recent[(round(restored.time_s / plant.scan_s) + 1) % len(rows)]
+            restored.values[restored._watched[1::2]] = oldest[restored._watched[::2]]
+        else:
+            restored.values[:] = [state[field] for field in fields]
+            restored.recent[:] = np.array([recent[field] for field in fields]).T
+        scan_s = plant.scan_s
+        restored.scans = round(restored.time_s / scan_s)
         restored._reschedule(
             [schedule(Fault.model_validate(entry["fault"]), scan_s, entry["hidden"]) for entry in snapshot["faults"]]
         )
@@ -221,7 +242,7 @@ class Simulation:
         return restored
 
     def _schedule(self, fault: Fault, hidden: bool = False) -> None:
-        self._add(schedule(fault, self.plant.control.scan_s, hidden), self.scans)
+        self._add(schedule(fault, self.plant.scan_s, hidden), self.scans)
 
     def _reschedule(self, entries: list[Scheduled]) -> None:
         self._faults, self._fault_changes = [], []
@@ -236,7 +257,7 @@ class Simulation:
 
     def _defer(self, time_s: float, tag: str, value: float, user: User, overrides: float | None) -> None:
         self._order += 1
-        scan = round(time_s / self.plant.control.scan_s)
+        scan = round(time_s / self.plant.scan_s)
         heapq.heappush(self._deferred, Deferred(scan, self._order, tag, value, user, overrides))
 
     def _next_due(self) -> float:
@@ -252,9 +273,9 @@ class Simulation:
             self._land(heapq.heappop(self._deferred))
 
     def _update(self, target: str) -> None:
-        fields = effect(self.table.fault_targets[target], self._faults, self.scans, self.plant.control.scan_s)
+        fields = effect(self._targets[target], self._faults, self.scans, self.plant.scan_s)
         for name, value in fields.items():
-            self.values[self.layout.index[name]] = value
+            self.values[self.truth.index[name]] = value
         forces.mask_failures(self.values, self.table)
 
     def _land(self, write: Deferred) -> None:

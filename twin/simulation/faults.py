@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from twin.config.plant import Variation
 from twin.config.scenario import Fault, draw
-from twin.tags.declarations import SENSOR_FAULTS, VALVE_FAULTS, FaultTarget
+from twin.description.flowsheet import Flowsheet
+from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, FaultTarget
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,18 @@ def schedule(fault: Fault, scan_s: float, hidden: bool = False) -> Scheduled:
     return Scheduled(fault, start, start + round(fault.over_min * 60 / scan_s), end, hidden)
 
 
-def variation(ranges: Variation, seed: int) -> list[Fault]:
-    """The unmeasured feed and the model error that `seed` stands for."""
-    draws = (
-        (
-            "feed_concentration",
-            ranges.feed_concentration_low_percent,
-            ranges.feed_concentration_high_percent,
-            ranges.ramp_min,
-        ),
-        ("feed_temperature", ranges.feed_temperature_low_k, ranges.feed_temperature_high_k, ranges.ramp_min),
-        ("catalyst_activity", -ranges.catalyst_activity_percent, ranges.catalyst_activity_percent, 0.0),
-        ("heat_transfer", -ranges.heat_transfer_percent, ranges.heat_transfer_percent, 0.0),
-    )
+def variation(sheet: Flowsheet, seed: int) -> list[Fault]:
+    """The unmeasured disturbances and the model error that `seed` stands for."""
     return [
-        Fault(kind="change", target=target, size=draw(seed, target, low, high), over_min=over_min)
-        for target, low, high, over_min in draws
+        Fault(kind="change", target=each.name, size=draw(seed, each.name, *each.variation), over_min=each.arrives_min)
+        for each in sheet.disturbances.values()
+        if any(each.variation)
     ]
+
+
+def hidden_targets(sheet: Flowsheet) -> dict[str, FaultTarget]:
+    """An uncertain parameter varies with the seed, even if no fault can change it."""
+    return {name: FaultTarget(name, PROCESS_FAULTS, each.field) for name, each in sheet.disturbances.items()}
 
 
 def effect(target: FaultTarget, faults: Iterable[Scheduled], scan: int, scan_s: float) -> dict[str, float]:

@@ -1,1 +1,0 @@
-"""The physics, the instruments and their faults."""
