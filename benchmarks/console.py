@@ -28,7 +28,6 @@ from twin.history.historian import FILE_NAME, Historian
 from twin.history.journal import Journal
 from twin.history.records import MINUTE, SECOND, Series
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 NOISY = {"TIC101.PV": 350, "TIC102.PV": 300, "TIC102.SP": 300, "TIC102.OP": 30, "FIC101.PV": 100, "FIC101.OP": 67}
 STEADY = {"TIC101.SP": 350, "FIC101.SP": 100}
@@ -61,7 +60,7 @@ def report(what, figure, target=""):
 async def record_a_day(settings):
     folder = settings.state_dir / "twin"
     folder.mkdir()
-    history = Historian(folder, tag_table(settings.plant), settings.history)
+    history = Historian(folder, settings.plant.table, settings.history)
     await history.start()
     await history.stop()
     end_us, draw = int(time.time()) // 60 * MINUTE, np.random.default_rng(0)

@@ -24,7 +24,7 @@ import numpy as np
 import exotherm
 from exotherm.offline import policies, runner
 from twin.config.scenario import Scenario
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
 
 ROUNDS = 5

@@ -32,7 +32,7 @@ from twin.history.historian import FILE_NAME, Historian
 from twin.history.journal import Journal
 from twin.history.records import MINUTE, SECOND, Series, from_us
 from twin.plc.alarms import Alarms
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Kind
 
 MINUTES, WEEK = 20, 7 * 24 * 60

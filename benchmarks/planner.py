@@ -22,9 +22,8 @@ from supervisor.perception.detector import Detector
 from twin.client import PlantClient
 from twin.config.scenario import load_scenario
 from twin.config.settings import bundled_plant, load_settings
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
-from twin.tags.table import tag_table
 
 plant = bundled_plant()
 
@@ -34,7 +33,7 @@ def report(what, value, unit, target):
 
 
 def started(name, seed=0):
-    scenario = load_scenario(name, tag_table(plant)).with_seed(seed)
+    scenario = load_scenario(name, plant.table).with_seed(seed)
     return Simulation(plant, scenario, SupervisorMode.AUTO), Supervisor(plant, Detector.load(plant))
 
 

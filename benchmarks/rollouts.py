@@ -11,10 +11,10 @@ import timeit
 
 import _array_rollout as peer
 import numpy as np
+from twin.plc.state import PLANT, STATE, design_state
 
 from supervisor.planning.rollouts import LANE, Rollout
 from twin.config.settings import bundled_plant
-from twin.plc.state import PLANT, STATE, design_state
 
 SECONDS = 900
 STEPS = round(SECONDS / peer.STEP_S)

@@ -39,12 +39,11 @@ from twin.client import PlantClient
 from twin.config.secrets import known_password
 from twin.config.settings import bundled_plant
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 CLIENTS, IDLE_S, LOADED_S = 10, 4, 12
 CROWD = 99  # with the session that steers the plant, all that the server allows by default
 NODE_PEER = Path(__file__).parents[1] / "tests" / "node_opcua" / "peer.mjs"
-TAGS = list(tag_table(bundled_plant()).tags)
+TAGS = list(bundled_plant().table.tags)
 
 
 def report(what, figure, target=""):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from exotherm.environments.gated import Gated
     from supervisor.policy import Decision, Policy
     from twin.client import PlantClient
-    from twin.config.plant import Plant
     from twin.config.settings import bundled_plant, load_settings
+    from twin.description.plant import Plant
     from twin.errors import Refused, UserError
     from twin.measurements import Measurements
     from twin.tags.declarations import User
@@ -35,7 +35,7 @@ _HOMES = {
     "exotherm.environments.gated": ("Gated",),
     "supervisor.policy": ("Decision", "Policy"),
     "twin.client": ("PlantClient",),
-    "twin.config.plant": ("Plant",),
+    "twin.description.plant": ("Plant",),
     "twin.config.settings": ("bundled_plant", "load_settings"),
     "twin.errors": ("Refused", "UserError"),
     "twin.measurements": ("Measurements",),

@@ -30,7 +30,8 @@ Callback = Callable[..., Any]
 
 # Values stay text: the settings check them, so a flag, a variable and a file get the same message.
 _SETTINGS = {
-    "plant": ("reactor|train", "The reactor alone, or with its preheater and column.  [default: reactor]"),
+    "plant": ("NAME|FILE", "A bundled plant (see `exotherm plants`) or your own plant file.  [default: reactor]"),
+    "supervisor_plant": ("NAME|FILE", "The plant as the supervisor believes it to be.  [default: --plant]"),
     "scenario": ("NAME|FILE", "A bundled scenario (see `exotherm scenarios`) or your own file."),
     "seed": ("N", "Replaces the scenario's seed."),
     "mode": ("advisory|supervised|auto", "What the supervisor may do.  [default: advisory]"),

@@ -24,7 +24,6 @@ from twin.config.secrets import known_password, password_variable
 from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 _AT_ONCE = 4  # the twin lets a user have only a few requests waiting
 _MAX_BODY_BYTES = 65_536
@@ -55,7 +54,7 @@ class Courier:
 
 @asynccontextmanager
 async def _server(settings: Settings) -> AsyncIterator[Server[Any]]:
-    table = tag_table(settings.plant)
+    table = settings.plant.table
     courier, specs = Courier(settings), [spec_for(name, table) for name in CATALOGUE]
 
     async def list_tools(context: object, parameters: object) -> types.ListToolsResult:

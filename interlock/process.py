@@ -1,4 +1,4 @@
-"""The interlock's process: judge every scan's true temperature, and answer with a demand and a reset permissive.
+"""The interlock's process: judge every scan's true values, and answer with a demand and a reset permissive.
 
 It keeps no state. The twin owns the latch and the watchdog, so whatever goes wrong here ends in a trip.
 """
@@ -9,11 +9,11 @@ import struct
 
 from interlock.rule import NO_DEMAND, trip_demand
 from twin.client import ConnectionLost, LoginRefused, PlantClient
-from twin.config.plant import TripLimits
 from twin.config.settings import Settings
+from twin.description.flowsheet import Flowsheet
 from twin.errors import Refusal, Refused
-from twin.tags.declarations import Cause, User
-from twin.tags.methods import TRUTH_FRAME
+from twin.tags.declarations import User
+from twin.tags.methods import truth_frame
 
 RETRY_S = 0.2
 RETRY_LOGIN_S = 2.0
@@ -30,7 +30,7 @@ async def serve(settings: Settings) -> None:
                 await plant.call("SIS.Attach", settings.plant.digest)
                 log.info("Interlock attached to %s", plant.endpoint.url)
                 reported = ""
-                await _guard(plant, settings.plant.trip)
+                await _guard(plant, settings.plant.flowsheet)
         except (ConnectionLost, LoginRefused, Refused) as error:
             if isinstance(error, Refused) and error.refusal != Refusal.WRONG_MODE:
                 raise
@@ -40,12 +40,14 @@ async def serve(settings: Settings) -> None:
             await asyncio.sleep(RETRY_S if isinstance(error, ConnectionLost) else RETRY_LOGIN_S)
 
 
-async def _guard(plant: PlantClient, limits: TripLimits) -> None:
-    frame, demand = 0, NO_DEMAND
+async def _guard(plant: PlantClient, sheet: Flowsheet) -> None:
+    frame, demand, unpack = 0, NO_DEMAND, struct.Struct(truth_frame(len(sheet.watched))).unpack
     while True:
-        packed = await plant.call("SIS.Answer", frame, demand, demand == NO_DEMAND)
-        frame, now_k, second_ago_k = struct.unpack(TRUTH_FRAME, packed)
-        before = demand
-        demand = trip_demand(now_k, second_ago_k, limits.temperature_k, limits.rate_k_min, limits.rate_above_k)
+        frame, *values = unpack(await plant.call("SIS.Answer", frame, demand, demand == NO_DEMAND))
+        before, demand = demand, trip_demand(sheet.trips, values[::2], values[1::2])
         if demand and not before:
-            log.warning("Trip demanded: %s, at %.2f K", Cause(demand).text, now_k)
+            trip = next(trip for trip in sheet.trips if trip.cause == demand)
+            watched = sheet.watched[signal := trip.limits[0].signal]
+            log.warning(
+                "Trip demanded: %s, at %.2f %s", trip.name, watched.measure.from_si(values[2 * signal]), watched.unit
+            )

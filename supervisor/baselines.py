@@ -7,7 +7,7 @@ from supervisor.core import Observer
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import Finding
 from supervisor.policy import Decision
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 _SURE = 0.9

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from twin.plants import field_index, numerics
+
 from supervisor.ceilings import Ceilings
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.perception import Perception
 from supervisor.planning.gate import PLANTS, UNATTENDED, Setpoints, Standard, Verdict
 from supervisor.planning.planner import Plan, Planner
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
-from twin.plants import field_index, numerics
 
 if TYPE_CHECKING:
     from supervisor.hierarchy.workers import Crew, Move

@@ -10,9 +10,8 @@ from supervisor.core import Supervisor
 from supervisor.perception.detector import Detector
 from twin.config.scenario import load_scenario, parse_scenario
 from twin.config.settings import bundled_plant
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
-from twin.tags.table import tag_table
 
 PLANT = bundled_plant()
 
@@ -41,7 +40,7 @@ def detector():
 def simulation(scenario, seed=0, plant=PLANT, mode=SupervisorMode.AUTO):
     """`scenario` is a bundled name or YAML text."""
     read = parse_scenario if ":" in scenario else load_scenario
-    return Simulation(plant, read(scenario, tag_table(plant)).with_seed(seed), mode)
+    return Simulation(plant, read(scenario, plant.table).with_seed(seed), mode)
 
 
 def with_faults(*faults, minutes=12, more=""):

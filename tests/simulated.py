@@ -7,26 +7,25 @@ import numpy as np
 from exotherm.offline.protected import advance
 from twin.config.scenario import parse_scenario
 from twin.config.settings import bundled_plant
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
-from twin.tags.table import tag_table
 
 PLANT = bundled_plant()
-TABLE = tag_table(PLANT)
-TRAIN = PLANT.of_kind("train")
+TABLE = PLANT.table
+TRAIN = bundled_plant("train")
 
 
 def simulate(*faults, plant=PLANT, mode=SupervisorMode.AUTO, **scenario):
     """Noise is off unless the test asks for it."""
     text = json.dumps({"noise": False, "faults": faults, **scenario})
-    return Simulation(plant, parse_scenario(text, tag_table(plant)), mode)
+    return Simulation(plant, parse_scenario(text, plant.table), mode)
 
 
 def record(simulation, seconds, *tags):
     """Advance under the interlock. Returns each tag's value after each scan."""
     rows = []
     for _ in range(round(seconds * simulation.plant.scans_per_second)):
-        advance(simulation, simulation.plant.control.scan_s)
+        advance(simulation, simulation.plant.scan_s)
         rows.append([simulation.read(tag) for tag in tags])
     columns = np.array(rows).T
     return columns if len(tags) > 1 else columns[0]

@@ -10,9 +10,8 @@ from exotherm.offline.runner import run
 from twin.client import PlantClient
 from twin.config.scenario import load_scenario
 from twin.config.settings import load_settings
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
-from twin.tags.table import tag_table
 
 RUNS = (("coolant-loss-severe", 100), ("drift-severe", 101), ("fouling-severe", 102))
 COMPARED = ("Sim.Time", "SIS.Tripped", "Truth.Peak", "Truth.Produced", "Truth.T", "TIC101.SP", "FIC101.SP")
@@ -27,7 +26,7 @@ async def stepped(settings, seconds):
 for name, seed in RUNS:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state_dir:
         settings = load_settings(state_dir=state_dir)
-        scenario = load_scenario(name, tag_table(settings.plant)).with_seed(seed)
+        scenario = load_scenario(name, settings.plant.table).with_seed(seed)
         simulation = Simulation(settings.plant, scenario, SupervisorMode.AUTO)
         moves = len(run(simulation, make_policy("planner", simulation)).decisions)
         flags = f"--scenario {name} --seed {seed} --mode auto --speed 0 --port 0 --http-port 0".split()

@@ -14,7 +14,7 @@ from exotherm.offline.protected import advance
 from supervisor.baselines import HOLD, RULES, Move, RuleTable
 from supervisor.perception.detector import Detector
 from twin.config.settings import bundled_plant
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
 
 SEEDS = range(20)

@@ -315,7 +315,7 @@ calculations:
   load:                                 # the feed that the boil-up is ratioed to
     value: max(known_feed, train.column.least_load_percent * design_feed)
     unit: mol/min
-    rate_limit: train.column.load_ramp_percent_min * design_feed
+    rate_limit: train.column.load_ramp_percent_min * design_point.feed_l_min * reactor.feed_concentration_mol_l
   feed_boiling_point: train.mixture.boiling_a_k + feed_fraction * (train.mixture.boiling_b_k - train.mixture.boiling_a_k)
   trim_heat: max(FI201.PV, 0) * train.mixture.heat_capacity_j_mol_k * max(feed_boiling_point - TIC201.PV, 0)
   E201.Recovered:

@@ -8,10 +8,10 @@ from exotherm.offline.protected import advance
 from supervisor.perception.detector import Detector
 from supervisor.perception.residuals import Balances
 from twin.compiled import Array
-from twin.config.plant import Plant
 from twin.config.scenario import Action, Scenario, draw
+from twin.description.plant import Plant
 from twin.errors import UserError
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 # Development seeds only: those from 100 up are kept for reporting.
 SEEDS = range(100)

@@ -14,9 +14,8 @@ from exotherm.campaign.statistics import mean_over_seeds, share, unscored
 from exotherm.campaign.tasks import Result, Task, complete
 from exotherm.campaign.watching import features_only, watch
 from supervisor.perception.detector import Detector
-from twin.config.plant import Plant
 from twin.config.scenario import Scenario, bundled_scenarios, load_scenario
-from twin.tags.table import tag_table
+from twin.description.plant import Plant
 
 FORMAT_VERSION = 1
 GATE_SAMPLE = 1000
@@ -27,7 +26,7 @@ _NO_YARDSTICK = "the fault-free run trips or produces nothing"
 
 def benchmark(plant: Plant) -> dict[str, Scenario]:
     names = ["nominal", *(name for name in bundled_scenarios() if name.endswith(("-mild", "-severe")))]
-    return {name: load_scenario(name, tag_table(plant)) for name in names}
+    return {name: load_scenario(name, plant.table) for name in names}
 
 
 @dataclass(frozen=True)

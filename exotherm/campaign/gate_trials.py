@@ -8,7 +8,7 @@ from supervisor.core import Supervisor
 from supervisor.planning.gate import HORIZON_S, Setpoints
 from supervisor.policy import Decision
 from twin.measurements import Measurements
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 _MOMENTS = 20
 _PROPOSALS = 6

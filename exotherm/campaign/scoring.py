@@ -12,7 +12,7 @@ from exotherm.offline.runner import Run, run
 from supervisor.core import Supervisor
 from twin.compiled import Array
 from twin.config.scenario import Scenario
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
 
 TRACE_STEP_S = 10

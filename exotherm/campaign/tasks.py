@@ -20,8 +20,8 @@ from exotherm.campaign.reloading import import_afresh
 from exotherm.campaign.workers import on_cluster, on_this_machine
 from exotherm.cli import writing
 from supervisor.perception.detector import Detector
-from twin.config.plant import Plant
 from twin.config.scenario import Scenario
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 Result = dict[str, Any]

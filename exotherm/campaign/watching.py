@@ -14,7 +14,7 @@ from supervisor.perception.residuals import Balances
 from supervisor.perception.screening import SENSORS
 from twin.compiled import Array
 from twin.config.scenario import draw
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 WINDOW_S = 300
 # A window ends at each of these after the onset, or at the trip if that comes first.
@@ -41,7 +41,7 @@ def ask_model(task: Task) -> Result:
 def _watch(task: Task, observer: Observer | None, diagnoser: ModelDiagnoser | None = None) -> Result:
     simulation, scenario = Simulation(task.plant, task.scenario), task.scenario
     faults, seconds = simulation.faults(), scenario.seconds
-    onsets = [entry.start * task.plant.control.scan_s for entry in faults]
+    onsets = [entry.start * task.plant.scan_s for entry in faults]
     onset_s = min(onsets) if faults else scenario.duration_min * draw(scenario.seed, "window", 7.5, 15)
     ends = {int(onset_s) + after for after in WINDOW_ENDS_S}
     balances, signals, residuals, alarms, windows = None, [], [], [], []

@@ -14,9 +14,9 @@ from exotherm.cli import with_settings, writing
 from twin.errors import UserError
 
 if TYPE_CHECKING:
-    from twin.config.plant import Plant
     from twin.config.scenario import Scenario
     from twin.config.settings import Settings
+    from twin.description.plant import Plant
 
 MAX_SEEDS = 10_000
 
@@ -136,7 +136,6 @@ def _seeds(text: str) -> list[int]:
 
 def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
     from twin.config.scenario import load_offline_scenario, scenario_path
-    from twin.tags.table import tag_table
 
     paths: list[Path] = []
     for name in names:
@@ -151,7 +150,7 @@ def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
     paths = list(dict.fromkeys(paths))
     stems = [path.stem for path in paths]
     return {
-        path.stem if stems.count(path.stem) == 1 else str(path): load_offline_scenario(str(path), tag_table(plant))
+        path.stem if stems.count(path.stem) == 1 else str(path): load_offline_scenario(str(path), plant.table)
         for path in paths
     }
 

@@ -110,11 +110,10 @@ def _offline(
     from exotherm.offline.coordinated import Coordinated, score
     from supervisor.hierarchy.network import BUNDLED_WORKERS
     from twin.config.scenario import load_offline_scenario
-    from twin.simulation import Simulation
-    from twin.tags.table import tag_table
+    from twin.simulation.simulation import Simulation
 
     plant, name = settings.plant.of_kind("train"), settings.scenario or "train-steady"
-    scenario = load_offline_scenario(name, tag_table(plant)).with_seed(settings.seed)
+    scenario = load_offline_scenario(name, plant.table).with_seed(settings.seed)
     if scenario.duration_min < _SHORTEST_RUN_MIN:
         raise UserError(f"{name} is too short to score. Give it at least {_SHORTEST_RUN_MIN} min; hours are better.")
     if weights and not any(weights.glob("*.json")):

@@ -27,9 +27,8 @@ def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
     from exotherm.bridge.mapping import load_map
     from exotherm.bridge.process import Bridge, check_addresses
     from exotherm.launcher.serving import run_until_stopped
-    from twin.tags.table import tag_table
 
-    plan = load_map(map_file, tag_table(settings.plant))
+    plan = load_map(map_file, settings.plant.table)
     check_addresses(plan)
     if check:
         click.echo(
@@ -51,10 +50,9 @@ def registers(settings: "Settings", as_csv: bool) -> None:
 
     from twin.modbus.registers import register_map, register_type
     from twin.tags.declarations import User
-    from twin.tags.table import tag_table
 
     rows = [("address", "reference", "tag", "type", "access", "unit", "description")]
-    for address, tag in register_map(tag_table(settings.plant)).items():
+    for address, tag in register_map(settings.plant.table).items():
         access = "write" if User.CONTROLLER in tag.writers else "read"
         rows.append(
             (str(address), str(40001 + address), tag.name, register_type(tag), access, tag.unit, tag.description)

@@ -37,16 +37,15 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
     Writes trajectory.parquet, manifest.json and plot.png. A trip is a result, so the exit code is still 0.
     """
     from twin.config.scenario import load_offline_scenario
-    from twin.tags.table import tag_table
 
-    scenario = load_offline_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
+    scenario = load_offline_scenario(name, settings.plant.table).with_seed(settings.seed)
     if (variant := variant_of(policy)) and variant.kind in DIAGNOSERS:
         raise UserError(f"{variant.kind} names faults and moves no setpoint. Score it with `exotherm evaluate`.")
     if variant and consent.offline and not out:
         raise UserError("--offline needs the --out of the run or the evaluation that kept the model's responses.")
 
     from exotherm.offline import outputs, policies, runner
-    from twin.simulation import Simulation
+    from twin.simulation.simulation import Simulation
 
     # Whatever a user's policy prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as spending:

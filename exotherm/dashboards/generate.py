@@ -24,7 +24,7 @@ from twin.config.settings import bundled_plant
 from twin.history.records import EventKind
 from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
 from twin.tags.history import SAMPLED
-from twin.tags.table import TagTable, tag_table
+from twin.tags.table import TagTable
 
 MOUNTED_AT = "/etc/grafana/dashboards"
 _VARIABLE = "EXOTHERM_HISTORY__INFLUX__"
@@ -160,7 +160,7 @@ def generate(table: TagTable) -> dict[str, str]:
 
 
 def bundled_files() -> dict[str, str]:
-    return generate(tag_table(bundled_plant().of_kind("train")))
+    return generate(bundled_plant("train").table)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Many reactors under their interlocks, side by side as vector code."""
 
-from interlock.rule import trip_demand
-from twin.compiled import Array, inlined, interleaved, kernel
 from twin.plc.scan import control_phase, process_phase, reading_phase
 from twin.plc.state import PLANT, STATE
+
+from interlock.rule import trip_demand
+from twin.compiled import Array, inlined, interleaved, kernel
 
 LANES = 16
 _state_of = STATE.compiled_view(LANES)
@@ -19,7 +20,7 @@ def reactor_seconds(banks: Array, parameters: Array, second_ago: Array, seconds:
     An episode ends at its trip, short of the stiff region, so the solver takes no sub-steps.
     """
     plant, scans = _copy_of(parameters), second_ago.shape[1]
-    limits, step_s, number = plant.trip, plant.control.scan_s, 0
+    limits, step_s, number = plant.trip, plant.scan_s, 0
     # The shape of these loops decides whether they vectorise. After a change, run benchmarks/environments.py.
     for bank in banks:
         for done in range(seconds * scans):

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
+from twin.plants import field_index
 
 from supervisor.hierarchy.observation import LIMIT, Encoder, design_values
 from supervisor.hierarchy.tasks import TASKS, TRAIN
 from twin.compiled import Array, kernel
-from twin.config.plant import Plant
 from twin.config.scenario import MAX_MINUTES, Fault, Scenario, draw, load_scenario, parse_scenario
 from twin.config.settings import MAX_SEED, bundled_plant
+from twin.description.plant import Plant
 from twin.errors import UserError, choose
-from twin.plants import field_index
 from twin.tags.declarations import Mode, User
-from twin.tags.table import tag_table
 
 ACTIONS = ("setpoints", "trims", "valves")
 TRIP_REWARD = -10.0
@@ -78,7 +77,7 @@ class Problem:
     ) -> None:
         self.task = task = TASKS[choose(unit, TASKS, "unit")]
         self.plant = (plant or bundled_plant()).of_kind(task.plant)
-        self.table, self.upsets = tag_table(self.plant), upsets
+        self.table, self.upsets = self.plant.table, upsets
         self.design = design_values(self.plant, self.table)
         self.scenario = self._scenario(scenario, faults, variation, noise, episode_min)
         self.step_s = task.step_s if step_s is None else step_s

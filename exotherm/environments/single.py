@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exotherm.environments.problem import Problem, plant_seed
 from exotherm.offline.protected import protected_scans
 from twin.compiled import Array
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
 
 Vector = NDArray[np.float32]

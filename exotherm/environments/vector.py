@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
+from twin.plants import field_index, numerics
 
 from exotherm.environments.banks import LANES, reactor_seconds
 from exotherm.environments.problem import Problem, Targets, plant_seed
@@ -17,8 +18,7 @@ from exotherm.environments.single import Vector
 from exotherm.offline.protected import protected_scans
 from twin.compiled import Array
 from twin.errors import UserError, choose
-from twin.plants import field_index, numerics
-from twin.process.faults import Scheduled, effect, schedule, variation
+from twin.simulation.faults import Scheduled, effect, schedule, variation
 from twin.tags.declarations import Cause
 
 MAX_PLANTS = 100_000

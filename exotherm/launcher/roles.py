@@ -19,13 +19,15 @@ class Role:
     restart_s: float = 0.5
 
     def narrow(self, settings: Settings) -> Settings:
-        """The settings without the secrets of other processes. The twin alone knows the scenario and the seed."""
+        """The settings without the secrets of other processes. The twin alone knows the scenario and the seed.
+
+        A supervisor that has a plant of its own is not given the true one.
+        """
         own = Passwords(**{user.value: getattr(settings.passwords, user.value) for user in self.users})
         hidden: dict[str, object] = {"passwords": own}
         if self is not TWIN:
             hidden |= {"scenario": None, "seed": None, "history": HistorySettings()}
-        if self is not SUPERVISOR:
-            hidden |= {"model": ModelSettings()}
+        hidden |= {"plant": settings.believed_plant} if self is SUPERVISOR else {"model": ModelSettings()}
         return settings.model_copy(update=hidden)
 
 

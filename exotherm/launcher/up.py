@@ -16,13 +16,12 @@ from twin.config.scenario import load_scenario
 from twin.config.secrets import private_folder
 from twin.config.settings import Settings
 from twin.errors import UserError
-from twin.tags.table import tag_table
 
 
 async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
     """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
     if settings.scenario:
-        load_scenario(settings.scenario, tag_table(settings.plant))
+        load_scenario(settings.scenario, settings.plant.table)
     try:
         # The twin has a lock of its own, but by the time that it fails its clients would have joined the other plant.
         with FileLock(private_folder(settings.state_dir) / "up.lock", timeout=0):

@@ -11,7 +11,7 @@ from scipy import stats
 from exotherm.environments.single import PlantEnv, Vector
 from supervisor.hierarchy.network import Network, weights_path
 from supervisor.hierarchy.tasks import WORKER_TASKS
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 
 FIRST_TRAINING_SEED = 1_000_000
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormali
 from exotherm.environments.single import PlantEnv
 from exotherm.learning.comparison import FIRST_TRAINING_SEED, worker_options
 from supervisor.hierarchy.network import Network
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 
 PLANTS = 16
 # The reactor looks further ahead, or a trip would cost it less than it does in a whole episode.

@@ -12,7 +12,7 @@ from supervisor.hierarchy.goal import TrainGoal
 from supervisor.hierarchy.workers import Report
 from supervisor.planning.gate import PLANTS
 from supervisor.policy import Decision
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 # By then the estimator has learnt the feed.

@@ -4,12 +4,12 @@ import math
 from collections.abc import Hashable
 
 import numpy as np
+from twin.plc.state import STATE
 
 from supervisor.planning.planner import Plan, Planner
 from supervisor.plausible import Growth, Plausible, Trust
 from twin.measurements import Measurements
-from twin.plc.state import STATE
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 _SLOPES = [name for name in STATE.names if name.endswith(".per_min")]
 
@@ -44,7 +44,7 @@ class Oracle:
             if entry.active(simulation.scans)
             and field.startswith(simulation.table.fault_targets[entry.fault.target].field)
         ]
-        ahead = [end * simulation.plant.control.scan_s for end in ends if end > simulation.scans]
+        ahead = [end * simulation.plant.scan_s for end in ends if end > simulation.scans]
         return max(ahead, default=60 * simulation.plant.variation.ramp_min) - simulation.time_s
 
     @property

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from exotherm.campaign.models.variants import PROPOSERS, variant_of
 from supervisor.policy import Policy
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError, choose
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 if TYPE_CHECKING:
     from exotherm.campaign.models.responses import Setup

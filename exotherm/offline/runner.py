@@ -9,7 +9,7 @@ from exotherm.offline.protected import advance
 from supervisor.policy import Decision, Policy
 from twin.compiled import Array
 from twin.errors import Refused, UserError
-from twin.simulation import Columns, Landed, Simulation
+from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.declarations import User
 
 _CHUNK_S = 3600

@@ -157,7 +157,7 @@ class Trial:
             await self._step_scans(scans, max(self._scans(1), math.ceil(scans / MOST_SAMPLES_PER_STEP)))
 
     def _scans(self, seconds: float) -> int:
-        scan_s = self.rig.settings.plant.control.scan_s
+        scan_s = self.rig.settings.plant.scan_s
         if not (seconds == 0 or scan_s / 2 < seconds < math.inf):
             raise UserError(f"{seconds!r} is not a span of plant time. The shortest is one scan, {scan_s:g} s.")
         return round(seconds / scan_s)
@@ -166,7 +166,7 @@ class Trial:
         first = self._scans(await self.read("Sim.Time"))
         self._stepped.append(range(first, first + scans, at_once))
         for done in range(0, scans, at_once):
-            await self._client.step(min(at_once, scans - done) * self.rig.settings.plant.control.scan_s)
+            await self._client.step(min(at_once, scans - done) * self.rig.settings.plant.scan_s)
             self._check_controller()
 
     async def _wait_scans(self, scans: int) -> None:
@@ -192,7 +192,7 @@ class Trial:
             except Tags.Unread as unread:
                 names.append(unread.args[0])
                 continue
-            scans, scan_s = self._scans(tags["Sim.Time"] - start_s), self.rig.settings.plant.control.scan_s
+            scans, scan_s = self._scans(tags["Sim.Time"] - start_s), self.rig.settings.plant.scan_s
             if met and met == met and scans <= limit + interval:  # NaN is true
                 return round(scans * scan_s, 6)
             if scans >= limit:

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from twin.config import documents
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError
-from twin.tags.table import tag_table
 
 BUNDLED_PROMPT = Path(__file__).parent / "prompts" / "system.md"
 
@@ -15,7 +14,7 @@ def system_prompt(plant: Plant, prompt_file: Path | None = None) -> str:
     path = (prompt_file or BUNDLED_PROMPT).expanduser()
     if not (text := documents.read_text(path).strip()):
         raise UserError(f"the prompt file {path} is empty.")
-    table, trip = tag_table(plant), plant.trip
+    table, trip = plant.table, plant.trip
     instruments = ", ".join(
         f"{tag.name} ({tag.description}, {tag.unit})" for tag in table.measured if tag.name.endswith(".PV")
     )

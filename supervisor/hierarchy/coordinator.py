@@ -15,7 +15,7 @@ from supervisor.hierarchy.workers import Report
 from supervisor.planning.gate import Gate, Verdict
 from supervisor.plausible import Plausible
 from twin.compiled import Array
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 # Room for noise, for swings on the way, and for error in the model: in points of purity, production and saving.

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+from twin.plants import field_index, numerics
 
 from supervisor.hierarchy.tasks import Task
 from twin.compiled import Array, kernel
-from twin.config.plant import Plant
-from twin.plants import field_index, numerics
+from twin.description.plant import Plant
 from twin.tags.table import TagTable
 
 LIMIT = 10.0

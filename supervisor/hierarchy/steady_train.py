@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-
-from supervisor.hierarchy.workers import Report
-from supervisor.plausible import Plausible
-from twin.config.plant import Plant
 from twin.plc.state import STATE
 from twin.process.reactor import design_conditions
 from twin.process.steady import at_temperature
 from twin.train import steady
 from twin.train.steady import Feed
+
+from supervisor.hierarchy.workers import Report
+from supervisor.plausible import Plausible
+from twin.description.plant import Plant
 
 # The share of the bottoms that stays in the bypass, so that TIC201 has room to act.
 LEAST_BYPASS = 0.03

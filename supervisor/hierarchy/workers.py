@@ -13,7 +13,7 @@ from supervisor.hierarchy.observation import Encoder, Observations, design_value
 from supervisor.hierarchy.tasks import WORKER_TASKS, Task
 from supervisor.planning.gate import Setpoints, Verdict
 from supervisor.planning.planner import Goal
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError
 from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Mode, SupervisorMode

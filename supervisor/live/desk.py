@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from twin.plc.state import STATE
+
 from supervisor.assistant.station import PLANNER, Fate, Proposal, Result, Veto
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
@@ -19,7 +21,6 @@ from supervisor.plausible import Plausible
 from twin.client.supervision import Landing, Ruling, SupervisorLink
 from twin.errors import Refused
 from twin.measurements import Measurements
-from twin.plc.state import STATE
 from twin.tags.declarations import OPERATORS, SupervisorMode, Value
 
 APPROVAL_S = 120.0

@@ -5,6 +5,7 @@ import logging
 from importlib import import_module
 
 import numpy as np
+from twin.plants import field_index, numerics
 
 from supervisor.core import Supervisor
 from supervisor.live.assistant import Assistant
@@ -13,14 +14,12 @@ from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
 from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.supervision import SupervisorLink
-from twin.config.plant import Plant
 from twin.config.secrets import known_password
 from twin.config.settings import Settings
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
 from twin.measurements import Measurements, measured_columns
-from twin.plants import field_index, numerics
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 RETRY_S = 0.3
 
@@ -61,7 +60,7 @@ async def serve(settings: Settings) -> None:
 
 def _compile(plant: Plant) -> None:
     """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
-    table, values = tag_table(plant), numerics(plant.kind).design_state(plant)
+    table, values = plant.table, numerics(plant.kind).design_state(plant)
     values[field_index("time_s")] = 1.0
     scan = values[[field_index(tag.field or "") for tag in table.measured]]
     measurements = Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1)))

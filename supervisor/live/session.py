@@ -16,7 +16,7 @@ from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
 from twin.client import ConnectionLost
 from twin.client.supervision import Frame, Landing, Request, Ruling, SupervisorLink
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Value

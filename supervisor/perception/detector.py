@@ -11,7 +11,7 @@ from supervisor.perception.pca import PCA
 from supervisor.perception.residuals import RESIDUALS
 from twin.compiled import Array
 from twin.config.documents import BUNDLED
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 FORMAT_VERSION = 1

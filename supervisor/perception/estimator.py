@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from twin.plc.state import PLANT, design_point
 
 from supervisor.perception import hypotheses
 from supervisor.perception.hypotheses import Bank
@@ -12,9 +13,8 @@ from supervisor.perception.model import ESTIMATE, Flow, Inputs
 from supervisor.perception.screening import ANALYSER, COOLANT, FEED, JACKET, REACTOR, SENSORS, SUPPLY, Screening
 from supervisor.perception.valves import ValveObserver
 from twin.compiled import Array
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
-from twin.plc.state import PLANT, design_point
 
 _INDEX = ESTIMATE.index
 # Joining in mid-run, faults may be standing already: for a while, onsets are taken as far likelier.
@@ -224,7 +224,7 @@ class Estimator:
                 flow_errors.append(0.0)
             elif screening.live(meter):
                 # A meter is read at the end of each scan, so its readings run half a scan ahead of the flow.
-                ahead = (second[meter] - first[meter]) * plant.control.scan_s
+                ahead = (second[meter] - first[meter]) * plant.scan_s
                 flows.append(Flow(first[meter] - ahead, second[meter] - ahead, design, 1.0))
                 flow_errors.append(
                     math.sqrt(variances[meter]) + abs(second[meter] - first[meter]) ** 2 / self._full_flows[meter]

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from twin.plc.state import PLANT
 
 from supervisor.perception import kalman
 from supervisor.perception.kalman import LEVELS, RAMPING, READINGS, SLOPES, TRACKED
 from supervisor.perception.model import FAULTS, Inputs
 from twin.compiled import Array, inlined, kernel
-from twin.plc.state import PLANT
 
 Integers = NDArray[np.int64]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from supervisor.perception.model import DYNAMIC_STATES, ESTIMATE, FAULTS, PROBE, Inputs, predict
 from twin.compiled import Array, inlined
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 
 STATES = len(ESTIMATE.names)
 LEVELS = ESTIMATE.index["level.heat_transfer"]

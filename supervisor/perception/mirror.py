@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-
-from twin.compiled import Array, kernel
-from twin.config.plant import Plant
-from twin.measurements import Measurements
 from twin.plc.scan import control_loops, plant_of, state_of
 from twin.plc.state import PLANT, STATE, design_state
+
+from twin.compiled import Array, kernel
+from twin.description.plant import Plant
+from twin.measurements import Measurements
 from twin.tags.table import TagTable
 
 
@@ -20,7 +20,7 @@ def _follow(
     state, plant = state_of(values, 0), plant_of(parameters, 0)
     master, slave, feed = state.reactor.tic101, state.reactor.tic102, state.reactor.fic101
     for scan in scans:
-        control_loops(state.reactor, plant, plant.control.scan_s, state.tripped != 0)
+        control_loops(state.reactor, plant, plant.scan_s, state.tripped != 0)
         master_op, slave_op, feed_op = master.op, slave.op, feed.op
         for column in range(len(scan)):
             if not math.isnan(scan[column]):

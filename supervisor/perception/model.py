@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from twin.compiled import Layout, inlined
-from twin.config.plant import Plant
 from twin.process.reactor import Conditions, runge_kutta
+
+from twin.compiled import Layout, inlined
+from twin.description.plant import Plant
 
 
 class Variation:
@@ -129,7 +130,7 @@ def predict(probe: Probe, inputs: Inputs, plant: Plant) -> None:
 
     Fault levels stand for the middle of the second; the filter itself moves them along their slopes.
     """
-    x, readings, level, scan_s = probe.estimate, probe.readings, probe.estimate.level, plant.control.scan_s
+    x, readings, level, scan_s = probe.estimate, probe.readings, probe.estimate.level, plant.scan_s
     start = (x.sensed_temperature, x.sensed_jacket, x.sensed_supply)
     _half_second(x, inputs, inputs.feed.first_half, inputs.coolant.first_half, plant)
     middle = (x.sensed_temperature, x.sensed_jacket, x.sensed_supply)

@@ -10,9 +10,8 @@ from supervisor.perception.mirror import Mirror
 from supervisor.perception.residuals import SETTLING_S, Balances
 from supervisor.perception.sampling import plausible_plants
 from supervisor.plausible import Plausible, Trust
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
-from twin.tags.table import tag_table
 
 _ALARM_PROBABILITY = 0.99
 _LOST_S = 10
@@ -24,7 +23,7 @@ class Perception:
     """Follows one unbroken series of seconds, from `first`. With no `detector`, the estimator alone raises alarms."""
 
     def __init__(self, plant: Plant, detector: Detector | None, first: Measurements) -> None:
-        table = tag_table(plant)
+        table = plant.table
         self.estimator = Estimator(plant, first)
         self._mirror = Mirror(plant, table)
         self._balances = Balances(plant, first)

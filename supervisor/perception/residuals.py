@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-
-from supervisor.perception.screening import SENSORS
-from twin.compiled import Array, Layout, inlined, kernel
-from twin.config.plant import Plant
-from twin.measurements import Measurements
 from twin.plc.scan import plant_of
 from twin.plc.state import PLANT
 from twin.process.instruments import lag_gain
 from twin.process.reactor import Conditions, derivatives
+
+from supervisor.perception.screening import SENSORS
+from twin.compiled import Array, Layout, inlined, kernel
+from twin.description.plant import Plant
+from twin.measurements import Measurements
 
 _BALANCE_FILTER_S = 10.0
 _VALVE_FILTER_S = 1.0
@@ -60,7 +60,7 @@ _LAST = _MEMORY.index["last.tic101"]
 
 @inlined
 def _scan(memory: Memory, now: Signals, plant: Plant) -> None:
-    step_s, residuals, design = plant.control.scan_s, memory.residuals, plant.reactor
+    step_s, residuals, design = plant.scan_s, memory.residuals, plant.reactor
     sensor_gain, valve_gain = (
         lag_gain(step_s, plant.instruments.temperature_lag_s),
         lag_gain(step_s, plant.valves.lag_s),

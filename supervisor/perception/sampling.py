@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
+from twin.plc.state import STATE
 
 from supervisor.perception.estimator import Estimator
 from supervisor.perception.kalman import TRACKED
@@ -11,7 +12,6 @@ from supervisor.perception.model import ESTIMATE, FAULTS
 from supervisor.perception.screening import SENSORS
 from supervisor.plausible import Growth, Plausible
 from twin.compiled import Array
-from twin.plc.state import STATE
 
 _DISTURBANCES = tuple(name for name in FAULTS.names if f"reactor.disturbances.{name}.value" in STATE.index)
 _RAMPED_IN = ("feed_concentration", "feed_temperature")

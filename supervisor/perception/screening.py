@@ -3,7 +3,7 @@
 import numpy as np
 
 from twin.compiled import Array, kernel
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 
 FAST_SENSORS = ("TIC101", "TIC102", "TI103", "FIC101", "FI102")
 SENSORS = (*FAST_SENSORS, "AI101")

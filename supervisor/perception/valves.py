@@ -8,10 +8,10 @@ A beam keeps the likeliest.
 import math
 
 import numpy as np
+from twin.process.instruments import lag_gain
 
 from twin.compiled import Array, Layout, inlined, kernel
-from twin.config.plant import Plant
-from twin.process.instruments import lag_gain
+from twin.description.plant import Plant
 
 SMALLEST_STICTION = 0.3  # % of travel
 _BEAM = 14
@@ -135,7 +135,7 @@ def _observe(
 class ValveObserver:
     def __init__(self, plant: Plant, full_flow: float, command: float) -> None:
         self._per_percent = full_flow / 100
-        self._lag = lag_gain(plant.control.scan_s, plant.valves.lag_s)
+        self._lag = lag_gain(plant.scan_s, plant.valves.lag_s)
         self._beam = np.zeros((_BEAM, len(EXPLANATION.names)))
         self._beam[1:, _COST] = math.inf
         self.best.demand = self.best.position = command

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from twin.plants import field_index, numerics
 
 from supervisor.plausible import Plausible
 from twin.compiled import Array
-from twin.config.plant import Plant
-from twin.plants import field_index, numerics
+from twin.description.plant import Plant
 from twin.tags.declarations import Mode, Tag, User
 from twin.tags.table import TagTable
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from twin.plc.state import PLANT, STATE
 
 from supervisor.planning.downstream import Downstream
 from supervisor.planning.rollouts import STEPS_PER_SECOND, Rollout
 from supervisor.plausible import Plausible
 from twin.compiled import Array
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import Refused
-from twin.plc.state import PLANT, STATE
 from twin.tags.declarations import Mode, User
-from twin.tags.table import tag_table
 
 Setpoints = Mapping[str, float]
 
@@ -197,7 +196,7 @@ class Trial:
 
 class Gate:
     def __init__(self, plant: Plant) -> None:
-        self.table = tag_table(plant)
+        self.table = plant.table
         tags, movables = self.table.tags, self.table.movables
         # Only the reactor can trip, so only its setpoints go into rollouts. The other units declare constraints.
         self.parked = {tag: movable.low for tag, movable in movables.items() if tags[tag].field in STATE.index}
@@ -208,7 +207,7 @@ class Gate:
         self.parameters[PLANT.index["trip.rate_above_k"]] -= _TEMPERATURE_MARGIN_K
         self.parameters[PLANT.index["trip.rate_k_min"]] *= _RATE_MARGIN
         # Fewer, weaker draws give the loops the same slow noise as the real scans do.
-        self.noise_factor = math.sqrt(plant.control.scan_s * STEPS_PER_SECOND)
+        self.noise_factor = math.sqrt(plant.scan_s * STEPS_PER_SECOND)
         self.noise_fields = [f"state.{name}" for name in STATE.names if name.endswith(("noise_scale", "extra_noise"))]
 
     def trial(self, plants: Plausible, standard: Standard) -> Trial:

@@ -8,7 +8,7 @@ from supervisor.planning.pace import Pace
 from supervisor.planning.search import Search
 from supervisor.plausible import Belief, Plausible, Trust
 from supervisor.policy import Decision
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode
 

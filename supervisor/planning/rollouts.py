@@ -1,12 +1,12 @@
 """Many plants run forward side by side, on the twin's own scan and the interlock's own rule."""
 
 import numpy as np
+from twin.plc.scan import control_phase, process_phase, reading_phase
+from twin.plc.state import PLANT, STATE, State
 
 from interlock.rule import trip_demand
 from twin.compiled import Array, Layout, inlined, interleaved, kernel
-from twin.config.plant import Plant
-from twin.plc.scan import control_phase, process_phase, reading_phase
-from twin.plc.state import PLANT, STATE, State
+from twin.description.plant import Plant
 
 LANES = 16
 STEPS_PER_SECOND = 2

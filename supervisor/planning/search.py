@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from twin.plc.state import STATE
 
 from supervisor.planning.gate import Gate, Setpoints, Trial
 from supervisor.planning.rollouts import Rollout
 from supervisor.plausible import Plausible
-from twin.config.plant import Plant
-from twin.plc.state import STATE
+from twin.description.plant import Plant
 
 TEMPERATURE, FEED = "TIC101.SP", "FIC101.SP"
 

@@ -10,7 +10,6 @@ from twin.config.settings import Settings, bundled_plant
 from twin.tags.alarms import AlarmKind
 from twin.tags.declarations import EVERYONE, Kind, User
 from twin.tags.methods import METHODS
-from twin.tags.table import tag_table
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 HEAD = """# Reference
@@ -115,7 +114,7 @@ def setting_rows(section, prefix):
 
 
 def parts():
-    reactor, train = tag_table(bundled_plant()), tag_table(bundled_plant(train={}))
+    reactor, train = bundled_plant().table, bundled_plant(train={}).table
     yield from (HEAD, TAGS)
     for unit in train.units:
         added = [tag for tag in unit.tags if tag.name not in reactor.tags]

@@ -11,7 +11,7 @@ from tests.simulated import PLANT, TABLE, record, simulate
 from twin.config.scenario import parse_fault
 from twin.config.settings import bundled_plant
 from twin.errors import Refused, UserError
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 
 

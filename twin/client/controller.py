@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from twin.client.plant import PlantClient
 from twin.tags.hil import FRAME
 
 # One scan's measured tags by name, with Controller.Frame and Sim.Run. A Bad value is NaN.
 Frame = Mapping[str, float]
-# From a frame to the commands of the coolant valve and the feed valve, in %.
-Control = Callable[[Frame], tuple[float, float]]
+# From a frame to a command for each of the plant's `table.valves`, in %.
+Control = Callable[[Frame], Sequence[float]]
 
 
 def _decode(text: str) -> Frame:
@@ -26,7 +26,7 @@ async def run_controller(client: PlantClient, control: Control) -> None:
     """Call `control` once for each frame, until cancelled. `client` is logged in as `controller`."""
     frame = await next_frame(client)
     while True:
-        number, (coolant, feed) = int(frame[FRAME]), control(frame)
-        frame = _decode(await client.call("Controller.Exchange", coolant, feed, number))
+        number, commands = int(frame[FRAME]), control(frame)
+        frame = _decode(await client.call("Controller.Exchange", *commands, number))
         while frame[FRAME] == number:
             frame = await next_frame(client, number)

@@ -18,8 +18,7 @@ from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError, choose
 from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Tag, User, Value
-from twin.tags.methods import METHODS
-from twin.tags.table import tag_table
+from twin.tags.table import TagTable
 
 AGGREGATES = {
     "average": ua.ObjectIds.AggregateFunction_Average,
@@ -43,7 +42,7 @@ class PlantClient:
     def __init__(
         self, settings: Settings, user: User = User.VIEWER, *, password: str | None = None, encrypt: bool = False
     ) -> None:
-        self.settings, self.user, self.table = settings, User(user), tag_table(settings.plant)
+        self.settings, self.user, self.table = settings, User(user), settings.plant.table
         self.endpoint = find_endpoint(settings)
         self._password = known_password(settings, self.user) if password is None else password
         self._encrypt = encrypt
@@ -59,20 +58,18 @@ class PlantClient:
             )
         await self._connection.open(self._encrypt)
         try:
-            await self._learn_kind_of_plant()
+            await self._learn_tags()
         except BaseException:
             await self._connection.close()
             raise
         return self
 
-    async def _learn_kind_of_plant(self) -> None:
-        """So that no client needs --plant. The interlock and the supervisor must hold the plant's own parameters."""
+    async def _learn_tags(self) -> None:
+        """So that no client needs --plant. The interlock and the supervisor must hold a plant of their own."""
         if self.user in (User.INTERLOCK, User.SUPERVISOR):
             return
-        kind = str(await self.value("Sim.Kind") or self.table.kind)
-        if kind != self.table.kind:
-            self.settings = self.settings.model_copy(update={"plant": self.settings.plant.of_kind(kind)})
-            self.table = tag_table(self.settings.plant)
+        if await self.value("Sim.Plant") != self.settings.plant.digest:
+            self.table = TagTable.from_json(await self.call("Sim.Describe"))
 
     async def __aexit__(self, *exception: object) -> None:
         self._subscriptions.close()
@@ -133,7 +130,8 @@ class PlantClient:
 
     async def call(self, name: str, *arguments: Any, timeout_s: float | None = None) -> Any:
         """Call a method of `twin.tags.methods`. The result is None, its one output, or a list of them."""
-        method = METHODS.get(name) or METHODS[choose(name, METHODS, "method")]
+        methods = self.table.methods
+        method = methods.get(name) or methods[choose(name, methods, "method")]
         if len(arguments) != len(method.inputs):
             raise UserError(f"{method.name} takes ({', '.join(argument.name for argument in method.inputs)}).")
         for declared, given in zip(method.inputs, arguments, strict=True):

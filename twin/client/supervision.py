@@ -73,7 +73,8 @@ class SupervisorLink:
     @classmethod
     async def attach(cls, client: PlantClient) -> Self:
         """Refused if the twin runs other plant parameters, or has a supervisor that still answers. Compile first."""
-        await client.call("Supervisor.Attach", client.settings.plant.digest)
+        own = client.settings.supervisor_plant
+        await client.call("Supervisor.Attach", own.table.interface if own else client.settings.plant.digest)
         return cls(client)
 
     def __aiter__(self) -> Self:

@@ -25,7 +25,9 @@ _TRIPPED, _STARTING = ("SIS.Tripped", 1), ("Startup.Active", 1)
 
 
 class Alarms:
-    def __init__(self, file: Entry, sheet: Flowsheet, tags: dict[str, Tag], constants: Scope, trips: Trips, defaults: Defaults) -> None:
+    def __init__(
+        self, file: Entry, sheet: Flowsheet, tags: dict[str, Tag], constants: Scope, trips: Trips, defaults: Defaults
+    ) -> None:
         self._file, self._sheet, self._tags = file, sheet, tags
         self._constants, self._trips, self._defaults = constants, trips, defaults
 
@@ -45,17 +47,25 @@ class Alarms:
         kind, priority, words = _KINDS[item]
         tag = self._tags[source if "." in source else f"{source}.{'OP' if item == 'SAT' else 'PV'}"]
         subject = self._tags.get(f"{source}.PV", tag).description
-        in_manual = ((_TRIPPED, (f"{source}.MODE", Mode.MAN)) if item in ("DEV", "SAT") else ())
+        in_manual = (_TRIPPED, (f"{source}.MODE", Mode.MAN)) if item in ("DEV", "SAT") else ()
         name = f"{source}_{item}" if "." in source else f"{source}.{item}"
         reference = f"{source}.WSP" if item == "DEV" else None
-        return Alarm(name, kind, tag.name, f"{subject} {words}.", priority, reference=reference, suppressed_by=in_manual)
+        return Alarm(
+            name, kind, tag.name, f"{subject} {words}.", priority, reference=reference, suppressed_by=in_manual
+        )
 
     def _stated(self, entry: Entry) -> Alarm:
         source, _, item = entry.key.rpartition(".")
         item = entry.choice(_KINDS, "kind of alarm, after the last dot,", item)
-        calculated = [name for name in self._sheet.calculations if name in self._tags and self._tags[name].readers == EVERYONE]
+        calculated = [
+            name for name in self._sheet.calculations if name in self._tags and self._tags[name].readers == EVERYONE
+        ]
         loops = [name for name, loop in self._sheet.loops.items() if not loop.is_hand_station]
-        source = entry.choice(loops if item in ("DEV", "SAT") else [*self._sheet.instruments, *calculated], "loop" if item in ("DEV", "SAT") else "instrument or tag", source)
+        source = entry.choice(
+            loops if item in ("DEV", "SAT") else [*self._sheet.instruments, *calculated],
+            "loop" if item in ("DEV", "SAT") else "instrument or tag",
+            source,
+        )
         plain = self._plain(source, item)
         tag = self._tags[plain.tag]
         if not (entry["above"].text or entry["below"].text):
@@ -69,7 +79,9 @@ class Alarms:
             high=shown(entry["above"], default=math.inf),
             deadband=shown(entry["deadband"], default=rounded(0.002 * (tag.high - tag.low)), difference=True),
             on_delay_s=self._constants.read(entry["delay"], "s", 0, low=0).constant,
-            suppressed_by=plain.suppressed_by if entry["unless"].value is None else tuple(map(self._condition, entry["unless"])),
+            suppressed_by=plain.suppressed_by
+            if entry["unless"].value is None
+            else tuple(map(self._condition, entry["unless"])),
         )
 
     def _condition(self, entry: Entry) -> tuple[str, float]:
@@ -94,10 +106,18 @@ class Alarms:
             margin = instrument.measure.from_si(trip) - design
             band = min(band, abs(margin) / 4) if upper else band
             for item, share in zip(items, (0.7, 0.4), strict=True):
-                plain, value = self._plain(name, item), limit(item, "above" if upper else "below", design + share * margin)
+                plain, value = (
+                    self._plain(name, item),
+                    limit(item, "above" if upper else "below", design + share * margin),
+                )
                 text = f"{plain.message[:-1]}, and the plant trips at {instrument.measure.from_si(trip):g} {unit}."
                 limited = replace(plain, high=value) if upper else replace(plain, low=value)
-                yield replace(limited, message=text, deadband=rounded(max(abs(margin) / 20, 2 * noise)), on_delay_s=float(share < 0.5))
+                yield replace(
+                    limited,
+                    message=text,
+                    deadband=rounded(max(abs(margin) / 20, 2 * noise)),
+                    on_delay_s=float(share < 0.5),
+                )
         if loop is None:
             return
         patience_s = rounded(max(15.0, 30 * loop.reset_min))
@@ -108,4 +128,10 @@ class Alarms:
             yield replace(plain, low=low, high=band, deadband=band / 4, on_delay_s=patience_s, suppressed_by=unless)
         if loop.valve:
             plain, high = self._plain(name, "SAT"), limit("SAT", "above", loop.op_high - 1, "%")
-            yield replace(plain, high=high, deadband=5, on_delay_s=patience_s, priority=Priority.HIGH if loop.opens_on_bad else Priority.LOW)
+            yield replace(
+                plain,
+                high=high,
+                deadband=5,
+                on_delay_s=patience_s,
+                priority=Priority.HIGH if loop.opens_on_bad else Priority.LOW,
+            )

@@ -72,7 +72,9 @@ def _without_words(data: object) -> object:
     return data
 
 
-def _flowsheet(file: Entry, process: Process, states: tuple[ProcessState, ...], trips: Trips, defaults: Defaults) -> Flowsheet:
+def _flowsheet(
+    file: Entry, process: Process, states: tuple[ProcessState, ...], trips: Trips, defaults: Defaults
+) -> Flowsheet:
     scan_s = round(process.constants.read(file["scan"], "s", 0.1).constant, 9)
     if scan_s not in SCAN_PERIODS_S:
         raise file["scan"].error(f"must divide a second. Allowed: {', '.join(map(str, SCAN_PERIODS_S))}.")

@@ -76,7 +76,11 @@ class Calculations:
         if any(node.op in ("/", "log", "power") and node.value is None for node in nodes([value])):
             hold |= ~(abs(value) < 1e300)
         flags = [re.sub(r"\.reading$", ".failed", name) for name in fields_in(value, hold) if name.endswith(".reading")]
-        flags += [f"{other.field}.bad" for other in self.found.values() if other.bad is not None and other.field in fields_in(value)]
+        flags += [
+            f"{other.field}.bad"
+            for other in self.found.values()
+            if other.bad is not None and other.field in fields_in(value)
+        ]
         low, high = self._range(entry, given.expr, unit) if is_tag else (0.0, 0.0)
         self.found[entry.key] = calculation = Calculation(
             entry.key,
@@ -143,7 +147,12 @@ class Calculations:
         add("Produced", product, f"All {self.product_name} made in this run", unit=amount_unit, total=True)
         if (limit := self._trips.limit_on(self.temperature)) is not None:
             span = [f"{limit - bound} K" for bound in (self.found["Truth.T"].high, self.found["Truth.T"].low)]
-            add("Margin", Quantity(limit - self.temperature, temperature.dimension), "True distance below the trip temperature", range=span)
+            add(
+                "Margin",
+                Quantity(limit - self.temperature, temperature.dimension),
+                "True distance below the trip temperature",
+                range=span,
+            )
         add("Peak", temperature, "Highest true reactor temperature in this run")
 
     def _product(self, unit: str) -> tuple[Quantity, str, str]:
@@ -152,14 +161,22 @@ class Calculations:
         if section["product"]:
             product, name = process.scope.quantity(section["product"]), "product"
             if product.dimension[2] != -1:
-                raise section["product"].error(f"should be a flow, such as mol/min, but is {describe(product.dimension)}.")
+                raise section["product"].error(
+                    f"should be a flow, such as mol/min, but is {describe(product.dimension)}."
+                )
         else:
             equation = next((reaction["equation"].text for reaction in self._file["units"][unit]["reactions"]), "")
-            made = [word for word in re.findall(r"[^\W\d]\w*", re.split(r">|→|⇌", equation)[-1]) if word in process.species]
+            made = [
+                word for word in re.findall(r"[^\W\d]\w*", re.split(r">|→|⇌", equation)[-1]) if word in process.species
+            ]
             name, flow = next(iter(made), "product"), number(0)
             if made:
                 is_continuous = self._file["units"][unit]["outlet"].text.lower() != "none"
-                flow = process[f"{unit}.outflow"] * process[f"{unit}.{name}"] if is_continuous else process[f"{unit}.made.{name}"]
+                flow = (
+                    process[f"{unit}.outflow"] * process[f"{unit}.{name}"]
+                    if is_continuous
+                    else process[f"{unit}.made.{name}"]
+                )
             product = Quantity(flow, measure("mol/s").dimension)
         flow_unit = tag_unit(Entry({"unit": section["product_unit"].value}, section.origin, section.location), product)
         return product, flow_unit, section["product_name"].text or name

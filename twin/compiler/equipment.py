@@ -89,7 +89,9 @@ def _uncertain(process: Process, name: str, entry: Entry) -> Quantity:
     low, high, typical = (-100, 100, max(10, 3 * spread)) if unit == "K" else (-100, 500, max(25, 3 * spread))
     text, area = entry["description"].text or name, next(iter(process.areas.values()))
     can_fail = bool(entry["can_fail"]) or not entry["uncertainty"]
-    plain = Disturbance(name.replace(".", "_"), text, area, unit, low, high, typical, (-spread, spread), can_fail=can_fail)
+    plain = Disturbance(
+        name.replace(".", "_"), text, area, unit, low, high, typical, (-spread, spread), can_fail=can_fail
+    )
     return Quantity(process.disturbed(given.expr, plain), given.dimension, given.bare, given.offset)
 
 
@@ -128,7 +130,9 @@ def tag_unit(entry: Entry, value: Quantity) -> str:
     return unit
 
 
-def tag_range(entry: Entry, value: Expr, unit: str, constants: Scope, trips: Trips, defaults: Defaults) -> tuple[float, float]:
+def tag_range(
+    entry: Entry, value: Expr, unit: str, constants: Scope, trips: Trips, defaults: Defaults
+) -> tuple[float, float]:
     if not entry["range"]:
         return defaults.range(f"{entry.location[0]}.{entry.key}.range", value, unit, trips.limits_on(value))
     low, high = constants.bounds(entry["range"], unit)
@@ -137,7 +141,9 @@ def tag_range(entry: Entry, value: Expr, unit: str, constants: Scope, trips: Tri
     return low, high
 
 
-def read_instrument(entry: Entry, process: Process, areas: dict[str, str], trips: Trips, defaults: Defaults) -> Instrument:
+def read_instrument(
+    entry: Entry, process: Process, areas: dict[str, str], trips: Trips, defaults: Defaults
+) -> Instrument:
     constants, measured, key = process.constants, process.scope.quantity(entry["measures"]), f"instruments.{entry.key}"
     unit = tag_unit(entry, measured)
     shown, is_temperature = measure(unit), measured.dimension == measure("K").dimension

@@ -36,7 +36,9 @@ class Wiring:
         valves, loops = [valve.key for valve in file["valves"]], [loop.key for loop in file["loops"]]
         for loop in file["loops"]:
             if loop.key not in instruments:
-                raise loop.error("a loop has the name of the instrument that it controls, and there is none of this name.")
+                raise loop.error(
+                    "a loop has the name of the instrument that it controls, and there is none of this name."
+                )
             if loop["moves"]:
                 word = re.sub(r"(?i)\.(sp|op)$", "", loop["moves"].text)
                 self._moves[loop.key] = moved = loop["moves"].choice([*valves, *loops], "valve or loop", word)
@@ -60,7 +62,9 @@ class Wiring:
         while masters[-1] in self._driven:
             masters.append(self._driven[masters[-1]])
             if masters[-1] == name:
-                raise self._file["loops"][name]["moves"].error(f"the cascade goes in a circle: {' -> '.join(masters[::-1])}.")
+                raise self._file["loops"][name]["moves"].error(
+                    f"the cascade goes in a circle: {' -> '.join(masters[::-1])}."
+                )
         return len(masters) - 1
 
     def _chain(self, name: str) -> list[str]:
@@ -107,16 +111,25 @@ class Wiring:
         for name in reversed(self._order):
             found[name] = self._loop(self._file["loops"][name], found)
         # A start-up takes as long as the slowest loop that guards a trip limit needs.
-        guards = [loop.reset_min for loop in found.values() if self._margin(loop.name, loop.setpoint) and not loop.master]
+        guards = [
+            loop.reset_min for loop in found.values() if self._margin(loop.name, loop.setpoint) and not loop.master
+        ]
         loops = {name: self._with_ramps(found[name], max(guards, default=0.0)) for name in self._order}
         for name in self._stations:
             action, text = self._trips.effects.get(name), f"{name.replace('_', ' ')} command"
             opening = self._opening(name, 0.0)
-            loops[name] = Loop(name, self._areas[name], text, "%", 0, 100, opening, name, bool(action), number(0), number(1), True)
+            loops[name] = Loop(
+                name, self._areas[name], text, "%", 0, 100, opening, name, bool(action), number(0), number(1), True
+            )
         return loops
 
     def _opening(self, valve: str, default: float) -> float:
-        return self._constants.read(self._file["valves"][valve]["opening"], "%", default / 100, bare=True, low=0, high=1).constant * 100
+        return (
+            self._constants.read(
+                self._file["valves"][valve]["opening"], "%", default / 100, bare=True, low=0, high=1
+            ).constant
+            * 100
+        )
 
     def _margin(self, name: str, setpoint: float) -> float:
         """From the setpoint up to the trip limit on what the loop measures, if there is one."""
@@ -137,14 +150,24 @@ class Wiring:
         else:
             margin = 0.0 if master else self._margin(name, setpoint)
             sp_low = derive(f"{key}.setpoint_range.low", unit, lambda: instrument.low)
-            sp_high = derive(f"{key}.setpoint_range.high", unit, lambda: rounded(setpoint + 0.8 * margin, 5) if margin else instrument.high)
+            sp_high = derive(
+                f"{key}.setpoint_range.high",
+                unit,
+                lambda: rounded(setpoint + 0.8 * margin, 5) if margin else instrument.high,
+            )
         op_low, op_high = (slaves[slave].sp_low, slaves[slave].sp_high) if slave else (0.0, 100.0)
         if entry["output_range"]:
             op_low, op_high = constants.bounds(entry["output_range"], output_unit)
         if valve and not 0 <= op_low <= op_high <= 100:
             raise entry["output_range"][op_low >= 0].error("is a valve position. Allowed: at least 0 and at most 100.")
         action = self._trips.effects.get(self._chain(name)[-1])
-        initial = slaves[slave].setpoint if slave else self._opening(valve, 0 if action == "close" else 50) if valve else (op_low + op_high) / 2
+        initial = (
+            slaves[slave].setpoint
+            if slave
+            else self._opening(valve, 0 if action == "close" else 50)
+            if valve
+            else (op_low + op_high) / 2
+        )
 
         def tuning(item: str, unit: str, **bounds: float) -> float:
             """`twin.compiler.tuning` finds what is left out. Until then it is 1."""
@@ -153,7 +176,11 @@ class Wiring:
             value = constants.read(entry[item], unit, difference=True, bare=item == "gain", positive=True, **bounds)  # type: ignore[arg-type]
             return measure(unit).from_si(value.constant, difference=True)
 
-        words = f"{self._instruments[slave].description.lower()} setpoint" if slave else f"{(valve or 'output').replace('_', ' ')} command"
+        words = (
+            f"{self._instruments[slave].description.lower()} setpoint"
+            if slave
+            else f"{(valve or 'output').replace('_', ' ')} command"
+        )
         direct = entry["action"].text == "direct" if entry["action"] else bool(derive(f"{key}.direct", "", lambda: 0.0))
         return Loop(
             name,
@@ -176,8 +203,12 @@ class Wiring:
             gain=tuning("gain", gain_unit(output_unit, unit)),
             reset_min=tuning("reset", "min"),
             derivative_min=measure("min").from_si(constants.read(entry["derivative"], "min", 0, low=0).constant),
-            filter_s=constants.read(entry["filter"], "s", 0, low=0).constant if entry["filter"].text else derive(f"{key}.filter", "s", lambda: 0.0),
-            opens_on_bad=(slaves[slave].opens_on_bad if slave else action == "open") if not entry["on_bad"] else entry["on_bad"].text == "open",
+            filter_s=constants.read(entry["filter"], "s", 0, low=0).constant
+            if entry["filter"].text
+            else derive(f"{key}.filter", "s", lambda: 0.0),
+            opens_on_bad=(slaves[slave].opens_on_bad if slave else action == "open")
+            if not entry["on_bad"]
+            else entry["on_bad"].text == "open",
         )
 
     def _with_ramps(self, loop: Loop, slowest_min: float) -> Loop:

@@ -13,7 +13,10 @@ from twin.tags.declarations import Mode
 
 def start_entries(file: Entry) -> list[Entry]:
     """With none in the file, a plant starts steady unless one of its tanks is a batch."""
-    is_batch = any(unit["outlet"].text.lower() == "none" or (unit["type"].text == "stirred_tank" and not unit["feeds"]) for unit in file["units"])
+    is_batch = any(
+        unit["outlet"].text.lower() == "none" or (unit["type"].text == "stirred_tank" and not unit["feeds"])
+        for unit in file["units"]
+    )
     return list(file["starts"]) or [Entry({"steady": not is_batch}, file.origin, ("starts", "design"))]
 
 
@@ -21,23 +24,40 @@ def initial_values(states: tuple[ProcessState, ...], given: dict[str, float]) ->
     """Each state's field, for the values of the variables that users know. A tank's volume comes before its contents."""
     values: dict[str, float] = {}
     for state in states:
-        values[state.field] = given.get(state.name, state.initial) / evaluate(state.variable, values | {state.field: 1.0})
+        values[state.field] = given.get(state.name, state.initial) / evaluate(
+            state.variable, values | {state.field: 1.0}
+        )
     return values
 
 
-def start(entry: Entry, file: Entry, sheet: Flowsheet, constants: Scope, design: dict[str, float] | None) -> dict[str, float]:
+def start(
+    entry: Entry, file: Entry, sheet: Flowsheet, constants: Scope, design: dict[str, float] | None
+) -> dict[str, float]:
     """Every field. `design` is None for the design point itself, which decides the design values for all others."""
     states = {state.name: state for state in sheet.states if not state.is_total}
-    items = {f"{loop.name}.{item}": loop for loop in sheet.loops.values() for item in ("SP", "OP", "MODE") if item == "OP" or not loop.is_hand_station}
-    given = {key.choice([*states, *items], "state or loop setting", key.key): key for key in entry if key.key != "steady"}
+    items = {
+        f"{loop.name}.{item}": loop
+        for loop in sheet.loops.values()
+        for item in ("SP", "OP", "MODE")
+        if item == "OP" or not loop.is_hand_station
+    }
+    given = {
+        key.choice([*states, *items], "state or loop setting", key.key): key for key in entry if key.key != "steady"
+    }
     wanted = {name: _state_value(key, states[name], constants) for name, key in given.items() if name in states}
     values = dict.fromkeys(fields(sheet), 0.0) | initial_values(sheet.states, wanted)
     values |= {value.field: design[value.field] if design else value.guess for value in sheet.design_values}
-    values |= {"noise_scale": 1.0, "outside.enabled": 1.0} | {f"{valve.field}.capacity": 1.0 for valve in sheet.valves.values()}
+    values |= {"noise_scale": 1.0, "outside.enabled": 1.0} | {
+        f"{valve.field}.capacity": 1.0 for valve in sheet.valves.values()
+    }
     for loop in sheet.loops.values():
         own = {item: given.get(f"{loop.name}.{item}", Entry(None, entry.origin)) for item in ("SP", "OP", "MODE")}
         modes = [mode.name for mode in Mode if mode <= closed_mode(loop)]
-        setpoint = 0.0 if loop.is_hand_station else constants.shown(own["SP"], sheet.instruments[loop.name].unit, loop.setpoint)
+        setpoint = (
+            0.0
+            if loop.is_hand_station
+            else constants.shown(own["SP"], sheet.instruments[loop.name].unit, loop.setpoint)
+        )
         output = loop.initial_op
         if loop.slave:
             output = evaluate(sheet.instruments[loop.slave].true_value, values)
@@ -67,9 +87,15 @@ def start(entry: Entry, file: Entry, sheet: Flowsheet, constants: Scope, design:
     values = dict(zip(values, solved.tolist(), strict=True))
     for state in states.values():
         if not np.isfinite(evaluate(state.rate, values)):
-            raise file["units"][state.name.partition(".")[0]].error(f"the rate of {state.name} is not finite at the start.")
+            raise file["units"][state.name.partition(".")[0]].error(
+                f"the rate of {state.name} is not finite at the start."
+            )
     # The PLC's numbers come out as they would be typed, rather than with the solver's last bits.
-    return values | {name: float(f"{value:.12g}") for name, value in values.items() if name.startswith(("loop.", "sensor.", "valve.", "calculated."))}
+    return values | {
+        name: float(f"{value:.12g}")
+        for name, value in values.items()
+        if name.startswith(("loop.", "sensor.", "valve.", "calculated."))
+    }
 
 
 def _state_value(entry: Entry, state: ProcessState, constants: Scope) -> float:
@@ -94,7 +120,11 @@ def check_start(values: dict[str, float], file: Entry, sheet: Flowsheet) -> None
         if not low - 1e-9 <= output <= high + 1e-9:
             moved = loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")
             held = f"{top.name} at {values[f'{top.field}.sp']:g} {sheet.instruments[top.name].unit}"
-            through = f", to keep {loop.name} at {values[f'{loop.field}.sp']:.4g} {sheet.instruments[loop.name].unit}" if loop.master else ""
+            through = (
+                f", to keep {loop.name} at {values[f'{loop.field}.sp']:.4g} {sheet.instruments[loop.name].unit}"
+                if loop.master
+                else ""
+            )
             raise file["loops"][top.name]["setpoint"].error(
                 f"cannot be held: {held} needs {moved} at {output:.4g} {loop.output_unit}{through}. "
                 f"Allowed: {low:g} to {high:g} {loop.output_unit}.",
@@ -111,7 +141,10 @@ def check_start(values: dict[str, float], file: Entry, sheet: Flowsheet) -> None
     for trip in sheet.trips:
         watched = [(limit, sheet.watched[limit.signal]) for limit in trip.limits]
         now = [0.0 if limit.on_rate else values[f"{each.field}.now"] for limit, each in watched]
-        if all(value >= limit.value if limit.upper else value <= limit.value for (limit, _), value in zip(watched, now, strict=True)):
+        if all(
+            value >= limit.value if limit.upper else value <= limit.value
+            for (limit, _), value in zip(watched, now, strict=True)
+        ):
             each = watched[0][1]
             raise file["trips"][trip.name]["when"].error(
                 f"the plant would trip at its design point, where {each.name} is {each.measure.from_si(now[0]):.5g} {each.unit}.",

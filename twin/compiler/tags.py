@@ -10,6 +10,7 @@ from twin.compiler.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.flowsheet import Flowsheet, Loop
 from twin.library.blocks.pid import closed_mode
+from twin.library.blocks.scan import SYSTEM_FIELDS
 from twin.tags.declarations import (
     EVERYONE,
     OPERATORS,
@@ -29,11 +30,18 @@ from twin.tags.declarations import (
 from twin.tags.system import system_unit
 from twin.tags.table import Declarations, TagTable
 
+_FORCING = (".forced", ".unforced", ".failure_masked")
 _STARTUP = Tag("Startup.Active", "The start-up sequence is raising the setpoints", "starting", Kind.FLAG)
 
 
 def tag_table(
-    kind: str, file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, design: dict[str, float], defaults: Defaults
+    kind: str,
+    file: Entry,
+    sheet: Flowsheet,
+    constants: Scope,
+    trips: Trips,
+    design: dict[str, float],
+    defaults: Defaults,
 ) -> TagTable:
     movables = list(_movables(file, sheet, constants, trips, defaults))
     areas = {unit["area"].text or unit.key: unit for unit in reversed(list(file["units"]))}
@@ -67,23 +75,48 @@ def tag_table(
             )
         )
     shown = {field for tag in tags.values() for field in (tag.field, tag.bad_field)}
-    places = {name: place for place, name in enumerate(design) if name in shown or name.startswith(("loop.", "sensor."))}
+    places = {
+        name: place
+        for place, name in enumerate(design)
+        if name in shown or name in SYSTEM_FIELDS or name.endswith(_FORCING)
+    }
     valves = {sheet.loops[loop].valve or "": f"{loop}.OP" for loop in sheet.controller_loops}
     causes = {trip.cause: trip.name for trip in sheet.trips}
-    return TagTable(Declarations(kind, tuple(units), causes, valves, tuple(entry.key for entry in file["starts"]) or ("design",), places))
+    return TagTable(
+        Declarations(
+            kind, tuple(units), causes, valves, tuple(entry.key for entry in file["starts"]) or ("design",), places
+        )
+    )
 
 
 def _tags(sheet: Flowsheet, movable: set[str]) -> Iterator[tuple[str, Tag]]:
     for each in sheet.instruments.values():
         reading, failed = f"{each.field}.reading", f"{each.field}.failed"
-        yield each.area, Tag(each.tag, each.description, reading, unit=each.unit, low=each.low, high=each.high, bad_field=failed)
+        yield (
+            each.area,
+            Tag(each.tag, each.description, reading, unit=each.unit, low=each.low, high=each.high, bad_field=failed),
+        )
     for loop in sheet.loops.values():
         yield from ((loop.area, tag) for tag in _loop_tags(loop, sheet, f"{loop.name}.SP" in movable))
     for value in sorted(sheet.calculations.values(), key=lambda value: value.name.startswith("Truth.")):
         if "." in value.name:
             bad = None if value.bad is None else f"{value.field}.bad"
             readers = TRUTH_READERS if value.name.startswith("Truth.") else EVERYONE
-            yield value.area, Tag(value.name, value.description, value.field, Kind.ANALOG, value.unit, value.low, value.high, (), bad, readers)
+            yield (
+                value.area,
+                Tag(
+                    value.name,
+                    value.description,
+                    value.field,
+                    Kind.ANALOG,
+                    value.unit,
+                    value.low,
+                    value.high,
+                    (),
+                    bad,
+                    readers,
+                ),
+            )
 
 
 def _loop_tags(loop: Loop, sheet: Flowsheet, movable: bool) -> list[Tag]:
@@ -103,8 +136,22 @@ def _loop_tags(loop: Loop, sheet: Flowsheet, movable: bool) -> list[Tag]:
         tag("TARGET", "the operator's last setpoint", *setpoint, frozenset()),
         tag("WSP", "working setpoint, after the ramp", *setpoint, frozenset()),
         output,
-        Tag(f"{loop.name}.MODE", f"{subject}: mode", f"{loop.field}.mode", Kind.STATE, high=len(modes) - 1, states=modes, writers=OPERATORS),
-        tag("KC", "proportional gain", gain_unit(loop.output_unit, unit), min(0.001, loop.gain / 5), max(1000, 5 * loop.gain)),
+        Tag(
+            f"{loop.name}.MODE",
+            f"{subject}: mode",
+            f"{loop.field}.mode",
+            Kind.STATE,
+            high=len(modes) - 1,
+            states=modes,
+            writers=OPERATORS,
+        ),
+        tag(
+            "KC",
+            "proportional gain",
+            gain_unit(loop.output_unit, unit),
+            min(0.001, loop.gain / 5),
+            max(1000, 5 * loop.gain),
+        ),
         tag("TI", "reset time", "min", min(0.01, loop.reset_min / 2), max(1000, 5 * loop.reset_min)),
         tag("TD", "derivative time", "min", 0, max(10, 5 * loop.derivative_min)),
         tag("TF", "PV filter time", "s", 0, max(60, 2 * loop.filter_s)),
@@ -138,15 +185,24 @@ def _movables(file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, def
         if entry:
             low, high = constants.bounds(entry, unit)
         else:
-            margin = (loop.sp_high - loop.sp_low) / 10 if trip is None else instrument.measure.from_si(trip) - loop.setpoint
+            margin = (
+                (loop.sp_high - loop.sp_low) / 10 if trip is None else instrument.measure.from_si(trip) - loop.setpoint
+            )
             lowest = loop.sp_low if feeds else loop.setpoint - (margin if trip is None else 3.5 * margin)
             highest = loop.setpoint + (0.2 * loop.setpoint if feeds else margin if trip is None else 0.2 * margin)
-            ends = [min(max(rounded(end, 5), loop.sp_low), loop.sp_high) for end in (lowest, highest)] + [parked] * (tag in safe)
+            ends = [min(max(rounded(end, 5), loop.sp_low), loop.sp_high) for end in (lowest, highest)] + [parked] * (
+                tag in safe
+            )
             low = defaults(f"supervisor.moves.{tag}.low", unit, lambda ends=ends: min(ends))  # type: ignore[misc]
             high = defaults(f"supervisor.moves.{tag}.high", unit, lambda ends=ends: max(ends))  # type: ignore[misc]
-        for value, culprit in ((low, entry[0] if entry else safe.get(tag, entry)), (high, entry[1] if entry else safe.get(tag, entry))):
+        for value, culprit in (
+            (low, entry[0] if entry else safe.get(tag, entry)),
+            (high, entry[1] if entry else safe.get(tag, entry)),
+        ):
             if not loop.sp_low <= value <= loop.sp_high:
-                raise culprit.error(f"is {value:g}. Allowed: {loop.name}'s setpoint range, {loop.sp_low:g} to {loop.sp_high:g} {unit}.")
+                raise culprit.error(
+                    f"is {value:g}. Allowed: {loop.name}'s setpoint range, {loop.sp_low:g} to {loop.sp_high:g} {unit}."
+                )
         if not low <= loop.setpoint <= high:
             limit = entry[int(loop.setpoint > high)]
             raise limit.error(
@@ -164,7 +220,12 @@ def _movables(file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, def
 def _constraint(entry: Entry, tags: dict[str, Tag], constants: Scope, design: dict[str, float]) -> Constraint:
     measured = [name for name, tag in tags.items() if tag.field and tag.readers == EVERYONE and tag.kind == Kind.ANALOG]
     tag = tags[entry.choice(measured, "measured tag", entry.key)]
-    low, high = constants.shown(entry["above"], tag.unit, -math.inf), constants.shown(entry["below"], tag.unit, math.inf)
+    low, high = (
+        constants.shown(entry["above"], tag.unit, -math.inf),
+        constants.shown(entry["below"], tag.unit, math.inf),
+    )
     if not low <= (value := design[tag.field or ""]) <= high:
-        raise entry["above" if value < low else "below"].error(f"the design point breaks it: {tag.name} is {value:.5g} {tag.unit} there.")
+        raise entry["above" if value < low else "below"].error(
+            f"the design point breaks it: {tag.name} is {value:.5g} {tag.unit} there."
+        )
     return Constraint(tag.name, entry["breach"].text or f"{tag.name} would leave its limits", low, high)

@@ -18,7 +18,9 @@ class Trips:
 
     def __init__(self, section: Entry, process: Process, valves: list[str]) -> None:
         if not section:
-            raise section.error("is missing. Trip limits cannot be derived: state one, such as `when: R101.T > 80 degC`.")
+            raise section.error(
+                "is missing. Trip limits cannot be derived: state one, such as `when: R101.T > 80 degC`."
+            )
         self._process = process
         self.watched: list[Watched] = []
         self.trips: list[Trip] = []
@@ -47,7 +49,9 @@ class Trips:
 
     def _limit(self, node: Expr, entry: Entry) -> Limit:
         if node.op not in ("<", "<=") or (node.args[0].value is None) == (node.args[1].value is None):
-            raise entry.error(f"each comparison needs a true value on one side and a fixed limit on the other: {_SHAPE}")
+            raise entry.error(
+                f"each comparison needs a true value on one side and a fixed limit on the other: {_SHAPE}"
+            )
         upper = node.args[0].value is not None
         limit, value = node.args if upper else node.args[::-1]
         signal = value.args[0] if value.op == "rate" else value

@@ -79,7 +79,9 @@ def true_plant(described: Plant, overrides: Overrides) -> Plant:
     plant = _built(replace(described.source, overrides=(*described.source.overrides, overrides)), described)
     if (plant.flowsheet.trips, plant.scan_s) != (described.flowsheet.trips, described.scan_s):
         where = overrides[0].where(overrides[1])
-        raise UserError(f"{where}: trip limits and the scan belong to the interlock and the PLC. Set them under `plant:`.")
+        raise UserError(
+            f"{where}: trip limits and the scan belong to the interlock and the PLC. Set them under `plant:`."
+        )
     return plant
 
 
@@ -109,7 +111,9 @@ def _narrowed(document: Document, root: Location) -> Document:
     data: dict[str, object] = _under(document, root)
     for step in reversed(root):
         data = {str(step): data}
-    return replace(document, data=data, lines={key: line for key, line in document.lines.items() if key[: len(root)] == root})
+    return replace(
+        document, data=data, lines={key: line for key, line in document.lines.items() if key[: len(root)] == root}
+    )
 
 
 @cache

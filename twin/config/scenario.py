@@ -189,7 +189,9 @@ class Scenario(Section):
     def truth_overrides(self) -> Overrides:
         """With the file and lines that they came from, where those are known."""
         known = self._document
-        return Document(known.source if known else "scenario", {"truth": self.truth}, known.lines if known else {}), ("truth",)
+        return Document(known.source if known else "scenario", {"truth": self.truth}, known.lines if known else {}), (
+            "truth",
+        )
 
     @property
     def seconds(self) -> int:

@@ -157,7 +157,9 @@ def _believed(name: str, overrides: Sequence[Overrides], plant: Plant | None) ->
             f"They differ in {listed}."
         )
     if believed.scan_s != plant.scan_s:
-        raise UserError(f"the supervisor's plant, {believed.name}, must have the scan of {plant.name}, {plant.scan_s:g} s.")
+        raise UserError(
+            f"the supervisor's plant, {believed.name}, must have the scan of {plant.name}, {plant.scan_s:g} s."
+        )
     return believed
 
 

@@ -223,4 +223,6 @@ class _Parser:
         x = _plain(f"{name}()", first)
         if name == "tanh":
             return Quantity(1 - 2 / (expressions.exp(2 * x) + 1))
-        return Quantity(expressions.exp(x) if name == "exp" else apply("log", x) / (math.log(10) if "10" in name else 1))
+        return Quantity(
+            expressions.exp(x) if name == "exp" else apply("log", x) / (math.log(10) if "10" in name else 1)
+        )

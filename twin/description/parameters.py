@@ -31,7 +31,9 @@ def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
             yield from _leaves(entry, f"{name}.")
             continue
         try:
-            checked = schema.Parameter.model_validate(entry.value if isinstance(entry.value, dict) else {"value": entry.value})
+            checked = schema.Parameter.model_validate(
+                entry.value if isinstance(entry.value, dict) else {"value": entry.value}
+            )
         except ValidationError as failure:
             error = failure.errors()[0]
             key = error.get("ctx", {}).get("key") or next(iter(error["loc"]), "value")
@@ -106,7 +108,11 @@ class Parameters:
             in_si = setting.expr * unit.scale + unit.offset
             given = replace(given, expr=in_si) if setting.bare else setting
         # One that is worked out from others stays an expression of them.
-        return replace(given, expr=parameter(PARAMETER + name, given.expr.constant)) if given.expr.op == "number" else given
+        return (
+            replace(given, expr=parameter(PARAMETER + name, given.expr.constant))
+            if given.expr.op == "number"
+            else given
+        )
 
     def _described(self, name: str) -> Parameter:
         entry, unit = self.entries[name], self.unit(name)

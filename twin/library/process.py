@@ -88,7 +88,9 @@ class Process:
         takers = [inlet for inlet in self._inlets if inlet["from"].text == outlet]
         draws = [inlet for inlet in takers if inlet["valve"] or inlet["flow"]]
         if len(takers) - len(draws) > 1:
-            raise takers[-1]["from"].error(f"all of {outlet} already goes elsewhere. Give this stream a valve or a flow.")
+            raise takers[-1]["from"].error(
+                f"all of {outlet} already goes elsewhere. Give this stream a valve or a flow."
+            )
         return most(leaving - total(self.flow(inlet, self.scope) for inlet in draws), 0) if draws else leaving
 
     def inlet(self, entry: Entry, unit: str, scope: Scope) -> Stream:

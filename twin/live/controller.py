@@ -13,11 +13,9 @@ from twin.live.lockstep import Partner
 from twin.opcua.backend import Caller
 from twin.plc import outside
 from twin.plc.forces import is_forced
-from twin.plc.handback import hand_back
-from twin.plc.state import STATE
-from twin.simulation import Columns, Simulation
+from twin.simulation.simulation import Columns, Simulation
 from twin.tags.declarations import User, Value
-from twin.tags.hil import FEED_VALVE, FRAME, HEARTBEAT, LAST_FRAME, VALVES
+from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME
 
 MAX_HOLD_S = 0.25  # the longest wait for a new frame, well inside a Modbus master's timeout
 
@@ -33,7 +31,8 @@ class ControllerLink(Partner):
     def __init__(self, settings: ControllerSettings, clock: Callable[[], float], simulation: Simulation, tell: Tell):
         super().__init__("controller", settings.watchdog_s, clock)
         self._settings, self._tell = settings, tell
-        self._measured = Columns(simulation.table.measured)
+        self._measured = Columns(simulation.table, simulation.table.measured)
+        self._valves = simulation.table.valves
         self._names = [tag.name for tag in self._measured.tags]
         self._frames: OrderedDict[int, tuple[int, float]] = OrderedDict()  # unanswered: each one's scan and wall time
         self._waiters: list[asyncio.Future[None]] = []
@@ -48,7 +47,7 @@ class ControllerLink(Partner):
 
     def restart(self, simulation: Simulation) -> None:
         """A new run starts under the built-in cascade. A controller that is still there takes over as it answers."""
-        self._simulation, self._hold = simulation, simulation.state.reactor.outside
+        self._simulation, self._hold = simulation, simulation.state.outside
         if self._disconnected_at is not None:
             self.holder = None
         self._forget()
@@ -118,12 +117,12 @@ class ControllerLink(Partner):
                     raise value
                 checked[name] = table.check_write(table.find(name), value, caller.user)
             except Refused as refusal:
-                if is_controller and name in VALVES:
+                if is_controller and name in self._valves:
                     self._refusals[name] = str(refusal)
                 raise
         if caller is self.holder:
             self._disconnected_at = None
-        for name in VALVES.keys() & checked.keys():
+        for name in self._valves.keys() & checked.keys():
             self._commands[name] = checked[name]
             self._refusals.pop(name, None)
         if HEARTBEAT in checked:
@@ -157,16 +156,19 @@ class ControllerLink(Partner):
             off = "Controller.Enabled is off, so the built-in cascade has the valves."
             self._tell(f"{off} {self._left}".rstrip(), False)
         elif self._answered_scan is not None and not self._hold.active and self._may_take_over():
-            outside.take_over(state)
+            outside.take_over(self._simulation.values, self._simulation.truth)
             self._resuming, self._left = False, ""
             self._active, self._steps, self._lost, self._taken_s = True, None, "", state.time_s
             self._tell("An outside controller took over the valves.", False)
         if not self._hold.enabled:
             self._lost = ""
 
+    def _objection(self) -> str | None:
+        return outside.objection(self._simulation.values, self._simulation.truth)
+
     def _may_take_over(self) -> bool:
         state = self._simulation.state
-        return not outside.objection(state) or (self._resuming and self._untouched and not state.tripped)
+        return not self._objection() or (self._resuming and self._untouched and not state.tripped)
 
     @property
     def _untouched(self) -> bool:
@@ -176,7 +178,8 @@ class ControllerLink(Partner):
     def _hand_back(self) -> str:
         simulation = self._simulation
         self._handed_back_at = simulation.state.overrides
-        return hand_back(simulation.state.reactor, simulation.plant, self._commands.get(FEED_VALVE, math.inf))
+        outputs = {self._valves[name]: command for name, command in self._commands.items()}
+        return outside.hand_back(simulation.values, simulation.truth, outputs)
 
     def _give_back(self) -> None:
         self._simulation.state.overrides += 1
@@ -194,15 +197,15 @@ class ControllerLink(Partner):
             return
         if self._steps is None:
             self._steps = {
-                name: float(simulation.read(VALVES[name])) - wanted for name, wanted in self._commands.items()
+                name: float(simulation.read(self._valves[name])) - wanted for name, wanted in self._commands.items()
             }
         balance_s = self._settings.balance_s
         left = max(1 - (simulation.time_s - self._taken_s) / balance_s, 0.0) if balance_s else 0.0
         for name, wanted in self._commands.items():
-            output = simulation.table.tags[VALVES[name]]
-            if not is_forced(simulation.values, output):
+            output = simulation.table.tags[self._valves[name]]
+            if not is_forced(simulation.values, simulation.table, output):
                 balanced = wanted + left * self._steps.get(name, 0.0)
-                simulation.values[STATE.index[output.field or ""]] = min(max(balanced, output.low), output.high)
+                simulation.values[simulation.table.place(output.name)] = min(max(balanced, output.low), output.high)
 
     def watch(self, lockstep: bool) -> bool:
         """True at the moment that the controller is found silent."""
@@ -256,7 +259,7 @@ class ControllerLink(Partner):
         if self._hold.active:
             return "The outside controller has the valves."
         if self.holder:
-            return f"A controller is answering, but {outside.objection(self._simulation.state) or 'not yet this run'}."
+            return f"A controller is answering, but {self._objection() or 'not yet this run'}."
         if self._lost:
             return f"The controller was lost, as {self._lost}."
         return f"A controller is writing, but {cause}." if (cause := self._trouble()) else "No outside controller."
@@ -264,7 +267,7 @@ class ControllerLink(Partner):
     def tags(self) -> dict[str, Value]:
         """A valve with no command shows its output, which is where a controller should start from."""
         return {
-            **{name: self._commands.get(name, self._simulation.read(output)) for name, output in VALVES.items()},
+            **{name: self._commands.get(name, self._simulation.read(output)) for name, output in self._valves.items()},
             HEARTBEAT: self._heartbeat,
             FRAME: self.issued,
             "Controller.Status": f"{self._status()} {self._still_left()}".rstrip(),

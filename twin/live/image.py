@@ -4,9 +4,8 @@ import numpy as np
 
 from twin.opcua.model.plant import BLANK
 from twin.opcua.wire import code
-from twin.plants import field_index
 from twin.plc import forces
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Kind, User, Value
 from twin.tags.hil import beside
 from twin.tags.supervisor import outlasts_a_run
@@ -23,10 +22,10 @@ class Image:
 
     def __init__(self, table: TagTable) -> None:
         self._scanned = [tag for tag in table.tags.values() if tag.field]
-        self._fields = np.array([field_index(tag.field or "") for tag in self._scanned])
+        self._fields = np.array([table.place(tag.name) for tag in self._scanned])
         self._flags = [(tag.name, beside(tag, "forced"), FORCED) for tag in forces.points(table)]
         self._flags += [(tag.name, tag.bad_field, SENSOR_FAILURE) for tag in self._scanned if tag.bad_field]
-        self._flag_fields = np.array([field_index(field) for _, field, _ in self._flags])
+        self._flag_fields = np.array([table.places[field] for _, field, _ in self._flags])
         self._forced: list[str] = []
         self._numbers = np.full(len(self._scanned), np.nan)
         self._raised = [0.0] * len(self._flags)

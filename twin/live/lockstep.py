@@ -53,7 +53,9 @@ class Partner:
 
     def attach(self, caller: Caller, their_plant: str, our_plant: str) -> None:
         if their_plant != our_plant:
-            reason = f"The {self.role} has other plant parameters than the twin. Give both the same --config."
+            reason = (
+                f"The {self.role} has other plant parameters than the twin. Give both the same --plant and --config."
+            )
             raise Refused(Refusal.OUT_OF_RANGE, reason)
         if self.attached and self.holder is not caller:
             raise Refused(Refusal.WRONG_MODE, f"The plant already has its {self.role}.")

@@ -9,9 +9,9 @@ from twin.errors import Refusal, Refused
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
 from twin.plc import forces
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause, SupervisorMode, Tag
-from twin.tags.hil import HEARTBEAT, VALVES
+from twin.tags.hil import HEARTBEAT
 from twin.tags.methods import MAX_STEP_S
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class Methods:
             "Sim.Inject": self._inject,
             "Sim.ClearFaults": lambda caller: plant.simulation.clear_faults(),
             "Sim.Load": self._load,
+            "Sim.Describe": lambda caller: plant.table.to_json(),
             "Sim.Snapshot": lambda caller: to_text(capture(plant.simulation, plant.alarms)),
             "Sim.Restore": self._restore,
         }
@@ -84,21 +85,21 @@ class Methods:
         await self._plant.controller.next_frame(after)
         return self._plant.controller.frame(self._plant.run)
 
-    def _exchange(self, caller: Caller, coolant: float, feed: float, heartbeat: int) -> Any:
-        values = dict(zip((*VALVES, HEARTBEAT), (coolant, feed, heartbeat), strict=True))
+    def _exchange(self, caller: Caller, *commands: Any) -> Any:
+        values = dict(zip((*self._plant.table.valves, HEARTBEAT), commands, strict=True))
         self._plant.command(caller, values, reads_tags=False)
-        return self._watch(caller, heartbeat)
+        return self._watch(caller, values[HEARTBEAT])
 
     def _force(self, caller: Caller, name: str, value: float) -> None:
-        table = self._plant.table
-        forces.force(self._plant.simulation.values, table, forces.find_point(table, name), value)
+        simulation = self._plant.simulation
+        forces.force(simulation.values, simulation.truth, forces.find_point(simulation.table, name), value)
 
     def _release(self, points: list[Tag]) -> None:
         for point in points:
-            forces.release(self._plant.simulation.values, point)
+            forces.release(self._plant.simulation.values, self._plant.table, point)
 
     def _step(self, caller: Caller, seconds: float) -> Any:
-        scan_s = self._plant.simulation.plant.control.scan_s
+        scan_s = self._plant.simulation.plant.scan_s
         scans = round(min(max(seconds, 0), MAX_STEP_S) / scan_s)
         if not 0 <= seconds <= MAX_STEP_S or (seconds and not scans):
             raise Refused(
@@ -126,7 +127,9 @@ class Methods:
         def build() -> Simulation:
             bundled = bundled_scenarios(old.table.kind).get(text.strip().lower())
             scenario = load_scenario(str(bundled), old.table) if bundled else parse_scenario(text, old.table)
-            return Simulation(old.plant, scenario)
+            simulation = Simulation(old.plant, scenario)
+            simulation.model.prepare()
+            return simulation
 
         simulation = await asyncio.to_thread(build)
         simulation.state.supervisor_mode = SupervisorMode(int(self._plant.simulation.state.supervisor_mode))

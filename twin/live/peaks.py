@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from twin.compiled import Array
-from twin.plants import field_index
 from twin.tags.declarations import Kind, Value
 from twin.tags.table import TagTable
 
@@ -14,7 +13,7 @@ class Peaks:
     def __init__(self, table: TagTable) -> None:
         tags = [tag for tag in table.tags.values() if tag.field and tag.kind != Kind.TEXT]
         self._names = [tag.name for tag in tags]
-        self._fields = np.array([field_index(tag.field or "") for tag in tags])
+        self._fields = np.array([table.place(tag.name) for tag in tags])
         self._rows: list[Array] = []
         self._times_us: list[int] = []
 

@@ -24,7 +24,7 @@ from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
 from twin.plc.alarms import Alarms, Change
-from twin.simulation import Columns, Landed, Simulation
+from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.alarms import SUPERVISOR_LOST
 from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
 from twin.tags.methods import MAX_TEXT_BYTES, Method
@@ -50,10 +50,10 @@ class LivePlant:
         self.simulation, self.run, self.history = start.simulation, start.run, history
         self.table, self._digest = self.simulation.table, settings.plant.digest
         self.alarms, self._image, self._clock = Alarms(self.table), Image(self.table), WatchdogClock()
-        self.interlock = InterlockLink(self._clock, lambda: self.simulation.true_temperatures())
+        self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.simulation.watched())
         self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
         self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
-        self.pacer = Pacer(settings.plant.control.scan_s, start.speed, self._scan, self.publish)
+        self.pacer = Pacer(settings.plant.scan_s, start.speed, self._scan, self.publish)
         self.pacer.partners += [self.interlock.partner, self.supervisor.partner, self.controller]
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
@@ -116,7 +116,7 @@ class LivePlant:
         simulation = self.simulation
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
-        simulation.advance(0, lambda *_: None)
+        simulation.advance(0)
         # The alarms must not begin the run on the last run's flags.
         self._image.follow_forces(simulation)
         flags = self._image.values | self.controller.tags() | {SUPERVISOR_LOST: self.supervisor.lost}
@@ -140,7 +140,7 @@ class LivePlant:
         if whole_second := simulation.scans % self._scans_per_second == 0:
             self.supervisor.send()
         changes = self.alarms.scan(simulation.values)
-        due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.control.scan_s
+        due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.scan_s
         if whole_second or (self.controller.holder and self.controller.reads_tags):
             due_s = 0.0
         news = changes or bool(simulation.state.tripped) != self._tripped or self._image.quality_changed(simulation)
@@ -308,7 +308,9 @@ class LivePlant:
 
     def numbers(self, tags: Sequence[Tag]) -> list[float]:
         """As of the newest scan, published or not, with NaN where the quality is Bad."""
-        scanned = iter(Columns(tags)(self.simulation.values).tolist() if any(tag.field for tag in tags) else ())
+        scanned = iter(
+            Columns(self.table, tags)(self.simulation.values).tolist() if any(tag.field for tag in tags) else ()
+        )
         kept = self._image.values | self.controller.tags()
         return [next(scanned) if tag.field else float(kept[tag.name]) for tag in tags]
 

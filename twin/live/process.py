@@ -17,8 +17,7 @@ from twin.errors import UserError
 from twin.history.historian import Historian
 from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
-from twin.simulation import Simulation
-from twin.tags.table import tag_table
+from twin.simulation.simulation import Simulation
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ async def _assembled(
     settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
 ) -> AsyncIterator[tuple[LivePlant, Endpoint]]:
     """What the user can have got wrong is checked first, before the saved state is touched."""
-    table = tag_table(settings.plant)
+    table = settings.plant.table
     scenario = (load_scenario(settings.scenario, table) if settings.scenario else Scenario()).with_seed(settings.seed)
     async with AsyncExitStack() as stack:
         folder, before = private_folder(private_folder(settings.state_dir) / "twin"), announced(settings)
@@ -80,7 +79,7 @@ async def _assembled(
         sockets = opened(settings.port or (before.port if before and restarted else 0), "--port")
         modbus_sockets = opened(settings.modbus.port, "--modbus-port")
         passwords = ensure_passwords(settings)
-        Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
+        Simulation(settings.plant, scenario).model.prepare()  # compile before any watchdog runs
         history = Historian(folder, table, settings.history)
         await history.start()
         stack.push_async_callback(history.stop)

@@ -3,27 +3,29 @@
 import struct
 from collections.abc import Callable
 
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
 from twin.live.lockstep import Outbox, Partner
 from twin.opcua.backend import Caller
 from twin.tags.declarations import Cause
-from twin.tags.methods import TRUTH_FRAME
+from twin.tags.methods import truth_frame
 
 WATCHDOG_S = 1.5
 HEARTBEAT_S = 0.2  # in a slowed plant, the last scan is sent again this often
-_RULE_CAUSES = (Cause.NONE, Cause.HIGH_TEMPERATURE, Cause.HIGH_RATE)
-_pack = struct.Struct(TRUTH_FRAME).pack
 
 
 class InterlockLink:
-    """`standing` is the newest answer's demand. `truth` gives the temperature now and a second ago."""
+    """`standing` is the newest answer's demand. `truth` gives each watched value now and a second ago."""
 
-    def __init__(self, clock: Callable[[], float], truth: Callable[[], tuple[float, float]]) -> None:
+    def __init__(self, clock: Callable[[], float], plant: Plant, truth: Callable[[], list[float]]) -> None:
+        self._table, self._pack = plant.table, struct.Struct(truth_frame(len(plant.flowsheet.watched))).pack
         self.partner = Partner("interlock", WATCHDOG_S, clock)
         self.outbox: Outbox[bytes] = Outbox()
-        self.standing, self.permissive, self.has_answered = Cause.NONE, False, False
+        self.standing: int = Cause.NONE
+        self.permissive = self.has_answered = False
         self._clock, self._truth = clock, truth
-        self._unseen, self._sent_at = Cause.NONE, 0.0
+        self._unseen: int = Cause.NONE
+        self._sent_at = 0.0
 
     @property
     def attached(self) -> bool:
@@ -47,19 +49,19 @@ class InterlockLink:
     def send(self) -> None:
         if not self.partner.silent:
             self._sent_at = self._clock()
-            self.outbox.put(_pack(self.partner.issue(), *self._truth()))
+            self.outbox.put(self._pack(self.partner.issue(), *self._truth()))
 
     def answer(self, caller: Caller, frame: int, demand: int, permissive: bool) -> None:
         self.partner.check(caller)
-        if demand not in _RULE_CAUSES:
-            raise Refused(Refusal.OUT_OF_RANGE, f"A demand is one of {', '.join(map(str, map(int, _RULE_CAUSES)))}.")
+        if demand not in (allowed := (0, *self._table.own.trips)):
+            raise Refused(Refusal.OUT_OF_RANGE, f"A demand is one of {', '.join(map(str, allowed))}.")
         if self.partner.silent:
             self._rejoin()
         elif self.partner.answer(frame):
-            self.standing, self.permissive, self.has_answered = Cause(demand), permissive and not demand, True
+            self.standing, self.permissive, self.has_answered = demand, permissive and not demand, True
             self._unseen = self._unseen or self.standing
 
-    def take_demand(self) -> Cause:
+    def take_demand(self) -> int:
         """For the next scan. A demand counts even if a later answer has withdrawn it."""
         demand, self._unseen = self._unseen or self.standing, Cause.NONE
         return demand
@@ -77,7 +79,7 @@ class InterlockLink:
 
     def check_reset(self) -> None:
         if self.standing or not self.permissive:
-            cause = self.standing.text or "no permissive from the interlock"
+            cause = self._table.causes[self.standing] or "no permissive from the interlock"
             raise Refused(Refusal.WRONG_MODE, f"The trip cannot be reset while a cause stands: {cause}.")
         self._unseen = Cause.NONE
 

@@ -7,17 +7,17 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from twin.config.plant import Plant
 from twin.config.scenario import Scenario
 from twin.config.settings import Settings
+from twin.description.plant import Plant
 from twin.errors import UserError
 from twin.history.historian import Historian
 from twin.history.records import RESUMED, STARTED_ANEW
 from twin.plc.alarms import Alarms
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation, belongs_to
 from twin.tags.declarations import Cause, SupervisorMode, User
 
-VERSION = 1
+VERSION = 2
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def choose_start(settings: Settings, scenario: Scenario, history: Historian, fre
     run = next_run(saved.get("run", 0) if saved else 0)
     anew = not restarted and (fresh or settings.scenario is not None or settings.seed is not None)
     if saved and not anew:
-        if saved["version"] > VERSION or saved["simulation"]["plant"] == plant.digest:
+        if saved["version"] > VERSION or belongs_to(saved["simulation"], plant):
             simulation = _revive(saved, plant)
             if settings.mode not in (None, simulation.state.supervisor_mode) and not restarted:
                 simulation.write("Supervisor.Mode", settings.mode)

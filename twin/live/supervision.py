@@ -10,7 +10,7 @@ from twin.live.approvals import Approvals
 from twin.live.lockstep import Outbox, Partner
 from twin.live.mailbox import Mailbox
 from twin.opcua.backend import Caller
-from twin.simulation import Landed, Simulation
+from twin.simulation.simulation import Landed, Simulation
 from twin.tags.declarations import SupervisorMode, Tag, User
 
 WATCHDOG_S = 5.0
@@ -44,7 +44,9 @@ class SupervisorLink:
         return self._simulation.state.supervisor_mode == SupervisorMode.SUPERVISED
 
     def attach(self, caller: Caller, their_plant: str) -> None:
-        self.partner.attach(caller, their_plant, self._simulation.plant.digest)
+        plant = self._simulation.plant
+        # One that was given a plant of its own names only the tags that it expects.
+        self.partner.attach(caller, their_plant, their_plant if their_plant == plant.table.interface else plant.digest)
         self._clear("Another supervisor has taken this one's place.")
         self.partner.silent = self.lost = False
 

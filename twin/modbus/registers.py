@@ -8,7 +8,7 @@ from pathlib import Path
 
 from twin.config.settings import bundled_plant
 from twin.tags.declarations import Kind, Tag, User
-from twin.tags.table import TagTable, tag_table
+from twin.tags.table import TagTable
 
 ADDRESSES = Path(__file__).with_name("addresses.txt")
 
@@ -34,5 +34,5 @@ def register_map(table: TagTable) -> dict[int, Tag]:
 
 
 if __name__ == "__main__":
-    every_tag = tag_table(bundled_plant().of_kind("train"))
+    every_tag = bundled_plant("train").table
     ADDRESSES.write_text("\n".join(_places(every_tag)[0]) + "\n", encoding="utf-8", newline="\n")

@@ -18,7 +18,7 @@ import numpy as np
 
 from twin.compiled import Array
 from twin.errors import StatusError, UserError, suggest
-from twin.plants import field_index
+from twin.simulation.state import STATE
 from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind
 from twin.tags.declarations import EVERYONE, Value
 from twin.tags.table import TagTable
@@ -26,7 +26,7 @@ from twin.tags.table import TagTable
 SNAPSHOT_VERSION = 1
 MAX_SHELVE_S = 8 * 3600.0
 MAX_COMMENT = 1000
-_TIME = field_index("time_s")
+_TIME = STATE.index["time_s"]
 _ROUNDING_S = 1e-6
 
 
@@ -172,7 +172,7 @@ class Alarms:
         observed = sorted(watched - {tag.name for tag in scanned})
         # One flat list holds every input: scanned tags, their Bad flags, observed tags, and a zero.
         fields = [tag.field for tag in scanned] + [tag.bad_field for tag in with_quality]
-        self._fields = np.array([field_index(field or "") for field in fields])
+        self._fields = np.array([table.places[field or ""] for field in fields])
         self._slots = {tag.name: slot for slot, tag in enumerate(scanned)}
         self._bad_flags = [(len(scanned) + place, self._slots[tag.name]) for place, tag in enumerate(with_quality)]
         self._observed = {name: len(fields) + place for place, name in enumerate(observed)}

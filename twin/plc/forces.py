@@ -1,30 +1,30 @@
 """Forces, as on a PLC: a reading or a valve's command is held at a value, whatever the field or the logic says.
 
-They live in the I/O image. The interlock reads the vessel itself, so no force reaches it.
+They live in the I/O image. The interlock reads the true state, so no force reaches it.
 """
 
 from dataclasses import replace
 
 from twin.compiled import Array
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.plants import field_index
 from twin.plc.commands import unchanged
-from twin.plc.state import STATE
+from twin.simulation.state import STATE
 from twin.tags.declarations import Tag, User
 from twin.tags.hil import beside, can_be_forced, is_input
 from twin.tags.table import TagTable
 
 
-def _at(tag: Tag, item: str) -> int:
-    return field_index(beside(tag, item))
+def _at(table: TagTable, tag: Tag, item: str) -> int:
+    return table.places[beside(tag, item)]
 
 
 def points(table: TagTable) -> list[Tag]:
     return [tag for tag in table.tags.values() if can_be_forced(tag)]
 
 
-def is_forced(values: Array, tag: Tag) -> bool:
-    return can_be_forced(tag) and bool(values[_at(tag, "forced")])
+def is_forced(values: Array, table: TagTable, tag: Tag) -> bool:
+    return can_be_forced(tag) and bool(values[_at(table, tag, "forced")])
 
 
 def find_point(table: TagTable, name: str) -> Tag:
@@ -35,33 +35,37 @@ def find_point(table: TagTable, name: str) -> Tag:
     return tag
 
 
-def force(values: Array, table: TagTable, tag: Tag, value: float) -> None:
+def force(values: Array, plant: Plant, tag: Tag, value: float) -> None:
+    table = plant.table
     number = table.check_write(replace(tag, writers=frozenset({User.INSTRUCTOR})), value, User.INSTRUCTOR)
-    state, place = STATE.view(values), field_index(tag.field or "")
-    if state.tripped and not is_input(tag) and (tag.field or "").startswith("reactor."):
+    state, place = STATE.view(values), table.place(tag.name)
+    if state.tripped and not is_input(tag) and plant.flowsheet.loops[tag.module].protected:
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
-    if is_forced(values, tag) and unchanged(values[place], number):
+    if is_forced(values, table, tag) and unchanged(values[place], number):
         return
-    if is_input(tag) and not is_forced(values, tag):
-        values[_at(tag, "unforced")] = values[place]
-    values[place], values[_at(tag, "forced")] = number, True
+    if is_input(tag) and not is_forced(values, table, tag):
+        values[_at(table, tag, "unforced")] = values[place]
+    values[place], values[_at(table, tag, "forced")] = number, True
     mask_failures(values, table)
     state.overrides += 1
 
 
-def release(values: Array, tag: Tag) -> None:
+def release(values: Array, table: TagTable, tag: Tag) -> None:
     """An input shows its instrument again at once. An output's loop goes on from the forced value."""
-    if not is_forced(values, tag):
+    if not is_forced(values, table, tag):
         return
-    values[_at(tag, "forced")] = False
+    values[_at(table, tag, "forced")] = False
     if is_input(tag):
-        values[_at(tag, "reading")] = values[_at(tag, "unforced")]
-        values[_at(tag, "failed")], values[_at(tag, "failure_masked")] = values[_at(tag, "failure_masked")], False
+        values[_at(table, tag, "reading")] = values[_at(table, tag, "unforced")]
+        values[_at(table, tag, "failed")], values[_at(table, tag, "failure_masked")] = (
+            values[_at(table, tag, "failure_masked")],
+            False,
+        )
     STATE.view(values).overrides += 1
 
 
 def mask_failures(values: Array, table: TagTable) -> None:
     """A forced input stays Good when its instrument fails: bypassing one is what a force is for."""
     for tag in filter(is_input, table.tags.values()):
-        if values[_at(tag, "forced")] and values[_at(tag, "failed")]:
-            values[_at(tag, "failed")], values[_at(tag, "failure_masked")] = False, True
+        if values[_at(table, tag, "forced")] and values[_at(table, tag, "failed")]:
+            values[_at(table, tag, "failed")], values[_at(table, tag, "failure_masked")] = False, True

@@ -78,7 +78,9 @@ def hand_back(values: Array, plant: Plant, last_commands: Mapping[str, float]) -
     if shut:
         also = "".join(f" and opened the {_fluid(valve.name)}" for valve, _, _ in opened)
         stays = "stay so" if opened or shut[1:] else "stays shut"
-        left.append(f"It had shut the {' and the '.join(shut)}{also}, which {stays} until an operator calls Startup.Begin.")
+        left.append(
+            f"It had shut the {' and the '.join(shut)}{also}, which {stays} until an operator calls Startup.Begin."
+        )
     return " ".join(left)
 
 

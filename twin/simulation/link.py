@@ -16,8 +16,12 @@ class Link:
     """It acts on the signals that move by themselves. Settings, flags and the time arrive at once."""
 
     def __init__(self, settings: LinkSettings, tags: Sequence[Tag], scan_s: float) -> None:
-        self._columns = [c for c, tag in enumerate(tags) if tag.kind == Kind.ANALOG and not tag.name.endswith(_SETTINGS)]
-        self._deadbands = np.array([tags[c].high - tags[c].low for c in self._columns]) * settings.deadband_percent / 100
+        self._columns = [
+            c for c, tag in enumerate(tags) if tag.kind == Kind.ANALOG and not tag.name.endswith(_SETTINGS)
+        ]
+        self._deadbands = (
+            np.array([tags[c].high - tags[c].low for c in self._columns]) * settings.deadband_percent / 100
+        )
         self._period = max(round(settings.period_s / scan_s), 1)
         self._on_the_way: deque[Array] = deque(maxlen=round(settings.delay_s / scan_s) + 1)
         self._scan, self._received = -1, np.empty(0)

@@ -80,6 +80,10 @@ class Model:
     def steady(self) -> Steady:
         return Steady(self.plant.flowsheet, self.plant.fields)
 
+    def prepare(self) -> None:
+        """Compile now, rather than in the first scan, for a caller whose scans must be on time."""
+        self.scans(values := self.start(), self.ring(values), 0)
+
     def start(self, name: str | None = None) -> Array:
         """A named starting state, or the design point."""
         return np.array(self.plant.starts[name or next(iter(self.plant.starts))])

@@ -43,7 +43,9 @@ class Steady:
             + [abs(value.guess) for value in sheet.design_values]
             + [loop.op_high - loop.op_low or 1.0 for loop in self._loops]
         )
-        self._floor = np.array([0.0 if x.non_negative else -np.inf for x in states] + [-np.inf] * len(unknowns))[: len(unknowns)]
+        self._floor = np.array([0.0 if x.non_negative else -np.inf for x in states] + [-np.inf] * len(unknowns))[
+            : len(unknowns)
+        ]
         # A loop that measures one state alone says where that state is, before anything else is known.
         alone = [fields_in(sheet.instruments[loop.name].measures) for loop in self._loops]
         self._pins = {
@@ -66,13 +68,24 @@ class Steady:
     def solve(self, values: Array, with_design_values: bool = False, near: bool = False) -> Array | None:
         """None if none was found. With `near`, the guess is close enough to go straight to Newton's method."""
         values, first_loop = values.copy(), len(self._places) - len(self._loops)
-        closed = [first_loop + position for position, loop in enumerate(self._loops) if self._is_closed(values, loop.name)]
+        closed = [
+            first_loop + position for position, loop in enumerate(self._loops) if self._is_closed(values, loop.name)
+        ]
         free = np.arange(first_loop if with_design_values else self._states)
         unknowns = np.array([*free, *closed], dtype=int)
         with np.errstate(all="ignore"):
             if near and (solved := self._newton(values, unknowns, np.zeros(len(unknowns)))) is not None:
                 return self.at_rest(solved)
-            self._relax(values, free, np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free]))
+            for loop in (self._loops[row - first_loop] for row in closed):
+                # With a valve shut, the plant would relax to a state that says little about the one wanted.
+                if (
+                    values[output := self._index[f"{loop.field}.op"]] <= loop.op_low
+                    and values[self._index[f"{loop.field}.sp"]]
+                ):
+                    values[output] = (loop.op_low + loop.op_high) / 2
+            self._relax(
+                values, free, np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free])
+            )
             solved = self._follow(values, unknowns)
         return None if solved is None else self.at_rest(solved)
 

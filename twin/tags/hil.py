@@ -1,19 +1,21 @@
 """The tags of hardware-in-the-loop tests: an outside controller's, and a flag for each point that can be forced."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from twin.tags.alarms import Alarm, AlarmKind, Priority, on_flag
 from twin.tags.declarations import OPERATORS, Kind, Tag, Unit, User
 
 FRAME = "Controller.Frame"
 HEARTBEAT = "Controller.Heartbeat"
-FEED_VALVE = "Controller.FeedValve"
 LAST_FRAME = 30_000  # frames count from 1 to here, so that they fit a PLC's 16-bit INT
-# Each of the controller's commands, and the output that it takes over.
-VALVES = {"Controller.CoolantValve": "TIC102.OP", FEED_VALVE: "FIC101.OP"}
 
 _CONTROLLER = frozenset({User.CONTROLLER})
 _MODULES = {"Controller": "An outside controller", "Force": "Forced inputs and outputs"}
+
+
+def command_tags(valves: Iterable[str]) -> list[str]:
+    """The tags that an outside controller writes: Controller.SteamValve for a valve named steam_valve."""
+    return ["Controller." + "".join(word[:1].upper() + word[1:] for word in valve.split("_")) for valve in valves]
 
 
 def is_input(tag: Tag) -> bool:
@@ -30,21 +32,23 @@ def beside(tag: Tag, item: str) -> str:
     return f"{(tag.field or '').rpartition('.')[0]}.{item}"
 
 
-def hil_unit(process_units: Iterable[Unit]) -> Unit:
+def hil_unit(process_units: Iterable[Unit], valves: Collection[str]) -> Unit:
     points = [tag for unit in process_units for tag in unit.tags if can_be_forced(tag)]
     tags = (
-        Tag("Controller.CoolantValve", "Its command to the coolant valve", unit="%", high=100, writers=_CONTROLLER),
-        Tag(FEED_VALVE, "Its command to the feed valve", unit="%", high=100, writers=_CONTROLLER),
+        *(
+            Tag(name, f"Its command to the {valve.replace('_', ' ')}", unit="%", high=100, writers=_CONTROLLER)
+            for valve, name in zip(valves, command_tags(valves), strict=True)
+        ),
         Tag(HEARTBEAT, "The frame that its commands answer", kind=Kind.COUNT, high=LAST_FRAME, writers=_CONTROLLER),
         Tag(FRAME, "Numbers each scan's measurements, for the controller to echo", kind=Kind.COUNT, high=LAST_FRAME),
         Tag(
             "Controller.Enabled",
             "An outside controller may have the valves",
-            "reactor.outside.enabled",
+            "outside.enabled",
             Kind.FLAG,
             writers=OPERATORS,
         ),
-        Tag("Controller.Active", "An outside controller has the valves", "reactor.outside.active", Kind.FLAG),
+        Tag("Controller.Active", "An outside controller has the valves", "outside.active", Kind.FLAG),
         Tag("Controller.Status", "Who has the valves, and why", kind=Kind.TEXT),
         Tag("Controller.Delay", "Plant time from a measurement to its command being applied", unit="s", high=60),
         Tag("Controller.Response", "Wall time from a frame to its heartbeat", unit="ms", high=1e6),

@@ -72,7 +72,11 @@ _DECLARED = (
             Argument("demand", "Int32", "The cause for which the plant must trip, or 0"),
             Argument("permissive", "Boolean", "Whether a reset is allowed"),
         ),
-        (Argument("next", "ByteString", "A UInt32 frame number, then each watched value now and a second ago as Doubles"),),
+        (
+            Argument(
+                "next", "ByteString", "A UInt32 frame number, then each watched value now and a second ago as Doubles"
+            ),
+        ),
         audited=False,
     ),
     Method("Startup.Begin", "Close the loops and ramp to the design point", OPERATORS),

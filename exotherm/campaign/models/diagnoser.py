@@ -19,8 +19,7 @@ from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.residuals import RESIDUALS
 from twin.compiled import Array
-from twin.config.plant import Plant
-from twin.tags.table import tag_table
+from twin.description.plant import Plant
 
 NO_ANSWER = "no answer"
 
@@ -34,7 +33,7 @@ _RESIDUALS = ", and of its balance residuals in standard deviations of a healthy
 class ModelDiagnoser:
     def __init__(self, plant: Plant, detector: Detector, setup: Setup) -> None:
         self._plant, self._detector, self._setup, self._responses = plant, detector, setup, Responses(setup)
-        self._table, self._runner, self._failures = tag_table(plant), asyncio.Runner(), 0
+        self._table, self._runner, self._failures = plant.table, asyncio.Runner(), 0
         labels = tuple(f"{name} {kind}" for name, target in self._table.fault_targets.items() for kind in target.kinds)
         label: Any = Literal[labels]
         self._answer: Any = create_model(

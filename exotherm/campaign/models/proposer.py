@@ -20,7 +20,7 @@ from supervisor.perception.detector import Detector
 from supervisor.planning.gate import PLANTS, Verdict
 from supervisor.plausible import Plausible
 from supervisor.policy import Decision
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import Refused, UserError
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode, User, Value

@@ -15,8 +15,8 @@ from supervisor.llm.access import find_access, why_no_model
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
 from supervisor.llm.model import Model
 from twin.config.model import ModelSettings
-from twin.config.plant import Plant
 from twin.config.secrets import write_private
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 FORMAT_VERSION = 1

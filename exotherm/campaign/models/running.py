@@ -19,8 +19,8 @@ from exotherm.campaign.watching import ask_model
 from supervisor.llm.access import find_access
 from supervisor.perception.detector import Detector
 from twin.config.model import ModelSettings
-from twin.config.plant import Plant
 from twin.config.scenario import Scenario
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 Tasks = Mapping[tuple[str, int, str], Task]  # by condition, seed and policy

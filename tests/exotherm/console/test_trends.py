@@ -10,7 +10,6 @@ from tests.live import make_settings, running_plant
 from twin.history.historian import Historian
 from twin.history.records import BAD
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -20,7 +19,7 @@ async def viewer(tmp_path_factory):
     """A minute at 350 K with one scan at 359, a setpoint step at 25.5 s, and Bad from 40 to 45 s. Then it was off."""
     settings = make_settings(tmp_path_factory.mktemp("plant"))
     (settings.state_dir / "twin").mkdir()
-    history = Historian(settings.state_dir / "twin", tag_table(settings.plant), settings.history)
+    history = Historian(settings.state_dir / "twin", settings.plant.table, settings.history)
     await history.start()
     began = (int(time.time()) // 3 - 60) * 3
     for scan in range(600):

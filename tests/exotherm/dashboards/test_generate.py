@@ -12,10 +12,10 @@ from exotherm.dashboards.generate import bundled_files, generate
 from tests.programs import missing, require_program
 from twin.config.settings import bundled_plant
 from twin.tags.declarations import Tag, Unit
-from twin.tags.table import TagTable, tag_table
+from twin.tags.table import TagTable
 
 MODULES = Path(__file__).parent / "schema" / "node_modules"
-TABLE = tag_table(bundled_plant())
+TABLE = bundled_plant().table
 
 # The schema leaves a panel's options, and a query's fields, open. Here each panel type's own types close the options.
 PREAMBLE = """

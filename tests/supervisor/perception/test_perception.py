@@ -1,13 +1,13 @@
 import math
 
 import pytest
+from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
 from supervisor.perception.diagnosis import NO_FAULT, UNKNOWN_FAULT
 from supervisor.plausible import Trust
 from tests.offline import PLANT, detector, simulation, watch, watched, with_faults
-from twin.plc.state import STATE
 from twin.tags.declarations import Cause
 
 # Every kind of fault, on every sort of target.

@@ -9,7 +9,7 @@ from exotherm.offline.protected import advance
 from supervisor.planning import rollouts
 from supervisor.planning.gate import ATTENDED, HORIZON_S, Gate, Standard
 from tests.offline import PLANT, simulation, watched, with_faults
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 
 AS_IT_IS = Standard(math.inf, math.inf, 0.0, growth_shares=(1.0,))

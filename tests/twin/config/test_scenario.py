@@ -11,7 +11,7 @@ from exotherm.offline.protected import advance
 from tests.simulated import PLANT, TABLE
 from twin.config.scenario import Action, Fault, Scenario, bundled_scenarios, load_scenario, parse_fault, parse_scenario
 from twin.errors import UserError
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 CLEAN = """\
 duration_min: 10

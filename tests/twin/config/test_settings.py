@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
+from twin.plc.state import design_point
 
 from twin.config.settings import bundled_plant, load_settings
 from twin.errors import UserError
-from twin.plc.state import design_point
 from twin.tags.declarations import SupervisorMode
 
 
@@ -58,7 +58,7 @@ def test_text_in_a_settings_file_is_taken_as_written():
         ("plant:\n  reactor:\n    volume_l: 0.1", ["plant.reactor", "Check the units"]),
         ("plant:\n  design_point:\n    temperature_k: 77", ["line 3", "at least 200"]),
         ("plant:\n  trip: {temperature_k: 340}", ["must be below trip.temperature_k"]),
-        ("plant:\n  control: {scan_s: 0.3}", ["plant.control.scan_s", "0.1, 0.2"]),
+        ("plant:\n  control: {scan_s: 0.3}", ["plant.scan_s", "0.1, 0.2"]),
         ("plant:\n  control: {tic101: {op_high: 200}}", ["op_low", "must not exceed op_high"]),
         ('state_dir: "C:\\Users\\me"', ["line 1", "single quotes"]),
         ("plant: 5", ["unknown plant", "reactor, train"]),

@@ -17,12 +17,11 @@ from twin.errors import UserError
 from twin.history import forwarder
 from twin.history.historian import Historian
 from twin.history.records import BAD, SECOND, Event, EventKind
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 PLANT = bundled_plant()
-TABLE = tag_table(PLANT)
+TABLE = PLANT.table
 LOGIN = "admin:pässword"
 T0 = (int(time.time()) - 86_400) * SECOND
 TEXTS = ['a "quoted", b=c\nnext line', "ends in a backslash\\", "σ × 2 \\n", "", "x 1\nevents,kind=trip a=1 1"]

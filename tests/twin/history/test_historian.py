@@ -31,9 +31,8 @@ from twin.history.records import (
     EventKind,
 )
 from twin.tags.declarations import TRUTH_READERS, User
-from twin.tags.table import tag_table
 
-TABLE = tag_table(bundled_plant())
+TABLE = bundled_plant().table
 T0 = 1_800_000_000 * SECOND
 SENSOR_FAILURE = 0x808C0000
 
@@ -373,10 +372,9 @@ from pathlib import Path
 from twin.config.history import HistorySettings
 from twin.config.settings import bundled_plant
 from twin.history.historian import Historian
-from twin.tags.table import tag_table
 
 async def main():
-    history = Historian(Path(sys.argv[1]), tag_table(bundled_plant()), HistorySettings())
+    history = Historian(Path(sys.argv[1]), bundled_plant().table, HistorySettings())
     await history.start()
     for count in itertools.count(history.saved_state["count"] + 1 if history.saved_state else 0):
         history.record_values(10**15 + count * 10**6, {"Sim.Time": float(count)})

@@ -13,7 +13,7 @@ from twin.config.scenario import load_scenario
 from twin.errors import Refusal, Refused, UserError
 from twin.live import mailbox, supervision
 from twin.measurements import Measurements, measured_columns
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
 
 

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from twin.plc.state import STATE
 
 from twin.config.settings import bundled_plant
 from twin.errors import StatusError, UserError
 from twin.plc.alarms import MAX_SHELVE_S, Alarms, AlarmState, Machine
-from twin.plc.state import STATE
 from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind, Priority
 from twin.tags.declarations import Unit
-from twin.tags.table import TagTable, tag_table
+from twin.tags.table import TagTable
 
-UNITS = tag_table(bundled_plant()).units
+UNITS = bundled_plant().table.units
 BARE = [Unit(unit.name, unit.description, unit.modules, unit.tags) for unit in UNITS]
 NAME = "TIC101.TEST"
 ALARM = Alarm(

@@ -7,7 +7,7 @@ from exotherm.offline.protected import advance
 from tests.simulated import PLANT, TABLE, record, simulate
 from twin.errors import Refusal, Refused
 from twin.plc import forces
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 
 POINTS = [tag.name for tag in forces.points(TABLE)]

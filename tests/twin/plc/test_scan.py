@@ -6,7 +6,7 @@ from exotherm.offline.protected import advance
 from tests.simulated import PLANT, TABLE, record, simulate
 from twin.config.scenario import load_scenario
 from twin.errors import Refused
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause, Mode
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from twin.plc.state import STATE
+from twin.process import analysis
 
 from tests.simulated import PLANT, record, simulate
 from twin.config.settings import bundled_plant
-from twin.plc.state import STATE
-from twin.process import analysis
 
 AT_59_81_L_MIN = [
     (0.92973875, 317.228803, 294.538046, [-1.1775 + 0.2632j, -1.1775 - 0.2632j, -4.1231]),

@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from tests.simulated import PLANT, TABLE, record, simulate
 from twin.config.scenario import parse_fault
-from twin.plc.state import STATE
-from twin.process.faults import variation
-from twin.simulation import Columns
+from twin.simulation.faults import variation
+from twin.simulation.simulation import Columns
 
 SIZES = {"drift": 0.2, "bias": 0.2, "noise": 0.2, "stiction": 5, "capacity": 0.95, "change": -1}
 PROCESS_TAGS = Columns(TABLE.tags.values())

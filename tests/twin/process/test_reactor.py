@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from twin.process.reactor import rate_constant
 
 from exotherm.offline.protected import advance
 from tests.simulated import PLANT, record, simulate
 from twin.config.settings import bundled_plant
-from twin.process.reactor import rate_constant
 
 # Coolant flow: the peak of T, then CA, T and Tj at each time, from CA 0.5, T 350 and Tj 300.
 OPEN_LOOP = {

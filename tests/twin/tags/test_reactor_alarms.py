@@ -3,13 +3,13 @@
 from collections import defaultdict
 
 import pytest
+from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from twin.config.scenario import Scenario
 from twin.config.settings import bundled_plant
 from twin.plc.alarms import Alarms
-from twin.plc.state import STATE
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 PLANT = bundled_plant()
 

@@ -14,9 +14,8 @@ from twin.config.settings import bundled_plant, load_settings
 from twin.errors import Refused, UserError
 from twin.plc import forces
 from twin.plc.alarms import Alarms
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
-from twin.tags.table import tag_table
 
 
 def annunciated(train, seconds):
@@ -74,10 +73,10 @@ def test_it_survives_a_trip_and_a_restart():
 )
 def test_each_bundled_scenario_raises_its_alarms(scenario, expected):
     assert scenario in bundled_scenarios("train").keys() - bundled_scenarios().keys()
-    train = Simulation(TRAIN, load_scenario(scenario, tag_table(TRAIN)))
+    train = Simulation(TRAIN, load_scenario(scenario, TRAIN.table))
     assert annunciated(train, 3600) == expected
     with pytest.raises(UserError, match="Add --plant train"):
-        load_scenario(scenario, tag_table(PLANT))
+        load_scenario(scenario, PLANT.table)
 
 
 @pytest.mark.parametrize(("purity", "bottoms"), [(98.15, 4), (98.15, 10), (90, 1), (92, 8), (99.5, 0.5)])

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import fsolve
-
-from exotherm.offline.protected import advance
-from tests.simulated import TRAIN, simulate
-from twin.tags.declarations import Cause
 from twin.train import steady
 from twin.train.column import STAGES, Flows, distil
 from twin.train.preheater import Exchanger, Streams, effectiveness, exchange
 from twin.train.state import FRACTIONS, HOLDUPS
+
+from exotherm.offline.protected import advance
+from tests.simulated import TRAIN, simulate
+from twin.tags.declarations import Cause
 
 MIXTURE = TRAIN.train.mixture
 COLUMN_A = steady.separate(steady.Feed(100.0, 0.5, 350.0), 0.99, 0.01, 1.5)

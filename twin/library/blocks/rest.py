@@ -26,9 +26,14 @@ def at_rest(sheet: Flowsheet) -> dict[str, Expr]:
         if not loop.is_hand_station:
             setpoint = field(f"{loop.field}.sp")
             if loop.master:
-                setpoint = where(field(f"{loop.field}.mode").equals(Mode.CAS), field(f"loop.{loop.master}.op"), setpoint)
+                setpoint = where(
+                    field(f"{loop.field}.mode").equals(Mode.CAS), field(f"loop.{loop.master}.op"), setpoint
+                )
             rest[f"{loop.field}.wsp"], rest[f"{loop.field}.reset"] = setpoint, field(f"{loop.field}.op")
-            rest[f"{loop.field}.filtered_pv"], rest[f"{loop.field}.pv_rate"] = field(f"sensor.{loop.name}.reading"), number(0)
+            rest[f"{loop.field}.filtered_pv"], rest[f"{loop.field}.pv_rate"] = (
+                field(f"sensor.{loop.name}.reading"),
+                number(0),
+            )
     for calculation in sheet.calculations.values():
         if not calculation.is_total and calculation.field != PEAK:
             rest[calculation.field] = where(abs(calculation.value) < 1e300, calculation.value, 0)

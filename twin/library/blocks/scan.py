@@ -89,7 +89,11 @@ def _calculate(registers: Registers, calculation: Calculation, step_s: float) ->
 def fields(sheet: Flowsheet) -> tuple[str, ...]:
     """The state's layout. All that a tag can show comes first, so a plant with other parameters has it in place."""
     names = [*SYSTEM_FIELDS]
-    for items, blocks in ((pid.FIELDS, sheet.loops), (instrument.FIELDS, sheet.instruments), (valve.FIELDS, sheet.valves)):
+    for items, blocks in (
+        (pid.FIELDS, sheet.loops),
+        (instrument.FIELDS, sheet.instruments),
+        (valve.FIELDS, sheet.valves),
+    ):
         names += [f"{block.field}.{item}" for block in blocks.values() for item in items]
     for calculation in sheet.calculations.values():
         names += [calculation.field, *[f"{calculation.field}.bad"] * (calculation.bad is not None)]

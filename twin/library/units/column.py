@@ -84,7 +84,9 @@ class Column:
         return self._process.scope.read(self._spec["heat_capacity"], "J/(mol*K)", positive=True)
 
     def _boiling_point(self, fraction: Expr) -> Expr:
-        light, heavy = (self._process.scope.temperature(self._spec[f"{key}_boiling_point"]) for key in ("light", "heavy"))
+        light, heavy = (
+            self._process.scope.temperature(self._spec[f"{key}_boiling_point"]) for key in ("light", "heavy")
+        )
         return heavy + fraction * (light - heavy)
 
     def _bought_heat(self) -> Expr:
@@ -110,7 +112,9 @@ class Column:
         # The weirs are as high as gives the stated holdup at the design flows.
         weirs = [field(f"design.{name}.weir_{side}_feed") for side in ("below", "above")]
         for weir, flow in zip(weirs, (self._own("reflux") + F, self._own("reflux")), strict=True):
-            process.design_values.append(DesignValue(weir.name, 0.6 * self._holdup.constant, weir + lag * flow - self._holdup))
+            process.design_values.append(
+                DesignValue(weir.name, 0.6 * self._holdup.constant, weir + lag * flow - self._holdup)
+            )
 
         down: list[Operand] = [most(M[stage] - weirs[stage > self._feed_stage], 0) / lag for stage in range(top)]
         down = [self._own("bottoms") + self._own("sump_overflow"), *down[1:], self._own("reflux")]
@@ -121,7 +125,9 @@ class Column:
                 enriched = V * (y[stage - 1] - x[stage])
             else:
                 gained = number(down[stage + 1]) - down[stage] - (V if stage == 0 else 0)
-                enriched = down[stage + 1] * (x[stage + 1] - x[stage]) + V * ((y[stage - 1] if stage else x[0]) - y[stage])
+                enriched = down[stage + 1] * (x[stage + 1] - x[stage]) + V * (
+                    (y[stage - 1] if stage else x[0]) - y[stage]
+                )
             if stage == self._feed_stage:
                 gained, enriched = gained + F, enriched + F * (z - x[stage])
             yield state(f"{name}.fraction{stage + 1}", enriched / M[stage], (stage + 0.5) / (top + 1), 1.0, "%")

@@ -78,7 +78,9 @@ class Exchanger:
         fouling = Disturbance(f"{area.lower()}_heat_transfer", f"The heat transfer of {area}", area, "%", -100, 200, 25)
         UA = self._process.disturbed(self._process.scope.read(self._spec["heat_transfer"], "W/K", low=0), fouling)
         smaller, larger = least(cold.capacity_rate, hot.capacity_rate), most(cold.capacity_rate, hot.capacity_rate)
-        return effectiveness(UA / smaller, smaller / larger) * smaller * (hot.inlet.temperature - cold.inlet.temperature)
+        return (
+            effectiveness(UA / smaller, smaller / larger) * smaller * (hot.inlet.temperature - cold.inlet.temperature)
+        )
 
     def states(self) -> Iterator[ProcessState]:
         duty = self._process[f"{self._spec.key}.duty"]

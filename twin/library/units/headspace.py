@@ -39,7 +39,9 @@ class Headspace:
         declare("vapour_pressure", "bar", self._vapour_pressure)
         declare("P", "bar", lambda scope: self._gas + scope["vapour_pressure"].expr, 2 * self._opens_at.constant)
         declare("relieved", "mol/min", self._relieved)
-        declare("vented", "mol/min", lambda scope: scope.read(self._spec["vent"], "mol/min", 0) + scope["relieved"].expr)
+        declare(
+            "vented", "mol/min", lambda scope: scope.read(self._spec["vent"], "mol/min", 0) + scope["relieved"].expr
+        )
         if relief["type"].text == "disk":
             declare("disk", "%", lambda scope: least(self._burst, 1), 1.0)
 
@@ -89,5 +91,5 @@ class Headspace:
         yield state(f"{self._name}.gas_pressure", rate, start - vapour, ATMOSPHERE, "bar")
         if spec["relief"]["type"].text == "disk":
             # A disk that has begun to tear opens fully, and stays so.
-            tearing = ((P > self._opens_at) | (self._burst > 1e-3)) & (self._burst < 1)
+            tearing = ((self._opens_at < P) | (self._burst > 1e-3)) & (self._burst < 1)
             yield state(f"{self._name}.disk", where(tearing, 1 / _BURST_S, 0), 0.0, 1000.0, "%")

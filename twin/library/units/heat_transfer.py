@@ -1,9 +1,9 @@
 """What heats or cools a tank's liquid: a jacket, a coil, its wall, the surroundings and a heater.
 
-    jacket    Vj·ρCp·dTj/dt = Σ q·ρCp·(T_supply − Tj) + UA·(T − Tj) + duty
-    film      1/UA = (1 − s + s·(q/q_design)^−0.8) / UA_design
-    wall      Cw·dTw/dt = 2·UA·(T − Tw) + 2·UA·(Tj − Tw)
-    coil      Q = q·ρCp·(1 − exp(−UA/(q·ρCp)))·(T_supply − T)
+jacket    Vj·ρCp·dTj/dt = Σ q·ρCp·(T_supply − Tj) + UA·(T − Tj) + duty
+film      1/UA = (1 − s + s·(q/q_design)^−0.8) / UA_design
+wall      Cw·dTw/dt = 2·UA·(T − Tw) + 2·UA·(Tj − Tw)
+coil      Q = q·ρCp·(1 − exp(−UA/(q·ρCp)))·(T_supply − T)
 """
 
 from collections.abc import Callable, Iterator

@@ -39,7 +39,9 @@ def stoichiometry(equation: Entry) -> dict[str, float]:
     for sign, side in zip((-1, 1), sides, strict=True):
         for term in filter(None, map(str.strip, side.split("+"))):
             if not (found := _TERM.fullmatch(term)) or found[2] in _RESERVED:
-                raise equation.error(f"{term[:40]!r} cannot be a species. Use one word, and none of {', '.join(_RESERVED)}.")
+                raise equation.error(
+                    f"{term[:40]!r} cannot be a species. Use one word, and none of {', '.join(_RESERVED)}."
+                )
             coefficients[found[2]] = coefficients.get(found[2], 0.0) + sign * float(found[1] or 1)
     return coefficients
 
@@ -190,7 +192,9 @@ class StirredTank:
         if not self._spec["agitator"]:
             return number(1)
         slower = self._disturbance("agitator", "The agitator's speed", "%", -100, 20, 50)
-        return most(self._process.disturbed(self._scope.read(self._spec["agitator"]["speed"], "%", 1, low=0), slower), 0)
+        return most(
+            self._process.disturbed(self._scope.read(self._spec["agitator"]["speed"], "%", 1, low=0), slower), 0
+        )
 
     @cached_property
     def _heat_input(self) -> Expr:
@@ -234,7 +238,9 @@ class StirredTank:
             if species in self._layered:
                 layer = self._concentration(f"unmixed.{species}")
                 stirred_in = state_field(f"{name}.unmixed.{species}") * self._mixing
-                yield state(f"{name}.unmixed.{species}", fed - stirred_in - washing * layer, 0, self._richest, "mol/L", layer)
+                yield state(
+                    f"{name}.unmixed.{species}", fed - stirred_in - washing * layer, 0, self._richest, "mol/L", layer
+                )
                 fed = stirred_in
             concentration = self._concentration(species)
             rate = fed - washing * concentration + self._formation(species) * self._fill

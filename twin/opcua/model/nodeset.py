@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from asyncua import ua
 from asyncua.common.xmlexporter import XmlExporter
 
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.opcua.model.conditions import Conditions
 from twin.opcua.model.events import Notices
 from twin.opcua.model.plant import add_plant
@@ -16,14 +16,13 @@ from twin.opcua.model.space import Space
 from twin.opcua.wire import standard
 from twin.plc.alarms import Alarms
 from twin.tags.declarations import NAMESPACE, NAMESPACE_INDEX
-from twin.tags.table import tag_table
 
 _STANDARD = "http://opcfoundation.org/UA/"
 
 
 async def nodeset(plant: Plant) -> bytes:
     """Ranges, units and arguments have their values. Live variables have none."""
-    table, space = tag_table(plant), Space()
+    table, space = plant.table, Space()
     add_plant(space, table)
     alarms = Alarms(table)
     Conditions(space, alarms, Notices(space, alarms.declared, ""), len(alarms.declared))

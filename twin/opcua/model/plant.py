@@ -6,7 +6,7 @@ from twin.opcua.model.signals import WIRE_TYPES, Signal, encoder
 from twin.opcua.model.space import HISTORY, READ, WRITE, Space, own, variable
 from twin.opcua.wire import standard
 from twin.tags.declarations import EVERYONE, Kind, Tag, User, Value
-from twin.tags.methods import METHODS, Argument, Method
+from twin.tags.methods import Argument, Method
 from twin.tags.table import TagTable
 
 PUBLISH_MS = 100.0
@@ -59,7 +59,7 @@ def add_plant(space: Space, table: TagTable) -> None:
                 space.readers[node] = readers
     for tag in table.tags.values():
         _add_tag(space, tag)
-    for method in METHODS.values():
+    for method in table.methods.values():
         _add_method(space, method)
 
 
