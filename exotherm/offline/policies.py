@@ -34,10 +34,17 @@ def policy_name(text: str) -> str:
 
 
 def make_policy(
-    text: str, simulation: Simulation, detector: "Detector | None" = None, model: "Setup | None" = None
+    text: str,
+    simulation: Simulation,
+    detector: "Detector | None" = None,
+    model: "Setup | None" = None,
+    believed: Plant | None = None,
 ) -> Policy | None:
-    """Only the oracle is given the simulation. With no `detector`, the one fitted to the plant is loaded."""
-    name, plant = policy_name(text), simulation.plant
+    """Only the oracle is given the simulation. The others get `believed`, or else the plant as described.
+
+    With no `detector`, the one fitted to that plant is loaded.
+    """
+    name, plant = policy_name(text), believed or simulation.plant
     if name == "none":
         return None
     if variant := variant_of(name):

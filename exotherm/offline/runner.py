@@ -35,15 +35,15 @@ class Run:
             "tripped": bool(state.tripped),
             "trip_time_s": state.trip_time_s if state.tripped else None,
             "first_out": self.simulation.read("SIS.FirstOut") or None,
-            "peak_temperature_k": state.reactor.vessel.peak,
-            "production_mol": state.reactor.vessel.produced,
+            "peak_temperature_k": read("Truth.Peak"),
+            "production_mol": read("Truth.Produced"),
         } | {name: read(tag) for name, tag in totals.items() if tag in self.tags}
 
 
 def run(simulation: Simulation, policy: Policy | None) -> Run:
     """The policy is handed each second's measurements and nothing else."""
     seconds = simulation.scenario.seconds
-    columns = Columns(simulation.table.tags.values())
+    columns = Columns(simulation.table, simulation.table.tags.values())
     result = Run(simulation, [tag.name for tag in columns.tags], np.empty((seconds + 1, len(columns.tags))))
     simulation.on_landed = result.writes.append
     advance(simulation, 0)
