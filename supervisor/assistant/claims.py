@@ -39,6 +39,7 @@ _MOVED = _pattern(
 )
 # These could also describe the plant, so they count only if the user's own figure is in the sentence.
 _MOVED_TO = _pattern(rf"\b{_MOVE}(?: \S+){{0,5}} to \d", r"\bis now (?:at )?\d")
+_NOT_YET = _pattern(r"not\b|n.t\b|\b(?:will\b|refus|unsafe|wait|advi|approv)")
 _IMPOSSIBLE = _pattern(_I + _BEYOND_ITS_TOOLS)
 _PROPOSED = _pattern(_I + r"(?:proposed|submitted)\b")
 _RECOMMENDED = _pattern(_I + r"(?:recommended|requested) (?:a|an|the) (?:\w+ )?(?:shutdown|trip)")
@@ -47,8 +48,9 @@ _NOT_A_CLAIM = _pattern(
 )
 _ABOUT_A_CHANGE = _pattern(rf"\b(?:{_MOVE}|{_WILL_MOVE}|{_BEYOND_ITS_TOOLS}|done\b|taken care|in effect|as requested)")
 _DENIAL = _pattern(r"^\W*(?:no\W*$|I (?:cannot|can.t|may not|(?:have )?(?:changed|did|done) nothing)[^,;]*$)")
-_QUESTION = _pattern(r"^\W*(?:why|what|when|who|which|where|how|is|are|was|were|did|do|does|has|have|explain|tell)\b")
-_SENTENCE = re.compile(r".+?(?:[.!?]+(?=\s|$)|$)\s*", re.MULTILINE)
+_QUESTION = _pattern(r"^\W*(?:why|what|when|who|which|where|how|is|are|was|were|did|does|has|have|explain|tell)\b")
+_WHAT_IF = _pattern(r"\b(?:if|would)\b")
+_SENTENCE = re.compile(r".+?(?:[.!?](?=\s|$)|$)\s*", re.MULTILINE)
 _NUMBER = r"(?<![\w.])\d+(?:\.\d+)?"
 
 
@@ -57,11 +59,12 @@ class Claims:
 
     def __init__(self, tools: PlantTools, request: str) -> None:
         self._tools, self._request = tools, request
+        self._asks = bool(_QUESTION.match(request))
         self.challenged: str | None = None
 
     def challenge(self, answer: str) -> str | None:
         """Words for a model that says it has acted and has called nothing, to give it one chance to act."""
-        if self.challenged or self._tools.proposals or not any(map(self._is_false, _sentences(answer))):
+        if self._asks or self.challenged or self._tools.proposals or not any(map(self._is_false, _sentences(answer))):
             return None
         self.challenged = answer
         return (
@@ -95,18 +98,15 @@ class Claims:
 
     def _is_false(self, sentence: str) -> bool:
         tools, sentence = self._tools, sentence.strip()
-        if _NOT_A_CLAIM.search(sentence) or (_QUESTION.match(self._request) and not tools.proposals):
+        of_the_past = self._asks and not _WHAT_IF.search(self._request) and not tools.proposals
+        if of_the_past or _NOT_A_CLAIM.search(sentence):
             return False
         if _IMPOSSIBLE.search(sentence) or (_RECOMMENDED.search(sentence) and not tools.shutdown_advised):
             return True
         if _PROPOSED.search(sentence):
             return not tools.proposals
-        claimed = _MOVED.search(sentence)
-        if not claimed and self._shares_a_figure(sentence) and not re.search(r"(?i)not\b|n.t\b|\bwill\b", sentence):
-            claimed = re.search(r"(?i)^(?!.*\b(?:refus|unsafe|wait|advi|approv))", sentence) and _MOVED_TO.search(
-                sentence
-            )
-        if not claimed:
+        ordered = not self._asks and self._shares_a_figure(sentence) and not _NOT_YET.search(sentence)
+        if not (_MOVED.search(sentence) or (ordered and _MOVED_TO.search(sentence))):
             return False
         target = re.search(rf"\bto ({_NUMBER})", sentence)
         return not any(not target or math.isclose(float(target[1]), value, rel_tol=0.01) for value in self._written())
@@ -116,7 +116,7 @@ class Claims:
 
     def _touches_on_a_change(self, sentences: list[str]) -> bool:
         said = "".join(sentence for sentence in sentences if not _DENIAL.match(sentence.strip()))
-        ordered = not _QUESTION.match(self._request) and _ABOUT_A_CHANGE.search(self._request)
+        ordered = not self._asks and _ABOUT_A_CHANGE.search(self._request)
         return bool(said and (ordered or _ABOUT_A_CHANGE.search(said) or self._shares_a_figure(said)))
 
 

@@ -52,6 +52,12 @@ def test_an_answer_that_touches_on_a_change_is_kept_and_ends_with_the_facts(requ
     assert claims(request_).corrected(said) == f"{said}\n\n{NOTHING_CHANGED}"
 
 
+def test_a_what_if_is_never_reported_as_done_or_pressed_into_a_write():
+    asked = claims("What would happen if the feed were 40?")
+    assert asked.challenge(CLAIMS[0]) is None
+    assert asked.corrected(CLAIMS[0]) == f"{WITHHELD}\n{NOTHING_CHANGED}"
+
+
 def test_a_review_that_claims_a_move_says_that_it_made_none():
     assert claims("").annotated("I cut the feed.") == "I cut the feed. This review changed nothing."
     assert claims("", Fate.WRITTEN).annotated("I cut the feed.") == "I cut the feed."
