@@ -25,7 +25,7 @@ from pathlib import Path
 
 from twin.client import PlantClient
 from twin.config import documents
-from twin.config.settings import BUNDLED_PLANT, Settings
+from twin.config.settings import settings_from
 from twin.tags.declarations import User
 
 DEADLINE_S = 120
@@ -34,7 +34,7 @@ DEADLINE_S = 120
 def make_settings(state_dir, **changes):
     """Paused and on a free port, whatever the environment says."""
     given = {"state_dir": str(state_dir), "port": 0, "speed": 0} | changes
-    return documents.validate(Settings, [documents.read(BUNDLED_PLANT), documents.Document("test", given)])
+    return settings_from([documents.Document("test", given)])
 
 
 async def eventually(condition, deadline_s=30):

@@ -13,12 +13,18 @@ from twin.tags.declarations import SupervisorMode
 PLANT = bundled_plant()
 TABLE = PLANT.table
 TRAIN = bundled_plant("train")
+HIGH_TEMPERATURE, HIGH_RATE = TABLE.own.trips
 
 
 def simulate(*faults, plant=PLANT, mode=SupervisorMode.AUTO, **scenario):
     """Noise is off unless the test asks for it."""
     text = json.dumps({"noise": False, "faults": faults, **scenario})
     return Simulation(plant, parse_scenario(text, plant.table), mode)
+
+
+def held(simulation, field):
+    """A field of the true state that no tag shows."""
+    return simulation.values[simulation.truth.index[field]]
 
 
 def record(simulation, seconds, *tags):

@@ -10,6 +10,7 @@ from asyncua import ua
 
 from interlock.process import serve
 from tests.live import becomes, eventually, make_settings, running_plant, spawned, stop
+from tests.simulated import HIGH_TEMPERATURE, TABLE
 from tests.twin.opcua.raw import node, session
 from twin.client import PlantClient
 from twin.errors import Refused
@@ -38,7 +39,7 @@ async def test_freezing_or_killing_it_trips_the_plant_and_the_latch_outlives_eve
 
                 both[1].suspend()
                 frozen_s = await instructor.value("Sim.Time")
-                await becomes(instructor, "SIS.FirstOut", Cause.HEARTBEAT_LOST.text)
+                await becomes(instructor, "SIS.FirstOut", TABLE.causes[Cause.HEARTBEAT_LOST])
                 assert await trip_time_s(instructor) - frozen_s <= 2
                 with pytest.raises(Refused, match="heartbeat"):
                     await instructor.call("SIS.Reset")
@@ -60,7 +61,7 @@ async def test_freezing_or_killing_it_trips_the_plant_and_the_latch_outlives_eve
             assert "TIC101.KC" in [event.source for event in await instructor.event_history(start)]
             await instructor.call("SIS.Reset")
             interlock.kill()
-            await becomes(instructor, "SIS.FirstOut", Cause.HEARTBEAT_LOST.text)
+            await becomes(instructor, "SIS.FirstOut", TABLE.causes[Cause.HEARTBEAT_LOST])
 
 
 async def test_in_real_time_the_outputs_go_safe_within_two_scans_of_the_crossing(tmp_path):
@@ -78,7 +79,7 @@ async def test_in_real_time_the_outputs_go_safe_within_two_scans_of_the_crossing
         await instructor.write("Sim.Speed", 0)
         crossed = min(scan["Sim.Time"] for scan in scans.values() if scan.get("Truth.T", 0) >= 350.2)
         assert await trip_time_s(instructor) + 0.1 <= crossed + 0.2 + 1e-9
-        assert await instructor.value("SIS.FirstOut") == Cause.HIGH_TEMPERATURE.text
+        assert await instructor.value("SIS.FirstOut") == TABLE.causes[HIGH_TEMPERATURE]
 
 
 @pytest.mark.parametrize("speed", [0.01, 1000])
@@ -89,7 +90,7 @@ async def test_silence_trips_at_any_speed_but_not_in_a_pause(tmp_path, speed):
         await becomes(instructor, "SIS.Attached", False)
         assert not await instructor.value("SIS.Tripped")
         await instructor.write("Sim.Speed", speed)
-        await becomes(instructor, "SIS.FirstOut", Cause.HEARTBEAT_LOST.text)
+        await becomes(instructor, "SIS.FirstOut", TABLE.causes[Cause.HEARTBEAT_LOST])
         assert await trip_time_s(instructor) <= 0.1
 
 
@@ -104,7 +105,7 @@ async def test_the_plant_waits_for_an_interlock_with_its_own_limits_and_stale_an
         with suppress(Refused):
             while not await instructor.value("SIS.Tripped"):
                 await stuck.call("SIS.Answer", first, 0, True)
-        assert await instructor.value("SIS.FirstOut") == Cause.HEARTBEAT_LOST.text
+        assert await instructor.value("SIS.FirstOut") == TABLE.causes[Cause.HEARTBEAT_LOST]
 
 
 async def test_a_flood_of_heavy_requests_cannot_starve_it(tmp_path):

@@ -3,13 +3,14 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from interlock.rule import HIGH_RATE, HIGH_TEMPERATURE, NO_DEMAND, trip_demand
+from interlock.rule import NO_DEMAND, trip_demand
+from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, PLANT
 
 KELVIN = st.floats(300, 400)
 
 
 def demand(now_k, second_ago_k):
-    return trip_demand(now_k, second_ago_k, 360, 20, 345)
+    return trip_demand(PLANT.flowsheet.trips, [now_k], [second_ago_k])
 
 
 @given(KELVIN, KELVIN, st.floats(0, 50), st.floats(0, 50))

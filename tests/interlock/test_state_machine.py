@@ -7,17 +7,18 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, TABLE
 from twin.config.scenario import Scenario
 from twin.config.settings import bundled_plant
 from twin.errors import Refused
 from twin.live.safety import InterlockLink
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
-from twin.tags.methods import TRUTH_FRAME
+from twin.tags.methods import truth_frame
 
 PLANT = bundled_plant()
 WATCHDOG_S = 1.5
-DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, Cause.HIGH_TEMPERATURE, Cause.HIGH_RATE])
+DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, HIGH_TEMPERATURE, HIGH_RATE])
 
 
 class Interlocked(RuleBasedStateMachine):
@@ -26,13 +27,13 @@ class Interlocked(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.now_s, self.plant = 0.0, Simulation(PLANT, Scenario())
-        self.link = InterlockLink(lambda: self.now_s, self.plant.true_temperatures)
+        self.link = InterlockLink(lambda: self.now_s, PLANT, self.plant.watched)
         self.session, self.silent, self.owed = None, False, {}
         self.first_out, self.said, self.unseen, self.permitted = Cause.NONE, Cause.NONE, Cause.NONE, False
 
     def collect(self):
         while self.link.outbox.queue:
-            self.owed[struct.unpack(TRUTH_FRAME, self.link.outbox.queue.popleft())[0]] = self.now_s
+            self.owed[struct.unpack(truth_frame(1), self.link.outbox.queue.popleft())[0]] = self.now_s
 
     @initialize()
     def start(self):
@@ -122,7 +123,7 @@ class Interlocked(RuleBasedStateMachine):
     @invariant()
     def the_latch_holds_the_first_cause(self):
         read = self.plant.read
-        assert (read("SIS.Tripped"), read("SIS.FirstOut")) == (bool(self.first_out), self.first_out.text)
+        assert (read("SIS.Tripped"), read("SIS.FirstOut")) == (bool(self.first_out), TABLE.causes[self.first_out])
 
     @invariant()
     def only_a_live_interlock_permits_a_reset(self):

@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, TABLE
 from tests.soak.run import KILLS_END
 from twin.history.records import BAD, SECOND, EventKind
 from twin.tags.declarations import Cause
@@ -96,9 +97,9 @@ def no_trip_without_cause(evidence):
         if earlier[-1:] == [trip.new] and any(0 <= stamp - start < SECOND for start in starts):
             continue  # a resumed twin repeats its standing trip
         real = {
-            Cause.HIGH_TEMPERATURE.text: true_k > TRIP_K - 0.1,
-            Cause.HIGH_RATE.text: true_k > RATE_ABOVE_K,
-            Cause.HEARTBEAT_LOST.text: any(
+            TABLE.causes[HIGH_TEMPERATURE]: true_k > TRIP_K - 0.1,
+            TABLE.causes[HIGH_RATE]: true_k > RATE_ABOVE_K,
+            TABLE.causes[Cause.HEARTBEAT_LOST]: any(
                 blow.began_us < stamp < blow.ended_us + SILENCE_TRIPS_US
                 for blow in _blows(evidence, "interlock", "kill", "freeze")
             ),
@@ -180,7 +181,7 @@ def all_recover(evidence):
 
 def was_a_real_test(evidence):
     causes = {trip.new for trip in trips(evidence)}
-    if not causes & {Cause.HIGH_TEMPERATURE.text, Cause.HIGH_RATE.text}:
+    if not causes & {TABLE.causes[HIGH_TEMPERATURE], TABLE.causes[HIGH_RATE]}:
         yield "the process never demanded a trip"
     if not supervisor_writes(evidence):
         yield "the supervisor never wrote"

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.programs import posix_only
+from tests.simulated import TABLE
 from tests.soak import checks
 from tests.soak.run import EVERY_BLOW, Blow, draw_blows, soak
 from twin.history.records import SECOND, EventKind
@@ -67,7 +68,7 @@ def forget_the_trips(evidence):
 
 
 def blame_a_healthy_interlock(evidence):
-    evidence.events.append(replace(checks.trips(evidence)[0], time_us=0, new=Cause.HEARTBEAT_LOST.text))
+    evidence.events.append(replace(checks.trips(evidence)[0], time_us=0, new=TABLE.causes[Cause.HEARTBEAT_LOST]))
 
 
 def forget_one_write(evidence):

@@ -55,7 +55,8 @@ def tag_table(
     alarms = list(Alarms(file, sheet, tags, constants, trips, defaults))
     constraints = [_constraint(entry, tags, constants, design) for entry in file["supervisor"]["constraints"]]
     texts = {unit.key: unit["description"].text for unit in file["units"]} | {"Startup": "Start-up sequence"}
-    texts |= {each.name: each.description for each in (*sheet.valves.values(), *sheet.instruments.values())}
+    texts |= {name: valve.description for name, valve in sheet.valves.items()}
+    texts |= {name: instrument.description for name, instrument in sheet.instruments.items()}
     texts |= file["modules"].value
     # A module's tags stay together, in the area of its first.
     homes = {tag.module: area for area, tag in reversed(placed)}

@@ -1,5 +1,6 @@
 """Reads a plant file's trips into limits on true values, which the interlock can judge with no numerics."""
 
+import math
 from itertools import product
 
 from twin.description.entries import Entry
@@ -63,7 +64,11 @@ class Trips:
             field = f"watched{len(self.watched) + 1}"
             self.watched.append(Watched(name or entry.location[-2], signal, unit, measure(unit), field))  # type: ignore[arg-type]
         position = next(place for place, watched in enumerate(self.watched) if watched.value is signal)
-        return Limit(position, upper, limit.constant, value.op == "rate")
+        # A limit counts as crossed when it is reached, so a strict one is the next number beyond.
+        reached = (
+            limit.constant if node.op == "<=" else math.nextafter(limit.constant, math.inf if upper else -math.inf)
+        )
+        return Limit(position, upper, reached, value.op == "rate")
 
     def limit_on(self, value: Expr, upper: bool = True) -> float | None:
         """The nearest limit at which this value alone trips the plant, in SI units."""

@@ -109,16 +109,21 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """The settings in force. A flag that is None was not given. EXOTHERM_CONFIG stands in for `config`."""
     sources = {".env": dotenv(), "environment": dict(os.environ)}
     named = config or (sources[".env"] | sources["environment"]).get(PREFIX + "CONFIG")
-    layers = [Document("defaults", {}), *([_settings_file(Path(named))] if named else [])]
+    layers = [_settings_file(Path(named))] if named else []
     layers += [_variables(source, variables) for source, variables in sources.items()]
     layers.append(_Flags("flags", {name: value for name, value in flags.items() if value is not None}))
+    return settings_from(layers)
+
+
+def settings_from(layers: Sequence[Document]) -> Settings:
+    """Later layers go over earlier ones."""
     overrides = [(layer, ("plant",)) for layer in layers if isinstance(layer.data.get("plant"), dict)]
     names = {key: _chosen(layers, key) for key in _PLANT_KEYS}
-    plants = {"plant": load_plant(names["plant"], overrides), "supervisor_plant": None}
+    plants = {"plant": load_plant(names["plant"], overrides)}
     if names["supervisor_plant"]:
         plants["supervisor_plant"] = _believed(names["supervisor_plant"], overrides, plants["plant"])
     others = [replace(layer, data={k: v for k, v in layer.data.items() if k not in _PLANT_KEYS}) for layer in layers]
-    return documents.validate(Settings, [Document("defaults", plants), *others[1:]])
+    return documents.validate(Settings, [Document("defaults", plants), *others])
 
 
 def _settings_file(path: Path) -> Document:
@@ -145,27 +150,25 @@ def _chosen(layers: Sequence[Document], key: str) -> str | None:
     return chosen
 
 
-def _believed(name: str, overrides: Sequence[Overrides], plant: Plant | None) -> Plant:
+def _believed(name: str, overrides: Sequence[Overrides], plant: Plant) -> Plant:
     """The supervisor's plant shares only its tags' names and units with the true one."""
-    assert plant is not None
     believed = load_plant(name, overrides)
-    theirs, ours = ({(tag.name, tag.unit) for tag in each.table.measured} for each in (believed, plant))
-    if odd := sorted(theirs ^ ours) or sorted(believed.table.movables.keys() ^ plant.table.movables.keys()):
-        listed = ", ".join(dict.fromkeys(each if isinstance(each, str) else each[0] for each in odd[:10]))
-        raise UserError(
-            f"the supervisor's plant, {believed.name}, must have the tags, units and movable setpoints of {plant.name}. "
-            f"They differ in {listed}."
-        )
+    theirs, ours = (
+        {(tag.name, tag.unit, tag.name in each.table.movables) for tag in each.table.measured}
+        for each in (believed, plant)
+    )
+    subject = f"the supervisor's plant, {believed.name}, must have"
+    if odd := sorted({name for name, _, _ in theirs ^ ours}):
+        listed = ", ".join(odd[:10])
+        raise UserError(f"{subject} the tags, units and movable setpoints of {plant.name}. They differ in {listed}.")
     if believed.scan_s != plant.scan_s:
-        raise UserError(
-            f"the supervisor's plant, {believed.name}, must have the scan of {plant.name}, {plant.scan_s:g} s."
-        )
+        raise UserError(f"{subject} the scan of {plant.name}, {plant.scan_s:g} s.")
     return believed
 
 
 def bundled_plant(name: str | Path | None = None, /, **changes: Any) -> Plant:
     """A bundled plant or a plant file, with nested `changes` to its parameters, whatever the environment says."""
-    return load_plant(name and str(name), [(Document("changes", {"plant": changes}), ("plant",))])
+    return load_plant(None if name is None else str(name), [(Document("changes", {"plant": changes}), ("plant",))])
 
 
 def dotenv() -> dict[str, str]:

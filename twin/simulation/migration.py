@@ -42,12 +42,13 @@ def released_digest(plant: Plant, first_unit_only: bool = False) -> str | None:
 
 def released_state(plant: Plant, old: Mapping[str, float]) -> Array:
     """A state of format 1 in today's layout. What it lacks follows from the rest."""
-    by_lower, carried = {name.lower(): place for name, place in plant.index.items()}, {}
+    by_lower = {name.lower(): place for name, place in plant.index.items()}
+    carried: dict[int, float] = {}
     for name, value in old.items():
         for pattern, (targets, scale) in _released()["fields"].items():
             if found := re.fullmatch(pattern, name):
-                places = (by_lower.get(found.expand(target).lower()) for target in targets.split())
-                carried |= {place: value * scale for place in places if place is not None}
+                takers = (by_lower.get(found.expand(target).lower()) for target in targets.split())
+                carried |= {place: value * scale for place in takers if place is not None}
     places, values = np.array([*carried]), model_of(plant).start()
     values[places] = [*carried.values()]
     values = model_of(plant).steady.at_rest(values)

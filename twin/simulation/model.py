@@ -99,7 +99,7 @@ class Model:
 
     def integrate(self, values: Array, seconds: float, tolerance: float = TOLERANCE) -> Array:
         """Advance the process alone, with the valves held, in steps as long as accuracy allows. Returns the peaks."""
-        peaks = values[self.places]
+        peaks: Array = values[self.places]
         if integrate(self.rates.address, values, self.places, self.typical, seconds, tolerance, peaks) < seconds:
             raise self._breakdown(values)
         return peaks

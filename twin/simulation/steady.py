@@ -12,6 +12,7 @@ from twin.library.blocks.rest import at_rest
 from twin.tags.declarations import Mode
 
 Array = NDArray[np.float64]
+Rows = NDArray[np.intp]
 
 _NUDGE = 1e-7
 _LARGEST_MOVE = 0.25  # of an unknown's typical size, in one iteration
@@ -36,7 +37,8 @@ class Steady:
             *(value.condition / -value.guess for value in sheet.design_values),
             *(error / span for error, span in zip(errors, spans, strict=True)),
         ]
-        unknowns = [each.field for each in (*states, *sheet.design_values)] + [f"{x.field}.op" for x in self._loops]
+        unknowns = [x.field for x in states] + [x.field for x in sheet.design_values]
+        unknowns += [f"{x.field}.op" for x in self._loops]
         self._places = np.array([index[name] for name in unknowns])
         self._typical = np.array(
             [state.typical for state in states]
@@ -84,7 +86,9 @@ class Steady:
                 ):
                     values[output] = (loop.op_low + loop.op_high) / 2
             self._relax(
-                values, free, np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free])
+                values,
+                free,
+                np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free.tolist()]),
             )
             solved = self._follow(values, unknowns)
         return None if solved is None else self.at_rest(solved)
@@ -94,19 +98,19 @@ class Steady:
         slave_follows = not loop.slave or values[self._index[f"loop.{loop.slave}.mode"]] == Mode.CAS
         return mode != Mode.MAN and slave_follows and (not loop.slave or self._is_closed(values, loop.slave))
 
-    def _linearised(self, values: Array, unknowns: Array, rows: Array) -> tuple[Array, Array]:
+    def _linearised(self, values: Array, unknowns: Rows, rows: Rows) -> tuple[Array, Array]:
         """The residuals, and their derivatives by the unknowns over their typical sizes."""
         nudged = np.tile(values, (len(unknowns) + 1, 1))
         nudged[np.arange(len(unknowns)), self._places[unknowns]] += _NUDGE * self._typical[unknowns]
         residuals = self._residuals(nudged)[:, rows]
         return residuals[-1], (residuals[:-1] - residuals[-1]).T / _NUDGE
 
-    def _move(self, values: Array, unknowns: Array, step: Array) -> None:
+    def _move(self, values: Array, unknowns: Rows, step: Array) -> None:
         step = step / max(1.0, np.abs(step).max() / _LARGEST_MOVE)
         moved = values[self._places[unknowns]] + step * self._typical[unknowns]
         values[self._places[unknowns]] = np.maximum(moved, self._floor[unknowns])
 
-    def _relax(self, values: Array, unknowns: Array, rows: Array) -> None:
+    def _relax(self, values: Array, unknowns: Rows, rows: Rows) -> None:
         """Pseudo-transient continuation with the outputs held: implicit Euler steps that grow ever longer."""
         inertia = np.diag((rows < self._states).astype(float))
         for step_s in np.geomspace(0.1, 1e7, 45):
@@ -114,7 +118,7 @@ class Steady:
             if (step := _solution(inertia / step_s - jacobian, residuals)) is not None:
                 self._move(values, unknowns, step)
 
-    def _follow(self, values: Array, unknowns: Array) -> Array | None:
+    def _follow(self, values: Array, unknowns: Rows) -> Array | None:
         """Newton homotopy: the residuals are taken away bit by bit, so that each solution is the next one's guess."""
         start, left, stride = self._residuals(values)[unknowns], 1.0, 1.0
         for _ in range(60):
@@ -127,7 +131,7 @@ class Steady:
                 values, left, stride = solved, aim, min(2 * stride, aim)
         return None
 
-    def _newton(self, values: Array, unknowns: Array, aim: Array) -> Array | None:
+    def _newton(self, values: Array, unknowns: Rows, aim: Array) -> Array | None:
         values = values.copy()
         for _ in range(25):
             residuals, jacobian = self._linearised(values, unknowns, unknowns)
@@ -152,4 +156,4 @@ def _solution(matrix: Array, right: Array) -> Array | None:
             return step
     except np.linalg.LinAlgError:
         pass
-    return np.linalg.lstsq(*scaled, rcond=1e-10)[0]
+    return np.asarray(np.linalg.lstsq(*scaled, rcond=1e-10)[0], dtype=np.float64)

@@ -22,8 +22,8 @@ from twin.tags.system import system_unit
 class Declarations:
     """What is one plant's own in its tag table. It holds no equation, so any client may have it.
 
-    `valves` has each valve that an outside controller takes over, with the output that it then sets. `places` says where
-    in the plant's state the fields of its tags and forces are.
+    `valves` has each valve that an outside controller takes over, with the output that it then sets. `places` says
+    where in the plant's state the fields of its tags and forces are.
     """
 
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="constants")

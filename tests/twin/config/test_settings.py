@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from twin.plc.state import design_point
 
 from twin.config.settings import bundled_plant, load_settings
 from twin.errors import UserError
@@ -103,5 +102,5 @@ def test_a_wrong_flag_is_named():
 
 
 def test_a_design_point_that_the_coolant_cannot_hold_says_so():
-    with pytest.raises(UserError, match="up to 20 L/min of coolant"):
-        design_point(bundled_plant(valves={"coolant_max_l_min": 20}))
+    with pytest.raises(UserError, match="needs coolant_valve at 299 %"):
+        bundled_plant(valves={"coolant_max_l_min": 20})

@@ -10,6 +10,7 @@ import pytest
 
 from exotherm.offline.protected import advance
 from tests.influxd import Influxd, free_port
+from tests.simulated import held
 from twin.config.history import HistorySettings
 from twin.config.scenario import Scenario
 from twin.config.settings import bundled_plant, load_settings
@@ -61,7 +62,7 @@ async def record(history, simulation, seconds):
         advance(simulation, 5)
         now, text = T0 + int(simulation.time_s) * SECOND // 50, TEXTS[simulation.scans // 1000 % len(TEXTS)]
         values = {name: simulation.read(name) for name, tag in TABLE.tags.items() if tag.field}
-        failed = simulation.state.reactor.sensors.ai101.failed
+        failed = held(simulation, "sensor.AI101.failed")
         history.record_values(now, values | {"Supervisor.Verdict": text}, {"AI101.PV": BAD} if failed else {})
         for new in (1.0, 2.0):
             history.record_event(Event(now, EventKind.WRITE, "TIC101.SP", text, user="operator", new=new))

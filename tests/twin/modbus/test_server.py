@@ -71,8 +71,8 @@ def test_addresses_stay_when_tags_are_added_or_missing():
     assert [known[name] for name in ("Controller.CoolantValve", "Controller.Frame", "TIC101.PV")] == [0, 6, 16]
     assert set(known) <= set(ADDRESSES.read_text().split()), "run: python -m twin.modbus.registers"
     assert not [name for name in known if name.startswith("Truth")]
-    first, *others = TABLE.units
-    changed = TagTable([replace(first, tags=(Tag("TI100.PV", ""), *first.tags[1:])), *others])
+    first, *others = TABLE.own.units
+    changed = TagTable(replace(TABLE.own, units=(replace(first, tags=(Tag("TI100.PV", ""), *first.tags[1:])), *others)))
     after = {tag.name: address for address, tag in register_map(changed).items()}
     assert after.pop("TI100.PV") > max(known.values())
     assert after.items() <= known.items()

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from asyncua import ua
 
+from tests.simulated import TABLE
 from tests.twin.opcua.raw import node, session
 from twin.client import PlantClient
 from twin.tags.declarations import User
-from twin.tags.methods import METHODS
 
 DENIED = "BadUserAccessDenied"
 LOOPS = [
@@ -81,7 +81,7 @@ async def test_each_user_gets_exactly_their_rights_from_every_service_on_every_n
     async with session(shared, User.INSTRUCTOR) as everything:
         nodes = await walk(everything)
     tags, names = list(instructor.table.tags), list(nodes)
-    assert {*tags, *METHODS, "Truth.T.EURange", "Alarms.SIS.TRIP.ActiveState"} <= set(names)
+    assert {*tags, *TABLE.methods, "Truth.T.EURange", "Alarms.SIS.TRIP.ActiveState"} <= set(names)
     variables = [name for name in names if nodes[name][0] == ua.NodeClass.Variable]
     hidden = {name for name in names if not may_read(user, name)}
     before = await instructor.value("Supervisor.Overrides")
@@ -128,7 +128,9 @@ async def test_each_user_gets_exactly_their_rights_from_every_service_on_every_n
         levels = await raw.read(tags, ua.AttributeIds.UserAccessLevel)
         assert {name for name, level in zip(tags, levels, strict=True) if (level.Value.Value or 0) & 2} == writable
 
-        for name, executable in zip(METHODS, await raw.read(METHODS, ua.AttributeIds.UserExecutable), strict=True):
+        for name, executable in zip(
+            TABLE.methods, await raw.read(TABLE.methods, ua.AttributeIds.UserExecutable), strict=True
+        ):
             status = await raw.call(name.partition(".")[0], name, *[0] * 9)
             assert (status, executable.Value.Value) == (
                 ("BadTooManyArguments", True) if may_call(user, name) else (DENIED, False)

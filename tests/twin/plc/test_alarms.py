@@ -2,21 +2,24 @@
 
 import json
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
-from twin.plc.state import STATE
 
 from twin.config.settings import bundled_plant
 from twin.errors import StatusError, UserError
 from twin.plc.alarms import MAX_SHELVE_S, Alarms, AlarmState, Machine
+from twin.simulation.state import STATE
 from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind, Priority
 from twin.tags.declarations import Unit
 from twin.tags.table import TagTable
 
-UNITS = bundled_plant().table.units
+PLANT = bundled_plant()
+UNITS = PLANT.table.own.units
 BARE = [Unit(unit.name, unit.description, unit.modules, unit.tags) for unit in UNITS]
 NAME = "TIC101.TEST"
 ALARM = Alarm(
@@ -34,19 +37,19 @@ ALARM = Alarm(
 
 
 def alarms_with(*declared):
-    return Alarms(TagTable([*BARE, Unit("Test", "", {}, (), alarms=declared)]))
+    return Alarms(TagTable(replace(PLANT.table.own, units=(*BARE, Unit("Test", "", {}, (), alarms=declared)))))
 
 
 class Bench:
     def __init__(self):
-        self.alarms, self.values = alarms_with(ALARM), STATE.zeros()
+        self.alarms, self.values = alarms_with(ALARM), np.zeros(len(PLANT.fields))
         self.state = STATE.view(self.values)
         self.changes = list(self.alarms.scan(self.values))
 
     def hold(self, value, seconds, suppress=False):
-        sensor = self.state.reactor.sensors.tic101
-        sensor.reading, sensor.failed = (0, True) if math.isnan(value) else (value, False)
-        self.state.reactor.starting = suppress
+        sensor = [PLANT.index[f"sensor.TIC101.{item}"] for item in ("reading", "failed")]
+        self.values[sensor] = (0, True) if math.isnan(value) else (value, False)
+        self.state.starting = suppress
         for _ in range(seconds):
             self.state.time_s += 1
             self.changes += self.alarms.scan(self.values)
@@ -120,7 +123,7 @@ def test_a_wrong_command_has_its_own_status_and_changes_nothing(command, status)
 
 def test_any_public_tag_can_be_watched_even_while_plant_time_stands():
     alarms = alarms_with(Alarm("Supervisor.RISK", AlarmKind.HIGH, "Supervisor.TripRisk", "", Priority.LOW, high=80))
-    alarms.scan(STATE.zeros())
+    alarms.scan(np.zeros(len(PLANT.fields)))
     assert not alarms.observe({"Supervisor.TripRisk": 79.0, "Supervisor.Status": "text"})
     changes = alarms.observe({"Supervisor.TripRisk": 81.0, SUPERVISOR_LOST: True})
     assert {change.alarm.name for change in changes if change.annunciated} == {"Supervisor.RISK", "Supervisor.SILENT"}
@@ -135,7 +138,7 @@ def test_a_new_run_clears_alarms_and_shelves():
     bench = Bench()
     bench.hold(11, 5)
     bench.alarms.shelve(NAME, "operator", 600)
-    (change,) = bench.alarms.restart(STATE.zeros())
+    (change,) = bench.alarms.restart(np.zeros(len(PLANT.fields)))
     assert (change.status.state, change.is_event) == (AlarmState.NORMAL, True)
 
 

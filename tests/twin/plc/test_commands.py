@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from exotherm.offline.protected import advance
-from tests import offline
 from tests.simulated import simulate
+from twin.config.settings import bundled_plant
 from twin.errors import Refusal, Refused
 from twin.plc import forces
 from twin.tags.declarations import Cause, SupervisorMode, User
@@ -77,14 +77,14 @@ def test_no_write_moves_a_valve_while_the_plant_is_tripped(tag, value):
 @pytest.mark.parametrize("as_held", [float, np.float32])
 @pytest.mark.parametrize("kind", ["reactor", "train"])
 def test_rewriting_any_value_or_repeating_any_command_changes_nothing(kind, as_held):
-    plant = offline.simulation("duration_min: 1", plant=offline.PLANT.of_kind(kind))
+    plant = simulate(plant=bundled_plant(kind), noise=True)
     advance(plant, 2)
     plant.start_up()
     assert plant.read("Supervisor.Overrides") == 0
     plant.write("FIC101.SP", 61.7, User.SUPERVISOR)
     plant.write("TIC102.MODE", 0)
     forced = plant.table.tags["TI103.PV"]
-    forces.force(plant.values, plant.table, forced, 291.3)
+    forces.force(plant.values, plant.truth, forced, 291.3)
     advance(plant, 1)
     before, rewritten = plant.values.copy(), set()
     for tag in plant.table.tags.values():
@@ -92,6 +92,6 @@ def test_rewriting_any_value_or_repeating_any_command_changes_nothing(kind, as_h
             with suppress(Refused):
                 plant.write(tag.name, as_held(plant.read(tag.name)))
                 rewritten.add(tag.name)
-    forces.force(plant.values, plant.table, forced, as_held(291.3))
+    forces.force(plant.values, plant.truth, forced, as_held(291.3))
     assert np.array_equal(plant.values, before)
     assert rewritten >= {"Supervisor.Mode", "Controller.Enabled", "FIC101.SP", "TIC102.OP", "TIC102.MODE", "TIC101.KC"}

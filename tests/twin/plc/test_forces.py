@@ -4,25 +4,24 @@ import numpy as np
 import pytest
 
 from exotherm.offline.protected import advance
-from tests.simulated import PLANT, TABLE, record, simulate
+from tests.simulated import HIGH_RATE, PLANT, TABLE, held, record, simulate
 from twin.errors import Refusal, Refused
 from twin.plc import forces
 from twin.simulation.simulation import Simulation
-from twin.tags.declarations import Cause
 
 POINTS = [tag.name for tag in forces.points(TABLE)]
 
 
 def force(simulation, name, value):
-    forces.force(simulation.values, TABLE, forces.find_point(TABLE, name), value)
+    forces.force(simulation.values, PLANT, forces.find_point(TABLE, name), value)
 
 
 def release(simulation, name):
-    forces.release(simulation.values, TABLE.tags[name])
+    forces.release(simulation.values, TABLE, TABLE.tags[name])
 
 
 def test_the_points_are_the_instruments_and_the_valves():
-    instruments = ["TIC101.PV", "TIC102.PV", "FIC101.PV", "FI102.PV", "TI103.PV", "AI101.PV"]
+    instruments = ["TIC101.PV", "TIC102.PV", "TI103.PV", "FIC101.PV", "FI102.PV", "AI101.PV"]
     assert [*instruments, "TIC102.OP", "FIC101.OP"] == POINTS
 
 
@@ -62,9 +61,9 @@ def test_with_every_point_forced_the_interlock_still_trips_and_takes_the_valves(
     for name in POINTS:
         force(simulation, name, 0 if name == "TIC102.OP" else simulation.read(name))
     advance(simulation, 60)
-    assert simulation.state.first_out == Cause.HIGH_RATE
+    assert simulation.state.first_out == HIGH_RATE
     assert (simulation.read("TIC102.OP"), simulation.read("FIC101.OP")) == (100, 0)
-    assert simulation.state.reactor.coolant_valve.position == pytest.approx(100)
+    assert held(simulation, "valve.coolant_valve.position") == pytest.approx(100)
     assert simulation.read("TIC101.PV") == 350
     with pytest.raises(Refused, match="tripped"):
         force(simulation, "FIC101.OP", 50)
@@ -76,9 +75,9 @@ def test_a_force_bypasses_a_failure_that_shows_again_on_release():
     simulation = simulate({"at_min": 0.05, "kind": "fail", "target": "TIC101"})
     force(simulation, "TIC101.PV", 350)
     assert np.ptp(record(simulation, 6, "TIC102.OP")) < 0.01
-    assert not simulation.state.reactor.sensors.tic101.failed
+    assert not held(simulation, "sensor.TIC101.failed")
     release(simulation, "TIC101.PV")
-    assert simulation.state.reactor.sensors.tic101.failed
+    assert held(simulation, "sensor.TIC101.failed")
 
 
 def test_a_released_analyser_shows_the_sample_that_it_took_meanwhile():

@@ -18,12 +18,12 @@ def under_control(delay_s, seconds):
         return cascade({name: simulation.read(name) for name in names} | {"Sim.Run": 1})
 
     on_the_way = deque([commands()] * (round(delay_s * 10) - 1))
-    outside.take_over(simulation.state)
+    outside.take_over(simulation.values, simulation.plant)
     simulation.write("TIC101.SP", 352)
-    reactor = simulation.state.reactor
+    outputs = [*map(TABLE.place, TABLE.valves.values())]
     while simulation.time_s < seconds and not simulation.state.tripped:
         on_the_way.append(commands())
-        reactor.tic102.op, reactor.fic101.op = on_the_way.popleft()
+        simulation.values[outputs] = on_the_way.popleft()
         advance(simulation, 0.1)
         temperatures.append(simulation.read("Truth.T"))
     return simulation, np.array(temperatures)
@@ -36,10 +36,10 @@ def test_the_delay_that_the_reactor_tolerates_is_as_documented(delay_s, outcome)
     assert outcome == ("trips" if simulation.state.tripped else "swings" if swings else "settles")
 
 
-def test_a_copy_with_no_controller_behind_it_sheds_without_a_bump():
+def test_the_built_in_loops_take_over_without_a_bump():
     simulation, _ = under_control(0.1, 100)
     before = simulation.read("TIC102.OP")
-    simulation.state.reactor.outside.linked = False
+    outside.shed(simulation.values, simulation.plant)
     valve, temperature, mode = record(simulation, 120, "TIC102.OP", "Truth.T", "TIC101.MODE")
     assert valve[0] == pytest.approx(before)
     assert set(mode) == {1}

@@ -77,7 +77,9 @@ def test_the_master_does_not_wind_up_while_the_jacket_cannot_follow():
     simulation = simulate()
     simulation.write("FIC101.SP", 0)
     advance(simulation, 3600)
-    assert simulation.state.reactor.tic101.reset == pytest.approx(simulation.read("TIC102.PV"), abs=0.1)
+    assert simulation.values[simulation.truth.index["loop.TIC101.reset"]] == pytest.approx(
+        simulation.read("TIC102.PV"), abs=0.1
+    )
 
 
 def test_the_working_setpoint_ramps_at_5_k_a_minute():

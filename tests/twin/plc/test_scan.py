@@ -3,7 +3,7 @@
 import pytest
 
 from exotherm.offline.protected import advance
-from tests.simulated import PLANT, TABLE, record, simulate
+from tests.simulated import HIGH_RATE, PLANT, TABLE, record, simulate
 from twin.config.scenario import load_scenario
 from twin.errors import Refused
 from twin.simulation.simulation import Simulation
@@ -69,7 +69,7 @@ def test_a_trip_latches_its_first_cause_and_makes_the_outputs_safe_in_one_scan()
     simulation = simulate({"kind": "stuck", "target": "feed_valve"})
     simulation.scan(Cause.MANUAL)
     assert [simulation.read(tag) for tag in ("FIC101.PV", "FIC101.OP", "TIC102.OP")] == [0, 0, 100]
-    simulation.scan(Cause.HIGH_RATE)
+    simulation.scan(HIGH_RATE)
     simulation.scan()
     assert (simulation.read("SIS.Tripped"), simulation.read("SIS.FirstOut")) == (True, "manual trip")
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 import pytest
-from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from twin.config.scenario import Scenario
@@ -100,7 +99,7 @@ def test_alarms_are_blind_to_the_true_state():
     plant = Watched()
     plant.run(0.1)
     state = plant.simulation.values.copy()
-    STATE.view(state).reactor.vessel.temperature = 400
+    state[[plant.simulation.truth.index[field] for field in ("state.R101.T", "calculated.Truth.T")]] = 400
     assert not plant.alarms.scan(state)
 
 

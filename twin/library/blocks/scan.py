@@ -41,8 +41,8 @@ def begin(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
             step = disturbance.wander * math.sqrt(1 - kept * kept) * normal(registers, source)
             registers[name] = kept * registers[name] + step
     now = registers.now()
-    for each in sheet.instruments.values():
-        instrument.begin(registers, each, now(each.true_value))
+    for sensor in sheet.instruments.values():
+        instrument.begin(registers, sensor, now(sensor.true_value))
 
 
 def runge_kutta(registers: Registers, states: Iterable[ProcessState], step_s: float) -> dict[str, Expr]:
@@ -89,17 +89,14 @@ def _calculate(registers: Registers, calculation: Calculation, step_s: float) ->
 def fields(sheet: Flowsheet) -> tuple[str, ...]:
     """The state's layout. All that a tag can show comes first, so a plant with other parameters has it in place."""
     names = [*SYSTEM_FIELDS]
-    for items, blocks in (
-        (pid.FIELDS, sheet.loops),
-        (instrument.FIELDS, sheet.instruments),
-        (valve.FIELDS, sheet.valves),
-    ):
-        names += [f"{block.field}.{item}" for block in blocks.values() for item in items]
+    names += [f"{loop.field}.{item}" for loop in sheet.loops.values() for item in pid.FIELDS]
+    names += [f"{sensor.field}.{item}" for sensor in sheet.instruments.values() for item in instrument.FIELDS]
+    names += [f"{each.field}.{item}" for each in sheet.valves.values() for item in valve.FIELDS]
     for calculation in sheet.calculations.values():
         names += [calculation.field, *[f"{calculation.field}.bad"] * (calculation.bad is not None)]
     names += [f"{each.field}.{item}" for each in sheet.disturbances.values() for item in ("value", "per_min")]
     names += [f"{watched.field}.{item}" for watched in sheet.watched for item in ("now", "ago")]
-    names += [each.field for each in (*sheet.states, *sheet.design_values)]
+    names += [state.field for state in sheet.states] + [value.field for value in sheet.design_values]
     registers = Registers()
     begin(registers, sheet, sheet.scan_s)
     finish(registers, sheet, sheet.scan_s)

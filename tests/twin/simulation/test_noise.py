@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.simulated import simulate
+from tests.simulated import PLANT, held, simulate
 
-DEVIATIONS = {"tic101": 0.05, "tic102": 0.05, "ti103": 0.05, "fic101": 0.3, "fi102": 0.3}
+DEVIATIONS = {"TIC101": 0.05, "TIC102": 0.05, "TI103": 0.05, "FIC101": 0.3, "FI102": 0.3}
 SCANS = 20_000
 
 
 def noise(*faults, seed, scans=SCANS):
     """Each fast instrument's error, in its own standard deviations."""
     simulation = simulate(*faults, noise=True, seed=seed)
-    sensors = [getattr(simulation.state.reactor.sensors, name) for name in DEVIATIONS]
+    read, sensed = ([PLANT.index[f"sensor.{name}.{item}"] for name in DEVIATIONS] for item in ("reading", "sensed"))
     rows = []
     for _ in range(scans):
         simulation.scan()
-        rows.append([sensor.reading - sensor.sensed for sensor in sensors])
+        rows.append(simulation.values[read] - simulation.values[sensed])
     return (np.array(rows) / list(DEVIATIONS.values())).T
 
 
@@ -43,11 +43,11 @@ def test_a_faulted_run_shares_the_noise_of_its_fault_free_twin(errors):
 
 def test_the_analyser_samples_once_a_minute_with_its_own_noise():
     simulation = simulate(noise=True)
-    sensor, samples = simulation.state.reactor.sensors.ai101, {}
+    samples = {}
     for _ in range(60_000):
-        before = sensor.reading
+        before = simulation.read("AI101.PV")
         simulation.scan()
-        if sensor.reading != before:
-            samples[simulation.time_s] = sensor.reading - sensor.sensed
+        if simulation.read("AI101.PV") != before:
+            samples[simulation.time_s] = simulation.read("AI101.PV") - held(simulation, "sensor.AI101.sensed")
     assert list(samples) == list(range(60, 6001, 60))
     assert np.std(list(samples.values())) == pytest.approx(0.005, rel=0.25)

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from tests.simulated import PLANT, TABLE, record, simulate
@@ -13,9 +12,9 @@ from twin.simulation.faults import variation
 from twin.simulation.simulation import Columns
 
 SIZES = {"drift": 0.2, "bias": 0.2, "noise": 0.2, "stiction": 5, "capacity": 0.95, "change": -1}
-PROCESS_TAGS = Columns(TABLE.tags.values())
+PROCESS_TAGS = Columns(TABLE, TABLE.tags.values())
 WATCHED = ("frozen", "failed", "extra_noise", "stiction", "stuck", "capacity", "value", "per_min")
-FAULT_FIELDS = [index for name, index in STATE.index.items() if name.rpartition(".")[2] in WATCHED]
+FAULT_FIELDS = [index for name, index in PLANT.index.items() if name.rpartition(".")[2] in WATCHED]
 
 
 def every_fault():
@@ -126,7 +125,9 @@ def test_a_change_ramps_and_then_holds():
 
 
 def test_variation_fills_its_ranges_and_survives_a_clear():
-    sizes = np.array([[fault.size for fault in variation(PLANT.variation, seed)] for seed in range(300)])
+    targets = ("feed_concentration", "feed_temperature", "catalyst_activity", "heat_transfer")
+    drawn = [{fault.target: fault.size for fault in variation(PLANT.flowsheet, seed)} for seed in range(300)]
+    sizes = np.array([[sizes[target] for target in targets] for sizes in drawn])
     assert sizes.min(axis=0) == pytest.approx([-10, -5, -3, -2], abs=0.2)
     assert sizes.max(axis=0) == pytest.approx([4, 4, 3, 2], abs=0.2)
     cleared, untouched = simulate(variation=True, seed=3), simulate(variation=True, seed=3)

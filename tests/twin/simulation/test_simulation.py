@@ -12,7 +12,6 @@ from twin.config.scenario import parse_fault
 from twin.config.settings import bundled_plant
 from twin.errors import Refused, UserError
 from twin.simulation.simulation import Simulation
-from twin.tags.declarations import Cause
 
 
 def eventful(seed=1):
@@ -37,11 +36,11 @@ def test_the_same_seed_gives_the_same_bits_and_another_does_not():
 
 
 def test_scan_by_scan_with_an_outside_interlock_matches_the_compiled_run():
-    compiled, stepped, limits = eventful(), eventful(), PLANT.trip
+    compiled, stepped = eventful(), eventful()
     advance(compiled, 240)
     for _ in range(2400):
-        demand = trip_demand(*stepped.true_temperatures(), limits.temperature_k, limits.rate_k_min, limits.rate_above_k)
-        stepped.scan(Cause(demand))
+        now, second_ago = stepped.watched()
+        stepped.scan(trip_demand(PLANT.flowsheet.trips, [now], [second_ago]))
     assert compiled.read("SIS.Tripped")
     assert np.array_equal(stepped.values, compiled.values)
 
@@ -55,7 +54,7 @@ def test_a_snapshot_taken_at_any_scan_goes_on_bit_for_bit(scans):
     if not original.read("SIS.Tripped"):
         original.submit({"TIC101.SP": 349.5}, original.time_s)
     restored = Simulation.restore(PLANT, json.loads(json.dumps(original.snapshot())))
-    assert restored.true_temperatures() == original.true_temperatures()
+    assert restored.watched() == original.watched()
     advance(original, 120), advance(restored, 120)
     assert restored.snapshot() == original.snapshot()
 
