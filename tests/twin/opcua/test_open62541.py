@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +12,7 @@ from twin.config.certificates import Certificates
 from twin.config.secrets import known_password
 from twin.tags.declarations import User
 
+LIBRARY = Path(sys.prefix, "o6")
 # In a process of its own: without a licence, o6 ends whichever one imports it after ten minutes.
 CLIENT = """
 import json, sys
@@ -38,13 +39,13 @@ print(json.dumps(list(seen.values())))
 
 
 def test_it_logs_in_on_every_endpoint_and_finds_a_tag_by_its_path(shared, instructor, tmp_path):
-    if not find_spec("o6"):
+    if not LIBRARY.is_dir():
         missing("o6")
     identity, plant = Certificates(tmp_path).identity("open62541"), Certificates(shared.settings.state_dir)
     plant.trust(identity.certificate)
     given = (shared.url, identity.certificate_path, identity.key_path, plant.path("twin"), identity.uri)
     password = known_password(shared.settings, User.OPERATOR)
-    done = subprocess.run([sys.executable, "-c", CLIENT, *given, password], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", CLIENT, *given, password], cwd=LIBRARY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     right, wrong = zip(*json.loads(done.stdout.splitlines()[-1]), strict=True)
     assert right == pytest.approx((90, 91, 92)), done.stderr
