@@ -10,7 +10,7 @@ from twin.compiler.equipment import read_instrument, read_process, valve_areas
 from twin.compiler.loops import Wiring
 from twin.compiler.tags import tag_table
 from twin.compiler.trips import Trips
-from twin.compiler.tuning import tune
+from twin.compiler.tuning import check_wiring, tune
 from twin.config import documents
 from twin.description.entries import Entry, Origin
 from twin.description.expressions import field
@@ -39,10 +39,11 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     # Ranges follow from the design point, the tuning from both, and ramps from the tuning.
     fixed = described.derived if described else {}
     sheet, _ = flowsheet(starts.initial_values(states, {}), fixed)
+    check_wiring(file, sheet)
     design = starts.start(first, file, sheet, constants, None)
     sheet, defaults = flowsheet(design, fixed)
     starts.check_start(design, file, sheet)
-    if not described and (tuning := tune(file, sheet, design)):
+    if not described and (tuning := tune(file, sheet, design, bool(first["steady"]))):
         sheet, defaults = flowsheet(design, tuning)
     for entry in file["disturbances"]:
         entry.choice(sheet.disturbances, "disturbance", entry.key)

@@ -16,7 +16,15 @@ from twin.errors import UserError, suggest
 BUNDLED_PLANTS = BUNDLED / "plants"
 DEFAULT_PLANT = "reactor"
 _MOST_EXTENDED = 5
-_CODE = ("description", "library", "compiler", "tags", "simulation/steady.py", "config/documents.py")
+_CODE = (
+    "description",
+    "library",
+    "compiler",
+    "tags",
+    "simulation/steady.py",
+    "simulation/linear.py",
+    "config/documents.py",
+)
 
 # A document of settings, and the place in it under which a plant's parameters stand.
 Overrides = tuple[Document, Location]
