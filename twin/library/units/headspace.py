@@ -72,7 +72,7 @@ class Headspace:
         if not (vapour := self._spec["vapour"]):
             return number(0), number(0)
         wet = clamp(100 * scope["level"].expr, 0, 1)
-        lost = wet * scope["vented"].expr * scope["vapour_pressure"].expr / scope["P"].expr
+        lost = wet * most(scope["vented"].expr, 0) * scope["vapour_pressure"].expr / scope["P"].expr
         latent = scope.read(vapour["latent_heat"], "kJ/mol", positive=True)
         return lost * latent, lost * scope.read(vapour["molar_volume"], "L/mol", _WATER_MOLAR_VOLUME, positive=True)
 
@@ -82,7 +82,9 @@ class Headspace:
         spec, read, P, T = self._spec, self._process.constants.read, scope["P"].expr, scope["T"].expr
         above = read(spec["volume"], "L", positive=True)
         volume = most(above + self._full * (1 - scope["level"].expr), 0.01 * above)
-        vented = scope["vented"].expr * (self._gas / P if spec["vapour"] else 1)
+        vented = scope["vented"].expr
+        if spec["vapour"]:  # what a vent breathes in is dry
+            vented = least(vented, 0) + most(vented, 0) * self._gas / P
         rate = (scope["gas_made"].expr - vented) * GAS_CONSTANT * T / volume
         rate += self._gas * ((warming / T if spec["thermal_expansion"] else 0) + filling * self._full / volume)
         start = read(spec["pressure"], "bar", ATMOSPHERE, positive=True).constant

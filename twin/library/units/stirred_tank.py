@@ -16,6 +16,7 @@ from functools import cached_property, partial
 from twin.description.entries import Entry, Scope, nominal
 from twin.description.expressions import Expr, clamp, evaluate, least, most, number, total
 from twin.description.flowsheet import Disturbance, ProcessState
+from twin.description.grammar import Quantity
 from twin.description.quantities import measure
 from twin.library.process import ROOM_TEMPERATURE, Process, Stream, state, state_field
 from twin.library.units.headspace import Headspace
@@ -68,11 +69,6 @@ class StirredTank:
             for species in process.species
             if species in species_of(spec) or species.lower() in fed or "from" in fed
         ]
-        self._layered = [
-            species
-            for species in (self._species if spec["agitator"] else ())
-            if any(feed["from"] or species.lower() in (key.key.lower() for key in feed) for feed in spec["feeds"])
-        ]
         self._temperature = state_field(f"{name}.T")
         self._heat = HeatTransfer(spec, process, self._disturbance)
         self._headspace = Headspace(spec, process) if spec["headspace"] else None
@@ -96,8 +92,8 @@ class StirredTank:
             declare(species, "mol/L", partial(self._concentration, species), lambda: (0, 1.5 * self._richest))
             declare(f"made.{species}", "mol/min", partial(self._made, species))
             declare(f"amount.{species}", "mol", partial(self._amount, species))
-        for species in self._layered:
-            declare(f"unmixed.{species}", "mol/L", partial(self._concentration, f"unmixed.{species}"))
+        for species in self._species if self._spec["agitator"] else ():
+            declare(f"unmixed.{species}", "mol/L", partial(self._unmixed, species))
 
     def _disturbance(self, name: str, text: str, unit: str, low: float, high: float, typical: float) -> Disturbance:
         """The first tank's have plain names, such as heat_transfer."""
@@ -115,6 +111,13 @@ class StirredTank:
 
     def _concentration(self, item: str) -> Expr:
         return state_field(f"{self.name}.{item}") / most(self._fill, 1e-6)
+
+    @cached_property
+    def _layered(self) -> set[str]:
+        return {species for feed in self._feeds for species in feed.concentrations} if self._spec["agitator"] else set()
+
+    def _unmixed(self, species: str) -> Expr:
+        return self._concentration(f"unmixed.{species}") if species in self._layered else number(0)
 
     def _amount(self, species: str) -> Expr:
         items = [species, *[f"unmixed.{species}"] * (species in self._layered)]
@@ -160,12 +163,16 @@ class StirredTank:
     @cached_property
     def _rates(self) -> list[Expr]:
         activity = self._disturbance("catalyst_activity", "The reaction's rate", "%", -100, 500, 25)
-        rates = []
+        # A solver can leave a spent reactant just below zero, where its rate law would run backwards without bound.
+        present = {species: most(self._concentration(species), 0) for species in self._species}
+        scope, rates = Scope(self._scope), []
+        for species, concentration in present.items():
+            scope.define(species, partial(Quantity, concentration, measure("mol/L").dimension))
         for reaction, coefficients in self._reactions:
-            rate = self._process.disturbed(self._scope.read(reaction["rate"], "mol/(L*min)"), activity)
+            rate = self._process.disturbed(scope.read(reaction["rate"], "mol/(L*min)"), activity)
             for species, coefficient in coefficients.items():
                 if coefficient < 0 and species in self._species:
-                    rate = least(rate, most(self._concentration(species), 0) * (MIXING_LIMIT_PER_S / -coefficient))
+                    rate = least(rate, present[species] * (MIXING_LIMIT_PER_S / -coefficient))
             rates.append(rate)
         return rates
 
@@ -236,7 +243,7 @@ class StirredTank:
         for species in self._species:
             fed = total(feed.flow / capacity * feed.concentrations.get(species, 0.0) for feed in self._feeds)
             if species in self._layered:
-                layer = self._concentration(f"unmixed.{species}")
+                layer = self._unmixed(species)
                 stirred_in = state_field(f"{name}.unmixed.{species}") * self._mixing
                 yield state(
                     f"{name}.unmixed.{species}", fed - stirred_in - washing * layer, 0, self._richest, "mol/L", layer

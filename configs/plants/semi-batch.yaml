@@ -1,0 +1,84 @@
+description: A 3 m³ vessel into which a drum of acetic anhydride is dosed. Cold or unstirred, the feed builds up
+parameters:
+  k60: {value: 0.012 L/(mol*min), uncertainty: 10 %, can_fail: true, description: The rate constant at 60 °C}
+  UA: {value: 9 kW/K, uncertainty: 10 %, can_fail: true, description: The heat transfer of the full vessel}
+  coolant_temperature: {value: 10 °C, uncertainty: 2 K, can_fail: true, description: The coolant's temperature}
+  charge: 1200 L
+scan: 0.5 s
+
+units:
+  R101:
+    type: stirred_tank
+    description: Jacketed vessel with a heel of hot, dilute acetic acid
+    volume: 3 m3
+    heat_capacity: 2.9 kJ/(L*K)
+    outlet: none
+    initial: {volume: 1.4 m3, temperature: 60 °C, water: 30 mol/L, acid: 8 mol/L}
+    reactions:
+      - equation: anhydride + water -> 2 acid
+        rate: k60 * exp(9000 K * (1 / 60 °C - 1 / T)) * anhydride * water
+        heat: -56.6 kJ/mol
+    feeds:
+      dose: {from: D101}
+    jacket: {valve: coolant_valve, supply: coolant_temperature, volume: 400 L, heat_transfer: UA}
+    agitator: {mixing_time: 20 s}
+    headspace:
+      volume: 600 L
+      vapour: {boiling_point: 103 °C, latent_heat: 40 kJ/mol}
+      vent: 100 mol/(min*bar) * (P - 1 atm)
+      relief: {type: valve, opens_at: 1.5 barg, diameter: 50 mm}
+  D101:
+    type: stirred_tank
+    area: R101
+    description: Dosing drum, which holds one batch's anhydride
+    volume: 1.25 m3
+    heat_capacity: 2.9 kJ/(L*K)
+    outlet: feed_valve
+    initial: {volume: charge, temperature: 20 °C, anhydride: 10.6 mol/L}
+
+valves:
+  feed_valve: {flow: 2 m3/h, lag: 2 s}
+  coolant_valve: {flow: 30 m3/h, lag: 3 s, opening: 0 %}
+
+instruments:
+  TIC101: {description: Reactor temperature, measures: R101.T, unit: °C, range: [0, 160], noise: 0.05 K, lag: 4 s}
+  TIC102: {description: Jacket temperature, measures: R101.Tj, unit: °C, range: [0, 160], noise: 0.05 K, lag: 4 s}
+  TI103: {description: Coolant supply temperature, measures: R101.supply, unit: °C, range: [-10, 50], noise: 0.05 K}
+  FIC101: {description: Dosing rate, measures: D101.outflow, unit: m3/h, range: [0, 2], noise: 0.004 m3/h}
+  FI102: {description: Coolant flow, measures: coolant_valve, unit: m3/h, noise: 0.05 m3/h}
+  LI101: {description: Reactor level, measures: R101.level, noise: 0.2 %}
+  LI102: {description: Drum level, measures: D101.level, noise: 0.1 %}
+  PI101: {description: Reactor pressure, measures: R101.P, unit: barg, range: [-1, 4], noise: 0.002 bar}
+  SI101: {description: Agitator speed, measures: R101.agitator, noise: 0.3 %}
+
+loops:
+  TIC101: {moves: TIC102.SP, setpoint: 60 °C, action: reverse, gain: 8, reset: 8 min}
+  TIC102: {moves: coolant_valve, setpoint_range: [10 °C, 70 °C], action: direct, gain: 4, reset: 1.5 min}
+  FIC101: {moves: feed_valve, setpoint: 1 m3/h, action: reverse, gain: 20, reset: 3 s}
+
+calculations:
+  Truth.Unreacted:
+    description: True anhydride in the reactor, mixed in or not
+    value: R101.amount.anhydride
+    unit: kmol
+    range: [0, 15]
+  Truth.MTSR:
+    description: True temperature that the unreacted anhydride would bring with no cooling
+    value: R101.T + R101.amount.anhydride * 56.6 kJ/mol / (R101.volume * R101.heat_capacity)
+    unit: °C
+    range: [0, 160]
+
+trips:
+  high temperature: {when: R101.T > 80 °C, close: [feed_valve], open: [coolant_valve]}
+  high pressure: {when: R101.P > 1 barg, close: [feed_valve], open: [coolant_valve]}
+
+starts:
+  hot: {}
+  cold: {R101.T: 15 °C, R101.Tj: 15 °C, R101.gas_pressure: 0.99 bar}
+
+supervisor:
+  moves: {TIC101.SP: [45 °C, 68 °C], FIC101.SP: [0 m3/h, 1.3 m3/h]}
+  safe: {TIC101.SP: 60 °C, FIC101.SP: 0 m3/h}
+  product: R101.made.acid
+  product_unit: kmol/h
+  product_name: acetic acid
