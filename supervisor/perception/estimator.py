@@ -91,8 +91,11 @@ class Estimator:
         self._start(first)
         if first.time_s > 1:
             self._meet(first)
+            readings = first.scans.take(self._reading_columns, axis=1)
+            self.screening.meet(readings)
             for valve, meter in ((self.feed_valve, FEED), (self.coolant_valve, COOLANT)):
-                valve.meet(first.series(f"{SENSORS[meter]}.PV")[0])
+                if self.screening.live(meter):
+                    valve.meet(readings[0, meter])
 
     def variation_arrived(self, time_s: float) -> float:
         return min(time_s / max(60 * self.plant.variation.ramp_min, 1e-9), 1.0)

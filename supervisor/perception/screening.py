@@ -58,6 +58,12 @@ class Screening:
     def noisy(self, sensor: int) -> bool:
         return self.live(sensor) and self.noise[sensor] > _NOISY_RATIO * self.rated[sensor]
 
+    def meet(self, readings: Array) -> None:
+        """In mid-run a sensor may be frozen already, which must be known before its first reading is used."""
+        for _ in range(-(-_WINDOW_SCANS // len(readings))):
+            self.update(readings, np.zeros((len(readings), 2)), float(readings[-1, ANALYSER]))
+        self._sample = np.nan
+
     def update(self, readings: Array, flow_errors: Array, expected_reactant: float) -> None:
         """`flow_errors` are the two flows less what their valves explain, as a moving valve is no noise."""
         _slide(self._window, np.hstack((readings[:, :ANALYSER], flow_errors)), self._instant, self._travel)

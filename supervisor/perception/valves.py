@@ -144,8 +144,6 @@ class ValveObserver:
 
     def meet(self, flow: float) -> None:
         """In mid-run the valve is not at its command: it is on its way, or it sticks, or its supply is short."""
-        if math.isnan(flow):
-            return
         self._beam[1:3] = self._beam[0]
         moving, sticking, short = (EXPLANATION.view(row) for row in self._beam[:3])
         moving.position = sticking.position = sticking.demand = min(max(flow / self._per_percent, 0.0), 100.0)

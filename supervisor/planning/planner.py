@@ -21,7 +21,7 @@ _CERTAIN_RISK = 0.6
 _WAIT_S = 12
 _PRESSING_RISK = 0.15
 # Just after joining, most of any risk is ignorance. It is waited out unless waiting would lose this many plants.
-_JOINING_RISK = {Trust.MEETING: 0.9, Trust.JOINING: 0.3}
+_JOINING_RISK = 0.3
 # In shares of design production: a move must be worth this much unless it arrives at the targets ...
 _WORTHWHILE = 0.012
 # ... and the true plant may stand this far above them before it is brought back at any price.
@@ -76,6 +76,8 @@ class Planner:
         if news != self._news:
             self._news = news
             pace.hear_news(now_s)
+        if belief.trust == Trust.MEETING:
+            return None
         if now_s < pace.review_s or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
             return None
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
@@ -83,7 +85,7 @@ class Planner:
         danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust)
         if belief.trust == Trust.LOST:
             return self._park(plants, targets, standard)
-        if belief.trust in _JOINING_RISK and not danger:
+        if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
             return self._retreat(belief, targets, standard, danger, unaided)
@@ -110,9 +112,9 @@ class Planner:
         trial, now_s = self.gate.trial(plants, standard), plants.time_s
         self.holding = trial.outcome({})
         risk = self.holding.trip_risk
-        if trust in _JOINING_RISK:
-            pressing = risk and trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _JOINING_RISK[trust]
-            if not (pressing or (trust == Trust.JOINING and risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
+        if trust == Trust.JOINING:
+            pressing = risk and trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _JOINING_RISK
+            if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
                 return None
         lingers = self._pace.review(now_s, risk)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess

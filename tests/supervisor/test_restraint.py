@@ -46,7 +46,9 @@ def test_joining_a_healthy_plant_or_missing_some_seconds_of_it_moves_nothing(kin
     [
         "kind: freeze, target: AI101",
         "kind: fail, target: AI101",
+        "kind: bias, target: AI101, size: 0.1",
         "kind: fail, target: FI102",
+        "kind: freeze, target: FI102",
         "kind: capacity, target: coolant_valve, size: 0.6",
         "kind: stiction, target: coolant_valve, size: 2.5",
         "kind: bias, target: TIC102, size: 3",
