@@ -149,6 +149,7 @@ services:
       GF_DASHBOARDS_MIN_REFRESH_INTERVAL: 1s
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/process.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false" # or each start would replace the image's InfluxDB plugin
     volumes:
       - grafana-secrets:/srv/secrets:ro
       - grafana-data:/var/lib/grafana

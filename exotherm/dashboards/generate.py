@@ -9,7 +9,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType
 
-from exotherm.dashboards.files import FOLDER_TITLE, FOLDER_UID, GRAFANA, datasource
+from exotherm.dashboards.files import FOLDER_TITLE, FOLDER_UID, GRAFANA, INFLUX_USER, datasource
 from exotherm.dashboards.panels import (
     Panel,
     alarm_rate,
@@ -140,7 +140,8 @@ def _dashboard(name: str, title: str, layout: Layout) -> tuple[str, str]:
 def generate(table: TagTable) -> dict[str, str]:
     """The text of each file, by its path under grafana/. Each unit that has instruments gets a process dashboard."""
     first, *further = (unit for unit in table.units if any(tag.name.endswith(".PV") for tag in unit.tags))
-    source = datasource(f"${{{_VARIABLE}URL}}", f"${{{_VARIABLE}BUCKET}}", f"Token ${{{_VARIABLE}TOKEN}}")
+    # One form must serve every version, and InfluxDB 2 and 3 take an API token as the password of any user.
+    source = datasource(f"${{{_VARIABLE}URL}}", f"${{{_VARIABLE}BUCKET}}", f"{INFLUX_USER}:${{{_VARIABLE}TOKEN}}")
     provider = {"name": "Exotherm", "folder": FOLDER_TITLE, "folderUid": FOLDER_UID, "type": "file"}
     provisioning = {
         "datasources": {"datasources": [source]},

@@ -1,5 +1,6 @@
 """Kinds of panel, each with its InfluxQL."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,15 @@ def _words(words: Sequence[str], colours: Sequence[str]) -> list[model.ValueMapp
     return [model.ValueMap(results)]
 
 
+def _decimals(tag: Tag) -> int:
+    """Left to itself, Grafana shows 349.6 and 350.4 alike. This gives five digits or more at full scale."""
+    if tag.kind != Kind.ANALOG:
+        return 0
+    if tag.low == -tag.high:  # an estimate or a residual, whose range says nothing about its size
+        return 3
+    return min(max(4 - math.floor(math.log10(max(abs(tag.low), abs(tag.high), 1))), 2), 4)
+
+
 def _grey() -> dashboard.FieldColor:
     return dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("text")
 
@@ -71,6 +81,7 @@ def trend(
     """Tags of one unit of measure. `limit` draws a red line."""
     unit = tags[0].unit
     panel = _series(title, width).unit(_UNITS.get(unit, f"suffix: {unit}")).span_nulls(False)
+    panel.decimals(max(map(_decimals, tags)))
     panel.description("\n\n".join(f"{tag.name}: {tag.description}" for tag in tags))
     for position, tag in enumerate(tags):
         stepped = tag.name.endswith((".SP", ".TARGET")) or tag.kind != Kind.ANALOG
@@ -106,6 +117,7 @@ def current(title: str, tag: Tag, width: int = 4) -> Panel:
         .graph_mode(options.BigValueGraphMode.NONE)
         .color_scheme(_grey())
         .unit(_UNITS.get(tag.unit, f"suffix: {tag.unit}"))
+        .decimals(_decimals(tag))
         .no_value("Bad or no data" if tag.bad_field else "–")
     )
     if tag.kind == Kind.FLAG:

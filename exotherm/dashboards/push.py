@@ -1,6 +1,5 @@
 """Installs the bundled dashboards in a running Grafana."""
 
-import base64
 import json
 from collections.abc import Iterator
 from importlib import import_module
@@ -59,7 +58,8 @@ def _install(grafana: Any, url: str, existing: str | None, influx: InfluxSetting
                 "Grafana needs to know where InfluxDB is. Set EXOTHERM_HISTORY__INFLUX__URL, or name one of "
                 f"its data sources with --datasource. It has: {', '.join(sources) or 'none for InfluxDB'}."
             )
-        grafana.datasource.create_datasource(datasource(influx.url, influx.bucket, _authorization(influx)))
+        token = influx.token.get_secret_value() if influx.token else None
+        grafana.datasource.create_datasource(datasource(influx.url, influx.bucket, token))
         yield f"Added the data source 'Exotherm', which reads '{influx.bucket}' at {influx.url}"
     folders = {folder["title"]: folder["uid"] for folder in grafana.folder.get_all_folders()}
     folder = FOLDER_UID if FOLDER_UID in folders.values() else folders.get(FOLDER_TITLE)
@@ -68,10 +68,3 @@ def _install(grafana: Any, url: str, existing: str | None, influx: InfluxSetting
         board = json.loads(file.read_text(encoding="utf-8").replace(json.dumps(DATASOURCE_UID), json.dumps(uid)))
         saved = grafana.dashboard.update_dashboard({"dashboard": board, "folderUid": folder, "overwrite": True})
         yield f"{board['title']}: {urljoin(url, saved['url'])}"
-
-
-def _authorization(influx: InfluxSettings) -> str | None:
-    if influx.token is None:
-        return None
-    token = influx.token.get_secret_value()
-    return f"Basic {base64.b64encode(token.encode()).decode()}" if ":" in token else f"Token {token}"

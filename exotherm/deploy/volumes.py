@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from exotherm.console.tickets import Login, Tickets
+from exotherm.dashboards.files import INFLUX_USER
 from twin.config.certificates import Certificates, thumbprint
 from twin.config.secrets import ensure_passwords, password_path, write_private
 from twin.config.settings import PREFIX, Settings
@@ -18,7 +19,7 @@ _CLIENTS = {
     "supervisor": (User.SUPERVISOR,),
     "console": (User.VIEWER, User.OPERATOR, User.INSTRUCTOR),
 }
-_INFLUX_RIGHTS = {"twin": "--write-bucket", "grafana": "--read-bucket"}
+_INFLUX_RIGHTS = {"twin": "--write-bucket", INFLUX_USER: "--read-bucket"}
 
 
 class Volumes:
@@ -61,9 +62,9 @@ class Volumes:
         lines = ["#!/bin/sh", "set -e"]
         for service, right in _INFLUX_RIGHTS.items():
             password = self._secret("influxdb", f"{service}-password")
-            write_private(
-                self._root / service / ".env", f"{PREFIX}HISTORY__INFLUX__TOKEN={service}:{password}\n".encode()
-            )
+            # Grafana's provisioning file names its user itself.
+            token = password if service == INFLUX_USER else f"{service}:{password}"
+            write_private(self._root / service / ".env", f"{PREFIX}HISTORY__INFLUX__TOKEN={token}\n".encode())
             lines.append(
                 f'influx v1 auth create --org "$DOCKER_INFLUXDB_INIT_ORG" --username {service} '
                 f'--password "$(cat "${{0%/*}}/{service}-password")" {right} "$DOCKER_INFLUXDB_INIT_BUCKET_ID"'

@@ -1,5 +1,6 @@
 """Line protocol, and the write endpoint that InfluxDB 1, 2 and 3 all serve."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,8 @@ from twin.tags.declarations import Value
 
 TIMEOUT_S = 10
 _MAX_TEXT = 16_384  # characters; InfluxDB takes 64 kB
+# How InfluxDB 2 and 3 refuse a whole batch because of a line in it. Any other 400 may come from a proxy or a setting.
+_BAD_LINE = re.compile("line protocol|parsing failed|unable to parse")
 
 
 class InfluxError(Exception):
@@ -70,6 +73,8 @@ class Influx:
             return None
         if status in (400, 422) and "partial write" in answer:
             return answer
+        if status == 413 or (status == 400 and _BAD_LINE.search(answer)):
+            return self._write_halves(lines) if len(lines) > 1 else answer or "a point is too large"
         where = f"InfluxDB at {self.url}"
         if status == 401:
             raise InfluxError(f"{where} refused the token. Set history.influx.token; for version 1, to USER:PASSWORD.")
@@ -80,6 +85,12 @@ class Influx:
         if status < 400 or status in (404, 405, 501):
             raise InfluxError(f"{self.url} is no InfluxDB: /write answered HTTP {status}. Check history.influx.url.")
         raise InfluxError(f"{where} answered HTTP {status}: {answer}")
+
+    def _write_halves(self, lines: list[str]) -> str | None:
+        """Narrows down what was refused. Sorting puts one measurement's lines together, as they often fail together."""
+        ordered, middle = sorted(lines), len(lines) // 2
+        reasons = [self.write(half) for half in (ordered[:middle], ordered[middle:])]
+        return reasons[0] or reasons[1]
 
     def _post(self, path: str, query: dict[str, str], body: bytes) -> tuple[int, str, str]:
         """The status, the start of an error's text, and the server's version."""

@@ -10,6 +10,7 @@ datasources:
     dbName: ${EXOTHERM_HISTORY__INFLUX__BUCKET}
     httpMode: POST
     timeInterval: 100ms
-    httpHeaderName1: Authorization
+  basicAuth: true
+  basicAuthUser: grafana
   secureJsonData:
-    httpHeaderValue1: Token ${EXOTHERM_HISTORY__INFLUX__TOKEN}
+    basicAuthPassword: ${EXOTHERM_HISTORY__INFLUX__TOKEN}

@@ -95,3 +95,13 @@ def test_a_new_unit_gets_a_dashboard_and_a_new_supervisor_tag_a_panel():
     assert {"LIC901: Drum level", "LIC901 PV and SP", "LIC901 OP"} <= set(titles)
     titles = [panel["title"] for panel in json.loads(files["dashboards/supervisor.json"])["panels"]]
     assert titles.index("Language model") < titles.index("A new figure")
+
+
+def test_every_number_is_shown_finely_enough_to_see_it_move():
+    fewest = {"suffix: K": 2, "suffix: L/min": 2, "percent": 2, "suffix: mol/L": 3}
+    panels = [panel for file in GRAFANA.glob("dashboards/*") for panel in json.loads(file.read_text())["panels"]]
+    numeric = [panel for panel in panels if panel["type"] in ("stat", "timeseries")]
+    assert len(numeric) > 30
+    for panel in numeric:
+        defaults = panel["fieldConfig"]["defaults"]
+        assert defaults["decimals"] >= fewest.get(defaults.get("unit"), 0), panel["title"]

@@ -80,6 +80,13 @@ def test_it_installs_the_data_source_and_every_dashboard_and_can_be_run_again(gr
     assert grafana.stored["datasources"][DATASOURCE_UID]["secureJsonData"] == {"httpHeaderValue1": "Token abc=="}
 
 
+def test_a_version_1_login_goes_as_basic_authentication(grafana, tmp_path):
+    assert push(tmp_path, grafana.url, **INFLUX | {"EXOTHERM_HISTORY__INFLUX__TOKEN": "reader:a:b"})[0] == 0
+    source = grafana.stored["datasources"][DATASOURCE_UID]
+    assert (source["basicAuth"], source["basicAuthUser"]) == (True, "reader")
+    assert source["secureJsonData"] == {"basicAuthPassword": "a:b"}
+
+
 def test_it_can_use_a_data_source_that_grafana_has(grafana, tmp_path):
     grafana.stored["datasources"]["theirs"] = {"uid": "theirs", "name": "Plant data", "type": "influxdb"}
     assert "It has: Plant data" in push(tmp_path, grafana.url)[1]

@@ -1,12 +1,16 @@
 """What a user does from outside the containers. The Compose test runs it inside their network namespace."""
 
 import json
+import os
 import sys
 import time
 from base64 import b64encode
+from pathlib import Path
+from string import Template
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
+import yaml
 from websockets.sync.client import connect
 
 
@@ -24,15 +28,37 @@ def console(ticket=None):
 
 
 def influx(login, *queries):
-    """Run each query until it is answered, and a SELECT until it has rows."""
+    headers = {"Authorization": basic(login)}
+    ask(
+        Request("http://influxdb:8086/query", urlencode({"db": "exotherm", "q": query}).encode(), headers)
+        for query in queries
+    )
+
+
+def grafana(provisioning, *queries):
+    """Send what Grafana would, given this data source file and this process's variables."""
+    (source,) = yaml.safe_load(Template(Path(provisioning).read_text()).substitute(os.environ))["datasources"]
+    options, secrets, headers = source["jsonData"], source.get("secureJsonData", {}), {}
+    if source.get("basicAuth"):
+        headers["Authorization"] = basic(f"{source['basicAuthUser']}:{secrets['basicAuthPassword']}")
+    if "httpHeaderName1" in options:
+        headers[options["httpHeaderName1"]] = secrets["httpHeaderValue1"]
+    url = f"{source['url']}/query?{urlencode({'db': options['dbName'], 'epoch': 'ms'})}"
+    ask(Request(url, urlencode({"q": query}).encode(), headers, method=options["httpMode"]) for query in queries)
+
+
+def basic(login):
+    return f"Basic {b64encode(login.encode()).decode()}"
+
+
+def ask(requests):
+    """Send each until it is answered, and a SELECT until it has rows."""
     deadline = time.monotonic() + 90
-    for query in queries:
-        headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
-        request = Request("http://influxdb:8086/query", urlencode({"db": "exotherm", "q": query}).encode(), headers)
+    for request in requests:
         while True:
             try:
                 answer = build_opener(ProxyHandler({})).open(request).read().decode()
-                if "error" not in answer and ("series" in answer or not query.startswith("SELECT")):
+                if "error" not in answer and ("series" in answer or b"q=SELECT" not in request.data):
                     break
             except OSError as error:
                 answer = str(error)
@@ -41,4 +67,4 @@ def influx(login, *queries):
 
 
 if __name__ == "__main__":
-    {"console": console, "influx": influx}[sys.argv[1]](*sys.argv[2:])
+    {"console": console, "influx": influx, "grafana": grafana}[sys.argv[1]](*sys.argv[2:])

@@ -150,11 +150,18 @@ async def test_points_that_can_never_be_stored_are_reported_and_hold_up_no_other
 
 
 @contextmanager
-def answering(status, body):
+def answering(status, body, only_if=lambda batch: True, stored=None):
+    """A batch for which `only_if` is false is taken, and its lines go to `stored`."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
+            batch = self.rfile.read(int(self.headers["Content-Length"]))
             seen.append((self.path, self.headers["Authorization"]))
+            if not only_if(batch):
+                stored.extend(batch.decode().splitlines())
+                self.send_response(204)
+                self.end_headers()
+                return
             self.send_response(status)
             self.end_headers()
             self.wfile.write(body)
@@ -177,6 +184,7 @@ def answering(status, body):
         (204, b"", "Writing to 'exotherm'"),
         (404, b'{"code":"not found","message":"no dbrp mapping found"}', "has no bucket 'exotherm'"),
         (200, b"<html>a login page</html>", "is no InfluxDB"),
+        (400, b"The plain HTTP request was sent to HTTPS port", "HTTP 400: The plain"),
         (503, b"busy", "HTTP 503: busy"),
     ],
 )
@@ -184,6 +192,30 @@ async def test_a_token_goes_as_version_2_wants_it_and_only_204_counts_as_stored(
     with answering(status, body) as (url, seen):
         assert expected in await status_after_a_write(tmp_path, url, token=" abc== \n")
     assert set(seen) == {("/write?db=exotherm", "Token abc==")}
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (
+            400,
+            b'{"error":"line protocol parsing error","data":{"error_message":"invalid column type","line_number":2}}',
+        ),
+        (400, b'{"error":"parsing failed for write_lp endpoint","data":{"line_number":2}}'),
+        (400, b'{"code":"invalid","message":"unable to parse \'TIC101.PV value=nan\': invalid number"}'),
+        (413, b"Request Entity Too Large"),
+    ],
+)
+async def test_a_line_for_which_the_whole_batch_is_refused_holds_up_no_others(tmp_path, status, body):
+    stored = []
+    with answering(status, body, lambda batch: b"TIC101.PV value=353" in batch, stored) as (url, _):
+        async with running(tmp_path, url) as history:
+            for second in range(10):
+                history.record_values(T0 + second * SECOND, {"TIC101.PV": 350.0 + second, "TIC102.PV": 300.0 + second})
+            await history.flush()
+            await until(lambda: sum(line.startswith("TIC10") for line in set(stored)) == 19)
+            await until(lambda: "rejected some points" in history.tags()["History.InfluxStatus"])
+            assert not history.tags()["History.InfluxFailing"]
 
 
 @pytest.mark.parametrize("url", ["localhost:8086", "http://me:secret@localhost", "http://localhost:x", "ftp://a"])
