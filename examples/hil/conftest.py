@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -20,19 +19,14 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def controller(request, plant_rig, tmp_path_factory):
     route, gain = request.config.getoption("route"), request.config.getoption("master_gain")
-    with ExitStack() as stack:
-
-        def start(*arguments, **options):
-            process = subprocess.Popen([sys.executable, *arguments], env=plant_rig.environment(), text=True, **options)
-            stack.enter_context(process)
-            stack.callback(process.terminate)
-            return process
-
-        if route.startswith("bridge-"):
-            plc = start(HERE / "standin_plc.py", route.removeprefix("bridge-"), "0", gain, stdout=subprocess.PIPE)
-            address, bridge_map = plc.stdout.readline().strip(), tmp_path_factory.mktemp("bridge") / "map.yaml"
-            bridge_map.write_text(re.sub(r"(?m)^plc: .*", f"plc: {address}", (HERE / f"{route}.yaml").read_text()))
-            start("-m", "exotherm", "bridge", bridge_map)
-        elif route != "hardware":
-            start(HERE / "controller.py", route, gain)
-        yield
+    if route.startswith("bridge-"):
+        command = (sys.executable, HERE / "standin_plc.py", route.removeprefix("bridge-"), "0", gain)
+        plc = plant_rig.launch(*command, stdout=subprocess.PIPE)
+        if not (address := plc.stdout.readline().strip()):
+            plc.wait()
+            plant_rig.check_processes()
+        bridge_map = tmp_path_factory.mktemp("bridge") / "map.yaml"
+        bridge_map.write_text(re.sub(r"(?m)^plc: .*", f"plc: {address}", (HERE / f"{route}.yaml").read_text()))
+        plant_rig.launch(sys.executable, "-m", "exotherm", "bridge", bridge_map)
+    elif route != "hardware":
+        plant_rig.launch(sys.executable, HERE / "controller.py", route, gain)

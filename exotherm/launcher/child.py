@@ -5,10 +5,13 @@ import json
 import logging
 import os
 import pickle
+import re
+import signal
 import sys
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +27,20 @@ _LONGEST_PAUSE_S = 30.0
 _HEALTHY_AFTER_S = 20.0
 _ONLY_NEWS_BY_HAND = ("Waiting:", "Listening on")
 _LONGEST_LINE = 2**24
+_KEPT_LINES = 60
+_EXCEPTION = re.compile(r"(?:\s*\| )?((?:[\w.]*(?:Error|Exception)\b|Fatal Python error:).*)")
+
+
+def account_of_end(name: str, code: int, output: Sequence[str]) -> str:
+    """How a process ended and, if it said so, why: the last exception in its output, or else its last line."""
+    how = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"ended with code {code}"
+    lines = [line for line in output if line.strip()]
+    found = [(place, match[1]) for place, line in enumerate(lines) if (match := _EXCEPTION.match(line))]
+    if not found:
+        return f"{name} {how}: {lines[-1].strip()}" if lines and code > 0 else f"{name} {how}."
+    place, exception = found[-1]
+    rest = [line for line in lines[place + 1 :] if not line.startswith(" ")]  # of a message with several lines
+    return " ".join([f"{name} {how}: {exception}", *rest])
 
 
 class Child:
@@ -34,6 +51,8 @@ class Child:
         self._say, self._complaint, self._stopping = say, "", False
         self.ready: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._process: Process | None = None
+        # What it printed outside its log, such as a traceback.
+        self.output: deque[str] = deque(maxlen=_KEPT_LINES)
 
     async def keep_running(self) -> None:
         pause_s = self.role.restart_s
@@ -43,7 +62,7 @@ class Child:
             if self._stopping:
                 return
             if not self.restarts:
-                raise UserError(self._complaint or f"the {self.role.name} ended with code {code} while starting.")
+                raise UserError(self._complaint or account_of_end(f"the {self.role.name}", code, self.output))
             if time.monotonic() - started > _HEALTHY_AFTER_S:
                 pause_s = self.role.restart_s
             self._say("up", f"The {self.role.name} ended with code {code}. Restarting in {pause_s:g} s.", logging.ERROR)
@@ -77,6 +96,7 @@ class Child:
             level, text = json.loads(line)
         except (ValueError, TypeError):
             level, text = logging.WARNING, line
+            self.output.append(line)
         if level == READY:
             with suppress(asyncio.InvalidStateError):
                 self.ready.set_result(text)

@@ -3,19 +3,22 @@
 import asyncio
 import logging
 import os
+import subprocess
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 import pytest
 
-from exotherm.launcher.child import Child
+from exotherm.launcher.child import Child, account_of_end
 from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role, with_passwords
 from twin.client import PlantClient
+from twin.client.connection import ConnectionLost
 from twin.config.secrets import known_password, password_variable
 from twin.config.settings import PREFIX, Settings, load_settings
 from twin.errors import UserError
@@ -46,7 +49,8 @@ class Rig:
         self.warnings: deque[str] = deque(maxlen=10)
         self.client: PlantClient
         self._children: dict[Role, tuple[Child, asyncio.Task[None]]] = {}
-        self._stack = AsyncExitStack()
+        self._launched: list[tuple[subprocess.Popen[str], str, Path]] = []
+        self._stack, self._launches = AsyncExitStack(), ExitStack()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="exotherm", daemon=True)
 
@@ -79,8 +83,28 @@ class Rig:
         password = {password_variable(User.CONTROLLER): known_password(self.settings, User.CONTROLLER) or ""}
         return dict(os.environ) | {PREFIX + name: str(value) for name, value in ours.items()} | password
 
+    def launch(self, *command: str | Path, **options: Any) -> "subprocess.Popen[str]":
+        """Start a process with `environment()`, until the session ends. If it fails, tests fail with its error."""
+        log = Path(self._launches.enter_context(TemporaryDirectory()), "errors")
+        with log.open("wb") as errors:
+            process = subprocess.Popen(command, env=self.environment(), stderr=errors, text=True, **options)
+        self._launches.enter_context(process)
+        self._launches.callback(process.terminate)
+        self._launched.append((process, " ".join(Path(word).name for word in command), log))
+        return process
+
     def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        return asyncio.run_coroutine_threadsafe(self._naming_the_cause(work), self._loop)
+
+    async def _naming_the_cause(self, work: Coroutine[Any, Any, Result]) -> Result:
+        __tracebackhide__ = True
+        try:
+            return await work
+        except ConnectionLost:
+            if TWIN in self._children:
+                await asyncio.wait([self._children[TWIN][1]], timeout=1)  # its socket closes before it has ended
+                self.check_processes()
+            raise
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         __tracebackhide__ = True
@@ -95,6 +119,7 @@ class Rig:
         self.run(self._open())
 
     def close(self) -> None:
+        self._launches.close()
         self.run(self._close())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -128,12 +153,20 @@ class Rig:
         if level >= logging.WARNING:
             self.warnings.append(f"{who}: {text}")
 
+    def check_processes(self) -> None:
+        """Raises the error of a process that has ended by itself."""
+        for child, task in self._children.values():
+            if task.done():
+                raise UserError("\n".join([str(task.exception()).replace("with --", "with --plant-"), *child.output]))
+        for process, name, log in self._launched:
+            if (code := process.poll()) is not None and code > 0:  # a test may stop its controller on purpose
+                output = log.read_text(encoding="utf-8", errors="replace").splitlines()[-60:]
+                raise UserError("\n".join([account_of_end(name, code, output), *output]))
+
     async def _until(self, holds: Callable[[], Coroutine[Any, Any, Any]], what: str) -> None:
         deadline = self._loop.time() + START_WITHIN_S
         while not await holds():
-            for _, task in self._children.values():
-                if task.done():
-                    raise UserError(str(task.exception()).replace("with --", "with --plant-"))
+            self.check_processes()
             if self._loop.time() > deadline:
                 raise UserError(f"{what} did not start within {START_WITHIN_S:g} s. {' '.join(self.warnings)}")
             await asyncio.sleep(0.02)

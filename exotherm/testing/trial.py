@@ -90,6 +90,7 @@ class Trial:
     async def begin(self) -> None:
         setup = self._setup
         self.rig.warnings.clear()
+        self.rig.check_processes()
         await self._client.write("Sim.Speed", 0)
         await self.rig.supervise(setup.supervisor)
         await self.write("Supervisor.Mode", setup.mode or ("auto" if setup.supervisor else "advisory"))
@@ -275,6 +276,7 @@ class Trial:
             await run_controller(client, controller)
 
     def _check_controller(self) -> None:
+        self.rig.check_processes()
         if (task := self._controller) and task.done():
             self._controller = None
             task.result()

@@ -145,6 +145,20 @@ def test_it_costs_nothing_until_used_and_a_taken_port_is_named(tmp_path):
     assert "is taken. Choose another with --plant-port" in results["test_used"]
 
 
+def test_a_plant_that_cannot_start_shows_its_own_error(tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "llvmlite.py").write_text("raise ImportError('built for another\\nprocessor')")
+    (tmp_path / "test_any.py").write_text(
+        "import pytest\n"
+        "@pytest.fixture(scope='session', autouse=True)\n"
+        "def broken(): pytest.MonkeyPatch().setenv('PYTHONPATH', 'broken')\n"
+        "def test_any(plant): pass\n"
+    )
+    results, printed = run_pytest(tmp_path)
+    assert "the twin ended with code 1: ImportError: built for another processor" in results["test_any"], printed
+    assert "llvmlite.py" in printed
+
+
 @pytest.fixture(scope="module")
 def attach(tmp_path_factory):
     with plant_in_thread(
@@ -157,6 +171,13 @@ def attach(tmp_path_factory):
 def test_the_example_passes_by_each_route(tmp_path, attach, route):
     results, printed = run_pytest(tmp_path, *attach, f"--route={route}")
     assert list(results.values()) == [None] * 5, printed
+
+
+@pytest.mark.parametrize("route", ["opcua", "bridge-modbus"])
+def test_the_example_shows_why_its_controller_died(tmp_path, attach, route):
+    results, printed = run_pytest(tmp_path, *attach, f"--route={route}", "--master-gain=six")
+    assert len(results) == 5
+    assert all("ended with code 1: ValueError: could not convert" in failure for failure in results.values()), printed
 
 
 def test_a_mistuned_controller_fails_the_example(tmp_path, attach):
