@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from twin.config.documents import Section
 from twin.config.settings import Settings, bundled_plant
-from twin.tags.alarms import AlarmKind
+from twin.tags.alarms import SUPERVISOR_LOST, AlarmKind
 from twin.tags.declarations import EVERYONE, Kind, User
 from twin.tags.methods import METHODS
 from twin.tags.table import tag_table
@@ -70,6 +70,8 @@ def method_row(method):
 
 
 def alarm_row(alarm, mark):
+    if alarm.tag == SUPERVISOR_LOST:  # a state of the twin's, which has no tag
+        return [f"`{alarm.name}`{mark}", alarm.priority.name.lower(), "The supervisor is lost", "", alarm.message]
     watched = f"`{alarm.tag}`" + (f" − `{alarm.reference}`" if alarm.reference else "")
     limits = [f"{sign} {limit:.5g}" for sign, limit in (("<", alarm.low), (">", alarm.high)) if math.isfinite(limit)]
     words = {AlarmKind.BAD_INPUT: "is Bad", AlarmKind.TRIP: "is set", AlarmKind.SYSTEM: "is set"}
@@ -126,9 +128,8 @@ def parts():
                 yield f"### {title}\n\n" + table(["Tag", "Meaning", "Values", "Written by"], map(tag_row, tags))
     yield "## Methods\n\n" + table(["Method", "Does", "Returns", "Called by"], map(method_row, METHODS.values()))
     yield ALARMS
-    own = {alarm.name: alarm for unit in reactor.units for alarm in unit.alarms}
-    rows = [alarm_row(alarm, "") for alarm in own.values()]
-    rows += [alarm_row(alarm, " (train)") for unit in train.units for alarm in unit.alarms if alarm.name not in own]
+    rows = [alarm_row(alarm, "") for alarm in reactor.alarms.values()]
+    rows += [alarm_row(alarm, " (train)") for alarm in train.alarms.values() if alarm.name not in reactor.alarms]
     yield table(["Alarm", "Priority", "Comes when", "Suppressed while", "Message"], rows)
     yield SETTINGS
     head = ["Key", "Default", "Allowed", "Meaning"]

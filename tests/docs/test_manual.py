@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import click
 import pytest
+from asyncua import Client
 from click.testing import CliRunner
 
 from exotherm.cli import main
 from tests.docs.reference import PAGE, reference
-from tests.live import plant_in_thread
+from tests.live import plant_in_thread, running_plant
+from twin.config.secrets import known_password
 from twin.config.settings import load_settings
+from twin.tags.declarations import User
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -71,6 +74,29 @@ def parse(words):
 
 def test_the_reference_is_current():
     assert text_of(PAGE) == reference(), "run `make reference`"
+
+
+async def test_the_reference_lists_each_tag_method_and_alarm_that_the_server_has_and_no_other(tmp_path):
+    async def below(node):
+        """Areas and units hold control modules, whose members have names of the form MODULE.ITEM."""
+        names = set()
+        for child in await node.get_children():
+            name = child.nodeid.Identifier
+            if child.nodeid.NamespaceIndex == 2:
+                holds_more = "." not in name or name.startswith("Plant.")
+                names |= await below(child) if holds_more else {name}
+        return names
+
+    async with running_plant(tmp_path, plant={"train": {}}) as plant:
+        client = Client(plant.url, timeout=30)
+        client.set_user("instructor")
+        client.set_password(known_password(plant.settings, User.INSTRUCTOR))
+        async with client:
+            served = await below(client.nodes.objects)
+    tags_and_methods, _, alarms = reference().partition("## Settings")[0].partition("## Alarms")
+    first_cell = re.compile(r"^\| `([\w.]+)", re.MULTILINE)
+    listed = {*first_cell.findall(tags_and_methods), *(f"Alarms.{name}" for name in first_cell.findall(alarms))}
+    assert served == listed
 
 
 def test_the_readme_lists_every_page():
