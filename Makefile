@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: run test soak lint install-check reference bench constraints
+.PHONY: run test soak lint install-check wheel-check reference bench constraints
 
 run: .venv/.has-run
 	@exec $(BIN)/python -m exotherm up --scenario demo --mode auto $(ARGS)
@@ -25,6 +25,9 @@ lint: .venv/.has-dev
 install-check: .venv/.has-dev
 	$(BIN)/python .ci/install_check.py $(ARGS)
 
+wheel-check: $(BIN)/uv
+	$(BIN)/python .ci/wheel_check.py
+
 reference: .venv/.has-dev
 	$(BIN)/python -m tests.docs.reference
 
@@ -34,10 +37,13 @@ bench: .venv/.has-dev
 	done; exit $$failed
 
 # Keeps the pins that still fit; ARGS=--upgrade moves them all.
-constraints: .venv/.has-dev
-	@test -x $(BIN)/uv || $(PIP) install --quiet uv
+constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
+	$(BIN)/python .ci/wheel_check.py
+
+$(BIN)/uv: | .venv/.has-dev
+	$(PIP) install --quiet uv
 
 # An environment that was made by hand, and has all that is needed, is left as it is.
 .venv/.has-dev: EXTRAS := [dev]

@@ -38,7 +38,9 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, macos-15, windows-2025]
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.13", "3.15"]
+        include:
+          - { os: macos-15-intel, python: "3.13" }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:

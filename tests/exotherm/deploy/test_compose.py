@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -86,7 +87,7 @@ def test_the_build_context_holds_all_that_the_wheel_needs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"], project["project"]["readme"]}
     admitted = set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
-    assert admitted == {*needed, "pyproject.toml", "constraints.txt"}
+    assert admitted == {*needed, "pyproject.toml", "constraints.txt", "hatch_build.py"}
 
 
 def test_each_secret_is_only_where_it_is_needed_and_a_second_set_up_changes_nothing(tmp_path):
@@ -158,11 +159,13 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
 
         assert containers.run(None, *VISITOR, "console") == (0, "refused None\n")
         assert containers.run(None, *VISITOR, "console", ticket) == (0, "welcome instructor\ndone\n")
-        grafana = (containers.volume("grafana-secrets") / ".env").read_text().strip().partition("=")[2]
-        assert containers.run(None, *VISITOR, "influx", grafana, 'SELECT * FROM "SIS.Tripped" WHERE value = 1') == (
-            0,
-            "",
-        )
+        # Grafana's own entry point and environment, with the visitor in the place of its server.
+        source = ROOT / "grafana/provisioning/datasources/exotherm.yaml"
+        query = shlex.join(map(str, (*VISITOR, "grafana", source, 'SELECT * FROM "SIS.Tripped" WHERE value = 1')))
+        start = services["grafana"]["entrypoint"][-1].replace("/run.sh", query)
+        variables = [f"{name}={value}" for name, value in services["grafana"]["environment"].items()]
+        start = start.replace("/srv/secrets", str(containers.volume("grafana-secrets")))
+        assert containers.run(None, "env", *variables, "sh", "-c", start) == (0, "")
 
         running["twin"].terminate()
         assert running["twin"].wait(60) == 0
