@@ -15,7 +15,7 @@ from tests.twin.opcua.raw import node, session
 from twin.client import PlantClient
 from twin.errors import Refused
 from twin.tags.declarations import Cause, User
-from twin.tags.methods import TRUTH_FRAME
+from twin.tags.methods import truth_frame
 
 
 async def trip_time_s(instructor):
@@ -101,7 +101,7 @@ async def test_the_plant_waits_for_an_interlock_with_its_own_limits_and_stale_an
         instructor, stuck = await plant.client(), await plant.client(User.INTERLOCK)
         assert await instructor.value("Sim.Time") == 0
         await stuck.call("SIS.Attach", plant.settings.plant.digest)
-        first, *_ = struct.unpack(TRUTH_FRAME, await stuck.call("SIS.Answer", 0, 0, True))
+        first, *_ = struct.unpack(truth_frame(1), await stuck.call("SIS.Answer", 0, 0, True))
         with suppress(Refused):
             while not await instructor.value("SIS.Tripped"):
                 await stuck.call("SIS.Answer", first, 0, True)

@@ -43,6 +43,8 @@ def may_write(user, name):
 
 
 def may_call(user, name):
+    if name == "Sim.Describe":
+        return True
     return {
         None: False,
         "operator": name in OPERATOR_CALLS,
