@@ -1,4 +1,5 @@
 # docker compose up                                          the demo
+# PLANT_FILE=mine.yaml docker compose up                     your own plant
 # docker compose run --rm setup exotherm deploy logins       the links, the endpoint and the logins
 # docker compose exec twin exotherm trust THUMBPRINT         let a client such as UaExpert in
 # docs/deploy.md has the rest.
@@ -31,7 +32,7 @@ x-history: &history
   EXOTHERM_HISTORY__INFLUX__BUCKET: exotherm
 
 services:
-  # Makes the passwords and certificates, and puts into each volume those of its service alone.
+  # Makes the passwords and certificates, and puts into each volume the plant and the secrets of its service alone.
   setup:
     <<: *exotherm
     command: [exotherm, deploy, setup]
@@ -50,6 +51,11 @@ services:
       - console:/srv/volumes/console
       - influxdb-secrets:/srv/volumes/influxdb
       - grafana-secrets:/srv/volumes/grafana
+      - type: bind
+        source: ${PLANT_FILE:-./configs/plants/reactor.yaml}
+        target: /srv/plant.yaml
+        read_only: true
+        bind: { create_host_path: false }
 
   twin:
     <<: *exotherm
@@ -58,7 +64,7 @@ services:
       - sh
       - -c
       - >-
-        test -e twin/journal.sqlite || set -- --scenario demo --mode auto --wait-for-supervisor;
+        test -e twin/journal.sqlite || set -- --scenario "$$(cat first-scenario)" --mode auto --wait-for-supervisor;
         exec exotherm twin --host 0.0.0.0 "$$@"
     environment: *history
     volumes: ["twin:/srv/state"]
@@ -147,14 +153,14 @@ services:
       <<: *history
       GF_SECURITY_ADMIN_PASSWORD__FILE: /srv/secrets/admin-password
       GF_DASHBOARDS_MIN_REFRESH_INTERVAL: 1s
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/process.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /srv/secrets/dashboards/process.json
+      EXOTHERM_DASHBOARDS: /srv/secrets/dashboards # those of the plant, which the set-up writes
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false" # or each start would replace the image's InfluxDB plugin
     volumes:
       - grafana-secrets:/srv/secrets:ro
       - grafana-data:/var/lib/grafana
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
-      - ./grafana/dashboards:/etc/grafana/dashboards:ro
     networks: [history]
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     depends_on: *after-setup

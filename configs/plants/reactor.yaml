@@ -1,4 +1,9 @@
 description: A textbook stirred tank, run at its unstable middle steady state
+notes: >-
+  The reactor is a jacketed stirred tank in which A reacts to B. It is unstable without control. More feed or a higher
+  temperature makes more product and more heat, and leaves less cooling in reserve. A deep feed cut is safe only with a
+  lower temperature setpoint. A cold reactor under full feed fills with A, which can run away when it warms. Feed
+  concentration and feed temperature are not measured.
 # A setting such as `plant: {reactor: {volume_l: 120}}` changes any of these. A bare number is in the unit shown.
 parameters:
   reactor:

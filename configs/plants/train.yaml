@@ -352,8 +352,10 @@ calculations:
     value: &on_spec if(C301.top.fraction >= train.column.specification_percent, C301.distillate * C301.top.fraction, 0)
     unit: mol/min
     range: [0, train.column.draw_max_mol_min]
-  Truth.HeatBought: {description: Heat bought in this run, value: C301.heat, total: true, unit: MJ}
-  Truth.OnSpecProduced: {description: On-spec B made in this run, value: *on_spec, total: true, unit: mol}
+  Truth.HeatBought:
+    {description: Heat bought in this run, value: C301.heat, total: true, unit: MJ, reported_as: heat_bought_mj}
+  Truth.OnSpecProduced:
+    {description: On-spec B made in this run, value: *on_spec, total: true, unit: mol, reported_as: on_spec_mol}
 
 alarms:
   TIC201.DEV:

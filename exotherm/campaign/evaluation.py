@@ -1,7 +1,7 @@
 """A campaign: conditions × seeds × policies, and what it shows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from exotherm.campaign.statistics import mean_over_seeds, share, unscored
 from exotherm.campaign.tasks import Result, Task, complete
 from exotherm.campaign.watching import features_only, watch
 from supervisor.perception.detector import Detector
-from twin.config.scenario import Scenario, bundled_scenarios, load_scenario
+from twin.config.scenario import Scenario, bundled_scenarios, usable_scenarios
 from twin.description.plant import Plant
 
 FORMAT_VERSION = 1
@@ -25,8 +25,11 @@ _NO_YARDSTICK = "the fault-free run trips or produces nothing"
 
 
 def benchmark(plant: Plant) -> dict[str, Scenario]:
-    names = ["nominal", *(name for name in bundled_scenarios() if name.endswith(("-mild", "-severe")))]
-    return {name: load_scenario(name, plant.table) for name in names}
+    """A bundled plant's own scenarios. Otherwise, each of the mild and severe faults whose target the plant has."""
+    usable, paths = usable_scenarios(plant.table), bundled_scenarios(plant.name)
+    own = [name for name in usable if paths[name].parent.name == plant.name and not usable[name].bypass_trips]
+    names = own or [name for name in usable if name.endswith(("-mild", "-severe"))]
+    return {name: usable[name] for name in ("nominal", *names)}
 
 
 @dataclass(frozen=True)
@@ -45,29 +48,35 @@ def evaluate(
     scheduler: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     models: Models | None = None,
+    believed: Plant | None = None,
 ) -> Evaluation:
     """Detection, diagnosis and the gate belong to the planner, and are scored when it is among the policies."""
-    detector = Detector.load(plant)
+    detector = Detector.load(believed or plant)
     cases = {(name, seed): scenario.with_seed(seed) for name, scenario in conditions.items() for seed in seeds}
+
+    def task_of(work: Callable[[Task], Result], scenario: Scenario, policy: str = "none") -> Task:
+        return Task(work, plant, detector, scenario, policy, believed=believed)
+
     modelled = models.tasks(policies, plant, detector, cases) if models else {}
+    modelled = {key: replace(each, believed=believed) for key, each in modelled.items()}
     diagnosers = {key[-1] for key, task in modelled.items() if task.work is not score_run}
     policies = [policy for policy in policies if policy not in diagnosers] or ["none"]
     runs = {
-        (*case, policy): modelled.get((*case, policy)) or Task(score_run, plant, detector, scenario, policy)
+        (*case, policy): modelled.get((*case, policy)) or task_of(score_run, scenario, policy)
         for policy in policies
         for case, scenario in cases.items()
     }
     watched = {
-        case: Task(watch, plant, detector, scenario) for case, scenario in cases.items() if "planner" in policies
+        case: task_of(watch, scenario) for case, scenario in cases.items() if "planner" in policies
     }
-    twins = {case: Task(watch, plant, detector, fault_free(cases[case])) for case in watched}
+    twins = {case: task_of(watch, fault_free(cases[case])) for case in watched}
     bundled = benchmark(plant)
     unused = [seed for seed in DEVELOPMENT_SEEDS if seed not in seeds][:TRAINING_SEEDS]
     teachable = (
         watched and len(conditions) > 1 and all(bundled.get(name) == given for name, given in conditions.items())
     )
     lessons = [
-        Task(features_only, plant, detector, scenario.with_seed(seed))
+        task_of(features_only, scenario.with_seed(seed))
         for scenario in (conditions.values() if teachable else ())
         for seed in unused
     ]
@@ -82,6 +91,7 @@ def evaluate(
         "version": FORMAT_VERSION,
         "exotherm": version("exotherm"),
         "plant": plant.digest,
+        "plant_name": plant.name,
         "seeds": list(seeds),
         "policies": {policy: _policy_summary(rows, policy, conditions) for policy in policies},
     }

@@ -41,7 +41,7 @@ def _per_minute(result: Run) -> Array:
 
 def score_run(task: Task) -> Result:
     simulation = Simulation(task.plant, task.scenario, SupervisorMode.AUTO)
-    policy = make_policy(task.policy, simulation, task.detector, task.model)
+    policy = make_policy(task.policy, simulation, task.detector, task.model, task.believed)
     probe = GateProbe(policy, simulation) if task.policy == "planner" and isinstance(policy, Supervisor) else None
     with closing(policy) if isinstance(policy, ModelProposer) else nullcontext():
         scored = run(simulation, probe or policy)
@@ -54,5 +54,5 @@ def score_run(task: Task) -> Result:
         "moves": len({write.time_s for write in writes if not write.refusal}),
         "refused_moves": len({write.time_s for write in writes if write.refusal}),
     }
-    traces = {tag: scored.column(tag)[::TRACE_STEP_S].round(2).tolist() for tag in ("Truth.T", "Truth.Production")}
+    traces = {tag: [float(f"{x:.5g}") for x in scored.column(tag)[::TRACE_STEP_S]] for tag in ("Truth.T", "Truth.Production")}
     return {"row": row, "traces": traces, "gate": probe.trials if probe else [], "model": tally}

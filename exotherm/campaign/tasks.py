@@ -37,6 +37,7 @@ class Task:
     scenario: Scenario
     policy: str = "none"
     model: Setup | None = None
+    believed: Plant | None = None  # the supervisor's plant, if it is not `plant`
 
     @property
     def pure(self) -> bool:
@@ -47,7 +48,7 @@ class Task:
     def key(self) -> str:
         scenario = self.scenario.model_dump_json(exclude={"description"})
         detector = json.dumps(asdict(self.detector), default=lambda array: array.tolist())
-        identity = (self.work.__name__, self.plant.digest, detector, scenario, self.policy)
+        identity = (self.work.__name__, self.plant.digest, self.believed and self.believed.digest, detector, scenario, self.policy)
         return hashlib.sha256(repr((identity, self.model and self.model.identity, provenance())).encode()).hexdigest()[
             :24
         ]

@@ -39,7 +39,7 @@ MAX_SEEDS = 10_000
     help="Keep your policy's runs from an interrupted campaign, if nothing it reads has changed.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
-@with_settings()
+@with_settings("plant", "supervisor_plant")
 @with_consent
 def evaluate(
     settings: "Settings",
@@ -92,9 +92,10 @@ def evaluate(
                 scheduler,
                 on_progress,
                 Models(settings.model, out / "responses", consent),
+                settings.supervisor_plant,
             )
         with interrupt_deferred(), writing(out):
-            files.write_files(result, out, settings.plant.trip.temperature_k)
+            files.write_files(result, out, settings.plant)
     if as_json:
         click.echo(json.dumps(result.summary))
         return
@@ -140,7 +141,7 @@ def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
     paths: list[Path] = []
     for name in names:
         if not Path(name).is_dir():
-            paths.append(scenario_path(name))
+            paths.append(scenario_path(name, plant.name))
         elif found := sorted(
             path for path in Path(name).iterdir() if path.suffix.lower() in (".yaml", ".yml", ".json")
         ):
@@ -175,7 +176,7 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str]) -> Iterator
 
 
 @click.command()
-@with_settings()
+@with_settings("plant")
 def calibrate(settings: "Settings") -> None:
     """Fit the fault detector to your plant. Needed once after any change to its parameters."""
     from exotherm.campaign import calibration

@@ -26,12 +26,15 @@ def deploy() -> None:
 
 @deploy.command()
 @_volumes
+@click.option("--plant-file", type=Path, default="/srv/plant.yaml", show_default=True, help="The plant to run.")
 @with_settings()
-def setup(settings: "Settings", volumes: Path) -> None:
-    """Give each service its own secrets and the certificates that it must trust."""
+def setup(settings: "Settings", volumes: Path, plant_file: Path) -> None:
+    """Give each service the plant, its own secrets and the certificates that it must trust."""
     from exotherm.deploy.volumes import Volumes
 
-    Volumes(settings, volumes).fill()
+    services = Volumes(settings, volumes)
+    services.fill()
+    services.share_plant(plant_file)
     # Not the logins themselves: this goes to the container's log.
     click.echo("Set up. For the links and logins: docker compose run --rm setup exotherm deploy logins")
 

@@ -36,7 +36,7 @@ def export(
 ) -> None:
     """Save a running plant's history as CSV or Parquet.
 
-    A TAG is a tag, a module such as TIC101, or a pattern such as *.PV; with none, all that the user may read.
+    A TAG is a tag, a module such as SIS, or a pattern such as *.PV; with none, all that the user may read.
     The true state needs --user instructor. A Bad value is an empty cell.
     """
     import asyncio
@@ -79,7 +79,7 @@ def grafana() -> None:
 @grafana.command()
 @click.option("--url", required=True, metavar="URL", help="Grafana's address, such as http://localhost:3000.")
 @click.option("--datasource", metavar="NAME", help="An InfluxQL data source that Grafana already has.")
-@with_settings()
+@with_settings("plant")
 def push(settings: "Settings", url: str, datasource: str | None) -> None:
     """Install or update the dashboards, in a folder named Exotherm.
 
@@ -90,5 +90,17 @@ def push(settings: "Settings", url: str, datasource: str | None) -> None:
     from twin.config.settings import dotenv
 
     token = (dotenv() | dict(os.environ)).get(pushing.TOKEN_VARIABLE, "").strip()
-    for line in pushing.push(url, token, datasource, settings.history.influx):
+    for line in pushing.push(url, token, datasource, settings):
         click.echo(line)
+
+
+@grafana.command("write")
+@click.argument("folder", type=Path)
+@with_settings("plant")
+def write_dashboards(settings: "Settings", folder: Path) -> None:
+    """Write a plant's dashboards and their provisioning files into FOLDER."""
+    from exotherm.dashboards.generate import write
+
+    with writing(folder):
+        for path in write(settings.plant, folder):
+            click.echo(path)

@@ -60,7 +60,7 @@ def shown(tag: Tag, reading: "Reading") -> str:
 async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> None:
     """Show the tags of a running plant.
 
-    All, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV). Truth needs --user instructor.
+    All, or some by name (SIS.Tripped), module (SIS) or pattern (*.PV). Truth needs --user instructor.
     """
     readings = await plant.read([tag.name for tag in choose_tags(plant, names)] or None)
     if as_json:
@@ -91,7 +91,7 @@ async def _write(plant: "PlantClient", name: str, text: str | None) -> None:
 @click.argument("tag")
 @click.argument("value")
 async def write(plant: "PlantClient", tag: str, value: str) -> None:
-    """Write one tag. For example: exotherm write TIC101.SP 348, or TIC102.MODE man."""
+    """Write one tag. For example: exotherm write LOOP.SP 348, or LOOP.MODE man."""
     await _write(plant, tag, value)
 
 
@@ -203,8 +203,8 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     """Inject a fault, in the words of a scenario file.
 
     \b
-    exotherm inject drift TIC101 -1
-    exotherm inject capacity coolant_valve 0.15 --for-min 2
+    exotherm inject drift INSTRUMENT -1
+    exotherm inject capacity VALVE 0.15 --for-min 2
     exotherm inject kind=change target=heat_transfer size=-30 over_min=5
     """
     fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words)

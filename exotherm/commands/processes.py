@@ -16,7 +16,7 @@ _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resum
 
 
 @click.command()
-@with_settings(*_PLANT, "http_port")
+@with_settings(*_PLANT, "supervisor_plant", "http_port")
 @_fresh
 @click.option("--no-supervisor", is_flag=True, help="Leave the plant to its PLC and interlock.")
 def up(settings: "Settings", fresh: bool, no_supervisor: bool) -> None:
@@ -60,7 +60,7 @@ twin = process_command(
     click.option("--wait-for-supervisor", is_flag=True, help="Hold the start until a supervisor has attached too."),
 )
 interlock = process_command("interlock", "Run only the interlock.", with_settings("plant", *CONNECTION))
-supervisor = process_command("supervisor", "Run only the supervisor.", with_settings("plant", *CONNECTION))
+supervisor = process_command("supervisor", "Run only the supervisor.", with_settings("plant", "supervisor_plant", *CONNECTION))
 console = process_command(
     "console",
     "Run only the operator's web page.",

@@ -1,8 +1,9 @@
-"""The dashboards and provisioning of a tag table. `python -m exotherm.dashboards.generate` rewrites grafana/."""
+"""The dashboards and provisioning of a plant. `python -m exotherm.dashboards.generate` rewrites grafana/."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import yaml
 from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, Row, TimePicker
@@ -21,9 +22,11 @@ from exotherm.dashboards.panels import (
     trend,
 )
 from twin.config.settings import bundled_plant
+from twin.description.plant import Plant
 from twin.history.records import EventKind
 from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
 from twin.tags.history import SAMPLED
+from twin.tags.overview import measured_twin
 from twin.tags.table import TagTable
 
 MOUNTED_AT = "/etc/grafana/dashboards"
@@ -44,9 +47,11 @@ def _process(table: TagTable, unit: Unit) -> Layout:
     yield current("Plant time", tags["Sim.Time"])
     yield current("Supervisor mode", tags["Supervisor.Mode"])
     yield current("Supervisor", tags["Supervisor.Status"], 12)
+    if not measured_twin(table, "Production"):
+        results += [tag for tag in unit.tags if tag.name == "Truth.Production"]
     for tag, width in _side_by_side(results):
         margin = _item(tag) == "Margin"
-        truth = [true for true in unit.tags if true.name == f"Truth.{_item(tag)}"]
+        truth = [true for true in unit.tags if true.name == f"Truth.{_item(tag)}" != tag.name and true.unit == tag.unit]
         title = "Margin to trip" if margin else re.sub(r"\B[A-Z]", r" \g<0>", _item(tag)).capitalize()
         yield trend(title, [tag, *truth], width, "min" if margin else "mean", 0 if margin else None)
     for loop in loops:
@@ -58,14 +63,19 @@ def _process(table: TagTable, unit: Unit) -> Layout:
         yield from (trend(tag.description, [tag], width) for tag, width in _side_by_side(instruments))
 
 
-def _safety(table: TagTable) -> Layout:
-    tags = table.tags
+def _safety(plant: Plant) -> Layout:
+    tags, thermometer = plant.table.tags, plant.flowsheet.thermometer
     yield current("Tripped", tags["SIS.Tripped"])
     yield current("First-out", tags["SIS.FirstOut"], 8)
     yield current("Peak temperature", tags["Truth.Peak"])
     yield current("Active faults", tags["Truth.Faults"], 8)
-    yield trend("True against measured temperature", [tags["Truth.T"], tags["TIC101.PV"]], 16, "max")
-    yield trend("Margin to trip", [tags["Truth.Margin"], tags["R101.Margin"]], 8, "min", 0)
+    if thermometer and thermometer.unit == "K":
+        yield trend("True against measured temperature", [tags["Truth.T"], tags[thermometer.tag]], 16, "max")
+    else:
+        yield trend("True temperature", [tags["Truth.T"]], 8 if thermometer else 16, "max")
+        yield from ([trend("Measured temperature", [tags[thermometer.tag]], 8, "max")] if thermometer else ())
+    if margins := [tag for tag in (tags.get("Truth.Margin"), measured_twin(plant.table, "Margin")) if tag]:
+        yield trend("Margin to trip", [tag for tag in margins if tag.unit == margins[0].unit], 8, "min", 0)
     yield "Alarms"
     yield alarm_timeline()
     yield alarm_rate()
@@ -137,9 +147,24 @@ def _dashboard(name: str, title: str, layout: Layout) -> tuple[str, str]:
     return f"dashboards/{name}.json", json.dumps(document, indent=1, sort_keys=True) + "\n"
 
 
-def generate(table: TagTable) -> dict[str, str]:
-    """The text of each file, by its path under grafana/. Each unit that has instruments gets a process dashboard."""
-    first, *further = (unit for unit in table.units if any(tag.name.endswith(".PV") for tag in unit.tags))
+def dashboards(plant: Plant) -> dict[str, str]:
+    """The text of each, by its path. Each unit that has instruments gets a process dashboard."""
+    table = plant.table
+    first, *further = [u for u in table.own.units if any(t.name.endswith(".PV") for t in u.tags)] or table.own.units[:1]
+    taken = ("process", "safety", "supervisor")
+    names = {unit.name: unit.name.lower()[:28] + "-u" * (unit.name.lower() in taken) for unit in further}
+    return dict(
+        [
+            _dashboard("process", "Process", _process(table, first)),
+            *(_dashboard(names[unit.name], f"Process: {unit.name}", _process(table, unit)) for unit in further),
+            _dashboard("safety", "Safety", _safety(plant)),
+            _dashboard("supervisor", "Supervisor", _supervisor(table)),
+        ]
+    )
+
+
+def generate(plant: Plant) -> dict[str, str]:
+    """The dashboards and their provisioning, by path."""
     # One form must serve every version, and InfluxDB 2 and 3 take an API token as the password of any user.
     source = datasource(f"${{{_VARIABLE}URL}}", f"${{{_VARIABLE}BUCKET}}", f"{INFLUX_USER}:${{{_VARIABLE}TOKEN}}")
     provider = {"name": "Exotherm", "folder": FOLDER_TITLE, "folderUid": FOLDER_UID, "type": "file"}
@@ -147,28 +172,28 @@ def generate(table: TagTable) -> dict[str, str]:
         "datasources": {"datasources": [source]},
         "dashboards": {"providers": [provider | {"options": {"path": MOUNTED_AT}}]},
     }
-    files = [
-        _dashboard("process", "Process", _process(table, first)),
-        *(_dashboard(unit.name.lower(), f"Process: {unit.name}", _process(table, unit)) for unit in further),
-        _dashboard("safety", "Safety", _safety(table)),
-        _dashboard("supervisor", "Supervisor", _supervisor(table)),
-    ]
     note = "# Generated by: python -m exotherm.dashboards.generate\n"
-    return dict(files) | {
+    return dashboards(plant) | {
         f"provisioning/{kind}/exotherm.yaml": note + yaml.safe_dump({"apiVersion": 1} | content, sort_keys=False)
         for kind, content in provisioning.items()
     }
 
 
 def bundled_files() -> dict[str, str]:
-    return generate(bundled_plant("train").table)
+    return generate(bundled_plant("train"))
+
+
+def write(plant: Plant, folder: Path) -> list[Path]:
+    """Dashboards of ours that this plant does not have are removed, and any others are left."""
+    files = {folder / relative: text for relative, text in generate(plant).items()}
+    for stale in set(folder.glob("dashboards/*.json")) - files.keys():
+        if f'"uid": "exotherm-{stale.stem}"'.encode() in stale.read_bytes():
+            stale.unlink()
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")
+    return list(files)
 
 
 if __name__ == "__main__":
-    generated = bundled_files()
-    for stale in GRAFANA.glob("dashboards/*.json"):
-        stale.unlink()
-    for relative, text in generated.items():
-        (GRAFANA / relative).parent.mkdir(parents=True, exist_ok=True)
-        (GRAFANA / relative).write_text(text, encoding="utf-8", newline="\n")
-        print(GRAFANA / relative)
+    print(*write(bundled_plant("train"), GRAFANA), sep="\n")

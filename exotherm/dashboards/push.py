@@ -1,4 +1,4 @@
-"""Installs the bundled dashboards in a running Grafana."""
+"""Installs a plant's dashboards in a running Grafana."""
 
 import json
 from collections.abc import Iterator
@@ -6,14 +6,16 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from exotherm.dashboards.files import DATASOURCE_UID, FOLDER_TITLE, FOLDER_UID, GRAFANA, datasource
-from twin.config.history import InfluxSettings, plain_url
+from exotherm.dashboards.files import DATASOURCE_UID, FOLDER_TITLE, FOLDER_UID, datasource
+from exotherm.dashboards.generate import dashboards
+from twin.config.history import plain_url
+from twin.config.settings import Settings
 from twin.errors import UserError, choose
 
 TOKEN_VARIABLE = "GRAFANA_TOKEN"
 
 
-def push(url: str, token: str, existing: str | None, influx: InfluxSettings) -> Iterator[str]:
+def push(url: str, token: str, existing: str | None, settings: Settings) -> Iterator[str]:
     """Yields a line for each thing installed. `existing` names a data source to use instead of our own."""
     try:
         url = plain_url(url, "http://localhost:3000", TOKEN_VARIABLE)
@@ -29,7 +31,7 @@ def push(url: str, token: str, existing: str | None, influx: InfluxSettings) -> 
     prefix = f"{parts.path}/".lstrip("/")
     grafana = library.GrafanaApi(credential, parts.netloc, None, prefix, parts.scheme, timeout=15)
     try:
-        yield from _install(grafana, url, existing, influx)
+        yield from _install(grafana, url, existing, settings)
     except errors.GrafanaException as error:
         if error.status_code in (401, 403):
             raise UserError(
@@ -41,7 +43,8 @@ def push(url: str, token: str, existing: str | None, influx: InfluxSettings) -> 
         raise UserError(f"Cannot reach Grafana at {url} ({type(error).__name__}). Check --url.") from None
 
 
-def _install(grafana: Any, url: str, existing: str | None, influx: InfluxSettings) -> Iterator[str]:
+def _install(grafana: Any, url: str, existing: str | None, settings: Settings) -> Iterator[str]:
+    influx = settings.history.influx
     listed = grafana.datasource.list_datasources()
     if not isinstance(listed, list):
         raise UserError(f"{url} does not answer as Grafana does. Check --url.")
@@ -64,7 +67,7 @@ def _install(grafana: Any, url: str, existing: str | None, influx: InfluxSetting
     folders = {folder["title"]: folder["uid"] for folder in grafana.folder.get_all_folders()}
     folder = FOLDER_UID if FOLDER_UID in folders.values() else folders.get(FOLDER_TITLE)
     folder = folder or grafana.folder.create_folder(FOLDER_TITLE, FOLDER_UID)["uid"]
-    for file in sorted(GRAFANA.glob("dashboards/*.json")):
-        board = json.loads(file.read_text(encoding="utf-8").replace(json.dumps(DATASOURCE_UID), json.dumps(uid)))
+    for _, text in sorted(dashboards(settings.plant).items()):
+        board = json.loads(text.replace(json.dumps(DATASOURCE_UID), json.dumps(uid)))
         saved = grafana.dashboard.update_dashboard({"dashboard": board, "folderUid": folder, "overwrite": True})
         yield f"{board['title']}: {urljoin(url, saved['url'])}"

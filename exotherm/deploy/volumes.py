@@ -4,8 +4,13 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
+from dotenv import dotenv_values, set_key
+
 from exotherm.console.tickets import Login, Tickets
 from exotherm.dashboards.files import INFLUX_USER
+from exotherm.dashboards.generate import write
+from twin.config import documents
+from twin.config.plants import DEFAULT_PLANT, bundled_plants, load_plant
 from twin.config.certificates import Certificates, thumbprint
 from twin.config.secrets import ensure_passwords, password_path, write_private
 from twin.config.settings import PREFIX, Settings
@@ -19,6 +24,7 @@ _CLIENTS = {
     "supervisor": (User.SUPERVISOR,),
     "console": (User.VIEWER, User.OPERATOR, User.INSTRUCTOR),
 }
+_PLANT_FILE = "plant.yaml"
 _INFLUX_RIGHTS = {"twin": "--write-bucket", INFLUX_USER: "--read-bucket"}
 
 
@@ -45,6 +51,21 @@ class Volumes:
         self._introduce()
         self._prepare_history()
 
+    def share_plant(self, file: Path) -> None:
+        """Give each of our services the plant file, and Grafana its dashboards. A bundled plant goes by its name."""
+        content = documents.read_text(file)
+        name = next((name for name, path in bundled_plants().items() if documents.read_text(path) == content), None)
+        plant = load_plant(name or str(file))
+        for service in _CLIENTS.keys() | {"twin"}:
+            variables = self._root / service / ".env"
+            variables.touch(0o600)
+            write_private(self._root / service / _PLANT_FILE, content.encode())
+            if name != DEFAULT_PLANT or dotenv_values(variables).get(f"{PREFIX}PLANT"):
+                set_key(variables, f"{PREFIX}PLANT", name or _PLANT_FILE)
+        is_demo = any(Path(document.source) == bundled_plants()[DEFAULT_PLANT] for document in plant.source.documents)
+        write_private(self._root / "twin" / "first-scenario", b"demo" if is_demo else b"nominal")
+        write(plant, self._root / "grafana")
+
     def _introduce(self) -> None:
         twin = Certificates(self._root / "twin")
         # With every name that the twin will ask for, or it would make a new certificate that nobody trusts.
@@ -64,7 +85,9 @@ class Volumes:
             password = self._secret("influxdb", f"{service}-password")
             # Grafana's provisioning file names its user itself.
             token = password if service == INFLUX_USER else f"{service}:{password}"
-            write_private(self._root / service / ".env", f"{PREFIX}HISTORY__INFLUX__TOKEN={token}\n".encode())
+            (variables := self._root / service / ".env").parent.mkdir(exist_ok=True)
+            variables.touch(0o600)
+            set_key(variables, f"{PREFIX}HISTORY__INFLUX__TOKEN", token, quote_mode="never")
             lines.append(
                 f'influx v1 auth create --org "$DOCKER_INFLUXDB_INIT_ORG" --username {service} '
                 f'--password "$(cat "${{0%/*}}/{service}-password")" {right} "$DOCKER_INFLUXDB_INIT_BUCKET_ID"'

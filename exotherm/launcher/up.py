@@ -12,6 +12,7 @@ from exotherm.launcher.child import Child
 from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN, with_passwords
 from exotherm.launcher.view import View
 from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
+from twin.config.plants import true_plant
 from twin.config.scenario import load_scenario
 from twin.config.secrets import private_folder
 from twin.config.settings import Settings
@@ -21,7 +22,9 @@ from twin.errors import UserError
 async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
     """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
     if settings.scenario:
-        load_scenario(settings.scenario, settings.plant.table)
+        scenario = load_scenario(settings.scenario, settings.plant.table)
+        if scenario.truth:
+            true_plant(settings.plant, scenario.truth_overrides)
     try:
         # The twin has a lock of its own, but by the time that it fails its clients would have joined the other plant.
         with FileLock(private_folder(settings.state_dir) / "up.lock", timeout=0):
@@ -37,7 +40,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
     settings = with_passwords(settings)
     # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
     as_client = settings.model_copy(update={"port": 0})
-    view = View(Console(highlight=False))
+    view = View(Console(highlight=False), settings.plant.table)
     twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
     console = Child(CONSOLE, as_client, view.say, listen=settings.host)
     roles = [role for role in ROLES.values() if role not in (TWIN, CONSOLE) and (supervised or role is not SUPERVISOR)]
@@ -56,7 +59,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
         await watch(as_client, view)
 
     with view.showing():
-        view.say("up", "Starting. The first start compiles the model, and takes longer.")
+        view.say("up", f"Starting {settings.plant.name}. The very first start compiles the solvers, and takes longer.")
         tasks = [asyncio.create_task(child.keep_running()) for child in (twin, *others)]
         tasks.append(watching := asyncio.create_task(once_ready()))
         try:
@@ -87,7 +90,7 @@ def _announce(view: View, settings: Settings, url: str, console_url: str) -> Non
     view.announce(f"  Console   {link}", "bold")
     if is_wildcard(settings.host):
         _announce_network(view, settings, urlsplit(url).port or 0, urlsplit(console_url).port or 0)
-    view.announce("  Tags      such as ns=2;s=TIC101.PV, which anyone on this machine may read")
+    view.announce(f"  Tags      such as ns=2;s={next(iter(settings.plant.table.tags))}, which anyone on this machine may read")
     view.announce(f"  Logins    exotherm logins{folder}")
 
 

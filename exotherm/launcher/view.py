@@ -16,15 +16,16 @@ from rich.table import Table
 from rich.text import Text
 
 from twin.tags.declarations import Mode, SupervisorMode
+from twin.tags.overview import digits, loops, measured_twin
+from twin.tags.table import TagTable
 
-STATUS_TAGS = (
-    *(f"{loop}.{item}" for loop in ("TIC101", "TIC102", "FIC101") for item in ("PV", "SP", "OP", "MODE")),
-    *("R101.Production", "R101.Margin", "SIS.Tripped", "SIS.FirstOut", "Truth.Faults", "Sim.Time", "Sim.Speed"),
-    *("Supervisor.Mode", "Supervisor.Status", "Supervisor.Proposal", "Supervisor.Attached"),
-)
 PLAIN_STATUS_EVERY_S = 10.0
 
-_LOOPS = (("TIC101", "Reactor", "K", "K"), ("TIC102", "Jacket", "K", "%"), ("FIC101", "Feed", "L/min", "%"))
+_SYSTEM_TAGS = (
+    *("SIS.Tripped", "SIS.FirstOut", "Truth.Faults", "Sim.Time", "Sim.Speed"),
+    *("Supervisor.Mode", "Supervisor.Status", "Supervisor.Proposal", "Supervisor.Attached"),
+)
+_MOST_LOOPS = 10
 _OWN_TIME = re.compile(r"At (\d+) s: (.*)", re.DOTALL)
 _MOST_WAITING_LINES = 10_000
 # Comments and a model's words reach this terminal, and must not steer it.
@@ -34,7 +35,15 @@ _CONTROLS = {code: " " for code in (*range(32), *range(127, 160)) if code != ord
 class View:
     """Printing has a thread of its own: a frozen terminal or an unread pipe must never hold up the plant."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, table: TagTable) -> None:
+        self._table, self._loops = table, loops(table)[:_MOST_LOOPS]
+        self._production = measured_twin(table, "Production") or table.tags["Truth.Production"]
+        self._margin = measured_twin(table, "Margin") or table.tags.get("Truth.Margin")
+        self.tags = (
+            *(f"{loop}.{item}" for loop in self._loops for item in ("PV", "SP", "OP", "MODE")),
+            *(tag.name for tag in (self._production, self._margin) if tag),
+            *_SYSTEM_TAGS,
+        )
         self.alarms: frozenset[str] = frozenset()
         self._console, self._live = console, console.is_terminal and not console.is_dumb_terminal
         self._lines: queue.SimpleQueue[tuple[Text, Text] | None] = queue.SimpleQueue()
@@ -69,7 +78,7 @@ class View:
             self.say("fault", values["Truth.Faults"] or "None is active any more.", logging.WARNING)
         if not self._live and time.monotonic() >= self._next_status and values["Sim.Time"] != before.get("Sim.Time"):
             self._next_status = time.monotonic() + PLAIN_STATUS_EVERY_S
-            self.say("status", _status_line(values))
+            self.say("status", self._status_line(values))
 
     def lose_plant(self) -> None:
         self._values, self._absence = {}, "No connection to the twin."
@@ -98,12 +107,14 @@ class View:
         values = self._values
         if not values:
             return Panel(Text(self._absence), border_style="dim", expand=False)
-        loops = Table(box=None, pad_edge=False, header_style="dim")
+        rows = Table(box=None, pad_edge=False, header_style="dim")
         for heading in ("", "PV", "SP", "", "OP", "Mode"):
-            loops.add_column(heading, justify="right" if heading in ("PV", "SP", "OP") else "left")
-        for loop, name, unit, op_unit in _LOOPS:
-            pv, sp, op, mode = (values[f"{loop}.{item}"] for item in ("PV", "SP", "OP", "MODE"))
-            loops.add_row(f"{loop} {name:8}", _number(pv), _number(sp), unit, f"{op:6.1f} {op_unit}", Mode(mode).name)
+            rows.add_column(heading, justify="right" if heading in ("PV", "SP", "OP") else "left")
+        for loop in self._loops:
+            pv, sp, op = (self._number(values, f"{loop}.{item}") for item in ("PV", "SP", "OP"))
+            measured, output = (self._table.tags[f"{loop}.{item}"] for item in ("PV", "OP"))
+            cells = (f"{loop} {measured.description[:30]}", pv, sp, measured.unit, f"{op:>6} {output.unit}")
+            rows.add_row(*(Text(cell.translate(_CONTROLS)) for cell in cells), Mode(values[f"{loop}.MODE"]).name)
         notes = Table.grid(padding=(0, 2))
         notes.add_column(style="dim", min_width=10)
         for label, text, style in self._notes(values):
@@ -111,7 +122,7 @@ class View:
         tripped, speed = values["SIS.Tripped"], values["Sim.Speed"]
         title = f"{_clock(values['Sim.Time'])}  {f'{speed:g}x' if speed else 'paused'}  {_state(values)}"
         return Panel(
-            Group(loops, Text(), notes),
+            Group(rows, Text(), notes),
             title=Text(title, "bold red" if tripped else "bold not dim"),
             title_align="left",
             subtitle="Ctrl-C stops",
@@ -121,8 +132,8 @@ class View:
         )
 
     def _notes(self, values: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-        production, margin = _number(values["R101.Production"]), _number(values["R101.Margin"])
-        yield "Production", f"{production} mol/min, {margin} K below the trip temperature", ""
+        margin = f", {self._amount(values, self._margin.name)} below the trip temperature" if self._margin else ""
+        yield "Production", self._amount(values, self._production.name) + margin, ""
         if values["Truth.Faults"]:
             yield "Faults", values["Truth.Faults"][:200], "yellow"
         if self.alarms:
@@ -137,24 +148,23 @@ class View:
         elif values["Supervisor.Proposal"] and mode == SupervisorMode.SUPERVISED:
             yield "Next", "exotherm approve, or exotherm reject", "bold"
 
+    def _status_line(self, values: dict[str, Any]) -> str:
+        """The loops that the supervisor moves, or else the first ones."""
+        moved = [loop for loop in self._loops if f"{loop}.SP" in self._table.movables] or self._loops
+        parts = [
+            f"{loop} {self._amount(values, f'{loop}.PV')} (SP {self._number(values, f'{loop}.SP')})" for loop in moved[:3]
+        ]
+        return ", ".join([_state(values), *parts, f"making {self._amount(values, self._production.name)}"])
+
+    def _amount(self, values: dict[str, Any], name: str) -> str:
+        return f"{self._number(values, name)} {self._table.tags[name].unit}"
+
+    def _number(self, values: dict[str, Any], name: str) -> str:
+        return "BAD" if values[name] is None else f"{values[name]:z.{digits(self._table.tags[name])}f}"
+
 
 def _state(values: dict[str, Any]) -> str:
     return f"TRIPPED: {values['SIS.FirstOut']}" if values["SIS.Tripped"] else "running"
-
-
-def _status_line(values: dict[str, Any]) -> str:
-    def shown(tag: str) -> str:
-        return _number(values[tag])
-
-    return (
-        f"{_state(values)}, reactor {shown('TIC101.PV')} K (SP {shown('TIC101.SP')}), "
-        f"feed {shown('FIC101.PV')} L/min (SP {shown('FIC101.SP')}), "
-        f"coolant valve {values['TIC102.OP']:.0f} %, making {shown('R101.Production')} mol/min"
-    )
-
-
-def _number(value: float | None) -> str:
-    return "BAD" if value is None else f"{value:z.1f}"
 
 
 def _clock(time_s: float) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from exotherm.launcher.view import STATUS_TAGS, View
+from exotherm.launcher.view import View
 from twin.client import ConnectionLost, PlantClient
 from twin.config.settings import Settings
 from twin.errors import UserError
@@ -31,7 +31,7 @@ async def watch(settings: Settings, view: View) -> None:
 
 async def _follow_values(plant: PlantClient, view: View) -> None:
     while True:
-        view.update({name: reading.value for name, reading in (await plant.read(STATUS_TAGS)).items()})
+        view.update({name: reading.value for name, reading in (await plant.read(view.tags)).items()})
         await asyncio.sleep(_REFRESH_S)
 
 

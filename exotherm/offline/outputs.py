@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from exotherm.offline.outputs_plot import plot
 from exotherm.offline.runner import Run
 from twin.config.documents import BUNDLED
-from twin.tags.declarations import Cause, Kind
+from twin.tags.declarations import Kind
 
 MANIFEST_VERSION = 1
 TRAJECTORY, MANIFEST, PLOT = "trajectory.parquet", "manifest.json", "plot.png"
@@ -44,7 +44,8 @@ def trajectory(run: Run) -> Any:
     for name in run.tags:
         values = run.column(name)
         if name == "SIS.FirstOut":
-            columns[name] = pa.array([cause.text for cause in Cause]).take(values.astype(int))
+            causes = run.simulation.table.causes
+            columns[name] = pa.array([causes.get(cause, "") for cause in range(max(causes) + 1)]).take(values.astype(int))
         else:
             columns[name] = pa.array(values.astype(_TYPES[tags[name].kind]), mask=np.isnan(values))
     columns["Truth.Faults"] = _faults_by_row(run)
@@ -100,7 +101,8 @@ def _manifest(run: Run, scenario_name: str, policy_name: str, trajectory_sha256:
         ],
         "writes": [write._asdict() for write in run.writes],
         "scenario": scenario.model_dump(exclude_none=True),
-        "plant": plant.model_dump(exclude_none=True),
+        "plant_name": plant.name,
+        "plant": plant.parameter_tree(),
     }
 
 

@@ -1,6 +1,7 @@
 """One scenario under one policy, from start to end."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,14 +31,14 @@ class Run:
 
     def summary(self) -> dict[str, float | bool | str | None]:
         state, read = self.simulation.state, self.simulation.read
-        totals = {"on_spec_mol": "Truth.OnSpecProduced", "heat_bought_mj": "Truth.HeatBought"}
+        calculations = self.simulation.plant.flowsheet.calculations
         return {
             "tripped": bool(state.tripped),
             "trip_time_s": state.trip_time_s if state.tripped else None,
             "first_out": self.simulation.read("SIS.FirstOut") or None,
             "peak_temperature_k": read("Truth.Peak"),
-            "production_mol": read("Truth.Produced"),
-        } | {name: read(tag) for name, tag in totals.items() if tag in self.tags}
+            "production_" + re.sub(r"\W+", "_", calculations["Truth.Produced"].unit.lower()): read("Truth.Produced"),
+        } | {total.reported_as: read(total.name) for total in calculations.values() if total.reported_as}
 
 
 def run(simulation: Simulation, policy: Policy | None) -> Run:

@@ -15,9 +15,11 @@ from twin.errors import UserError
 from twin.history.records import RESUMED, STARTED_ANEW, from_us, to_us
 from twin.tags.alarms import Priority
 from twin.tags.declarations import Tag
+from twin.tags.overview import measured_twin
 
 BEFORE_INCIDENT_S, AFTER_INCIDENT_S = 600, 300
 
+_MINUTES = {"s": 1 / 60, "min": 1, "h": 60, "hr": 60, "d": 1440, "day": 1440}
 # These are the processes' own traffic, or what users said to the supervisor in private.
 _UNREPORTED_CALLS = ("Supervisor.Request", "Supervisor.Submit", "Supervisor.Attach", "SIS.Attach", "Sim.")
 
@@ -82,7 +84,8 @@ async def _around(plant: PlantClient, runs: list[Run], moment: datetime, at_s: f
 
 async def _facts(plant: PlantClient, title: str, runs: list[Run], events: list[Event]) -> Facts:
     start, end = runs[0].first, runs[-1].until
-    tags = [tag for tag in plant.table.measured if tag.bad_field or tag.name in plant.table.movables]
+    tags = [tag for tag in plant.table.tags.values() if tag.bad_field or tag.name in plant.table.movables]
+    made = measured_twin(plant.table, "Production")
     minutes, by_tag = await totals(plant, [tag.name for tag in tags], runs)
     ranges = [_range(tag, by_tag[tag.name]) for tag in tags]
     unknown = [f"{name} for {_duration(total.unknown_min)}" for name, total in by_tag.items() if total.unknown_min]
@@ -97,7 +100,7 @@ async def _facts(plant: PlantClient, title: str, runs: list[Run], events: list[E
     by_supervisor = sum(event.user == "supervisor" for event in writes)
     headline = [
         f"Plant time: {minutes:.1f} min in {len(runs)} run{'s' * (len(runs) > 1)}",
-        f"Production, from measurements: {_production(by_tag['R101.Production'])}",
+        *(f"Production, from measurements: {_production(by_tag[tag.name], tag)}" for tag in tags if tag is made),
         f"Trips: {sum(map(_is_trip, events))}",
         f"Alarms: {counted or 'none'}",
         f"Of those, still active or unacknowledged: {', '.join(open_alarms) or 'none'}",
@@ -112,10 +115,14 @@ def _duration(minutes: float) -> str:
     return f"{minutes:.1f} min" if minutes >= 1 else f"{minutes * 60:.1f} s"
 
 
-def _production(total: Total) -> str:
+def _production(total: Total, tag: Tag) -> str:
+    """A flow in kg/h adds up to kg. In a unit that names no time, as gpm does not, it is given as a mean."""
+    unit, _, per = tag.unit.rpartition("/")
+    amount = total.integral / _MINUTES[per] if per in _MINUTES else total.average
+    made = f"about {amount:.{0 if abs(amount) >= 10 else 2}f} " + (unit if per in _MINUTES else f"{tag.unit} on average")
     if not total.unknown_min:
-        return f"about {total.integral:.0f} mol"
-    known = f"about {total.integral:.0f} mol in {_duration(total.known_min)}, and " if total.known_min else ""
+        return made
+    known = f"{made} in {_duration(total.known_min)}, and " if total.known_min else ""
     return f"{known}unknown for {_duration(total.unknown_min)}"
 
 

@@ -56,6 +56,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
         source,
         hashlib.sha256(json.dumps([_without_words(checked | {"parameters": None}), values]).encode()).hexdigest()[:16],
         file["description"].text,
+        file["notes"].text,
         parameters.values,
         sheet,
         table,
@@ -69,7 +70,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
 def _without_words(data: object) -> object:
     """A better description or message makes no other plant."""
     if isinstance(data, dict):
-        return {key: _without_words(value) for key, value in data.items() if key not in ("description", "message")}
+        return {key: _without_words(value) for key, value in data.items() if key not in ("description", "message", "notes")}
     return data
 
 

@@ -88,6 +88,7 @@ class Calculations:
             area_of(entry, f"{entry.key} {entry['value'].text}", self._areas),
             value,
             unit,
+            shown,
             low,
             high,
             hold,
@@ -114,10 +115,13 @@ class Calculations:
             area_of(entry, entry["value"].text, self._areas),
             (given.expr - measure(unit).offset) / measure(unit).scale,
             unit,
+            measure(unit),
             low,
             high,
             number(0),
             is_total=is_total,
+            shows=given.expr,
+            reported_as=entry["reported_as"].text,
         )
 
     def _usual_truths(self) -> None:

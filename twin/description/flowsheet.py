@@ -180,6 +180,7 @@ class Calculation:
     area: str
     value: Expr
     unit: str
+    measure: Measure
     low: float
     high: float
     hold: Expr
@@ -187,6 +188,8 @@ class Calculation:
     filter_s: float = 0.0
     rate_limit: float = 0.0
     is_total: bool = False  # the solver integrates it, and `value` is its rate
+    reported_as: str = ""
+    shows: Expr | None = None  # a Truth tag's value in SI units, by which it is matched with an instrument
 
     @property
     def field(self) -> str:
@@ -244,6 +247,18 @@ class Flowsheet:
     variables: dict[str, tuple[Expr, str]]  # every true value that has a name, with its usual unit
     streams: tuple[tuple[str, str], ...]  # from which unit to which
     unit_types: dict[str, str]
+
+    @property
+    def trip_temperature_k(self) -> float | None:
+        """The value of Truth.T that trips the plant by itself, if one does."""
+        alone = (trip.limits[0] for trip in self.trips if len(trip.limits) == 1)
+        limits = [x.value for x in alone if x.upper and not x.on_rate and self.watched[x.signal].value is self.temperature]
+        return round(min(limits), 9) if limits else None
+
+    @property
+    def thermometer(self) -> Instrument | None:
+        """The first instrument on what Truth.T shows."""
+        return next((each for each in self.instruments.values() if each.measures is self.temperature), None)
 
     def with_masters(self, names: tuple[str, ...]) -> list[Loop]:
         """These loops and all above them in their cascades, masters first."""

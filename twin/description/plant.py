@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 from twin.config.documents import Document, Location
@@ -54,6 +54,7 @@ class Plant:
     source: Source
     digest: str
     description: str
+    notes: str
     parameters: dict[str, Parameter]
     flowsheet: Flowsheet
     table: TagTable
@@ -84,6 +85,14 @@ class Plant:
         """Each field, and each tag that has one, at the design point."""
         fields = dict(zip(self.fields, next(iter(self.starts.values())), strict=True))
         return fields | {tag.name: fields[tag.field] for tag in self.table.tags.values() if tag.field}
+
+    def parameter_tree(self) -> dict[str, Any]:
+        """The parameters' values, nested as a settings file has them."""
+        tree: dict[str, Any] = {}
+        for name, parameter in self.parameters.items():
+            *groups, key = name.split(".")
+            reduce(lambda branch, group: branch.setdefault(group, {}), groups, tree)[key] = parameter.value
+        return tree
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plant) and self.digest == other.digest

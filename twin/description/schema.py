@@ -115,6 +115,8 @@ class Calculation(Keys):
     range: Range | None = None
     total: bool = False
     """Whether to sum the value over time. Only under Truth."""
+    reported_as: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")] | None = None
+    """For a total: the key under which a run's summary gives it."""
     filter: Value | None = None
     rate_limit: Value | None = None
     hold: Value | None = None
@@ -182,6 +184,8 @@ class PlantFile(Keys):
     extends: str | None = None
     """A bundled plant, or a file beside this one, that this file adds to."""
     description: Text | None = None
+    notes: Annotated[str, Field(max_length=3000)] | None = None
+    """What an operator should know about this plant. The language model is told it."""
     scan: Value | None = None
     """The PLC's period."""
     parameters: dict[str, Any] = {}

@@ -53,7 +53,7 @@ class ModelDiagnoser:
     def __call__(self, tags: Sequence[str], signals: Array, residuals: Array) -> dict[str, Any]:
         """A row a second. The answer counts only from `latency_s` after the window's end."""
         seconds, with_residuals = np.arange(1.0 - len(signals), 1), self._setup.kind == DIAGNOSER
-        data: dict[str, Any] = {"design_point": rounded(self._plant.design_point.model_dump())}
+        data: dict[str, Any] = {"design_point": rounded({tag: self._plant.design[tag] for tag in self._table.movables})}
         for tag, values in zip(tags, signals.T, strict=True):
             declared = self._table.tags[tag]
             data[tag] = {"is": declared.description, "unit": declared.unit} | summarise(seconds, values)

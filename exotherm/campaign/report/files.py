@@ -12,11 +12,12 @@ from exotherm.campaign.evaluation import Evaluation
 from exotherm.campaign.report import plots
 from exotherm.campaign.statistics import Figure
 from exotherm.export import inert
+from twin.description.plant import Plant
 
 RUNS, SUMMARY, PAGE = "runs.csv", "summary.json", "report.html"
 
 
-def write_files(evaluation: Evaluation, folder: Path, trip_k: float) -> None:
+def write_files(evaluation: Evaluation, folder: Path, plant: Plant) -> None:
     pa.csv.write_csv(inert(pa.Table.from_pylist(evaluation.rows)), folder / RUNS)
     (folder / SUMMARY).write_text(json.dumps(evaluation.summary, indent=1) + "\n", encoding="utf-8")
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -25,7 +26,7 @@ def write_files(evaluation: Evaluation, folder: Path, trip_k: float) -> None:
     page = template.render(
         evaluation.summary,
         production_plot=plots.production(evaluation.summary),
-        trace_plot=plots.traces(evaluation.traces, trip_k),
+        trace_plot=plots.traces(evaluation.traces, plant),
     )
     (folder / PAGE).write_text(page, encoding="utf-8")
 

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from exotherm.campaign.scoring import TRACE_STEP_S
+from twin.description.plant import Plant
 
 _COLOURS = {"none": "#999999", "max-cool": "#56b4e9", "park": "#cc79a7", "rule-table": "#e69f00"}
 _COLOURS |= {"planner": "#0050a0", "oracle": "#009e73"}
@@ -49,7 +50,7 @@ def production(summary: Mapping[str, Any]) -> str:
     return _embed(figure)
 
 
-def traces(by_condition: Mapping[str, Mapping[str, Any]], trip_k: float) -> str:
+def traces(by_condition: Mapping[str, Mapping[str, Any]], plant: Plant) -> str:
     """The conditions in which the policies differ most come first."""
 
     def spread(condition: str) -> float:
@@ -64,9 +65,10 @@ def traces(by_condition: Mapping[str, Mapping[str, Any]], trip_k: float) -> str:
             style = {"c": _colour(policy, position), "lw": 1.6 if policy == "planner" else 1, "label": _plain(policy)}
             hot.plot(minutes, trace["Truth.T"], **style)
             made.plot(minutes, trace["Truth.Production"], **style)
-        hot.axhline(trip_k, c="#d55e00", ls=":", lw=1)
+        if (trip_k := plant.flowsheet.trip_temperature_k) is not None:
+            hot.axhline(trip_k, c="#d55e00", ls=":", lw=1)
         hot.set_ylabel("True T, K")
-        made.set_ylabel("B, mol/min")
+        made.set_ylabel(_plain(f"{plant.flowsheet.product_name}, {plant.table.tags['Truth.Production'].unit}"))
         hot.set_title(_plain(condition), loc="left", fontsize=10)
     for axes in grid[-1]:
         axes.set_xlabel("Plant minutes")
