@@ -8,6 +8,7 @@ import ipaddress
 import mimetypes
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
@@ -17,9 +18,10 @@ from starlette.routing import Mount, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from exotherm.console.description import STATIC
 from exotherm.console.session import Sessions
 from twin.config.settings import Settings
+
+STATIC = Path(__file__).with_name("static")
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "

@@ -1,59 +1,71 @@
-"""The tag table as the page needs it. Faceplates, trends and the fault form are all built from this."""
+"""The running plant's tag table as the page needs it. Drawings, faceplates, trends and forms are all built from this."""
 
 import math
-from pathlib import Path
+from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 from twin.client import PlantClient
-from twin.config.scenario import bundled_scenarios
+from twin.config.scenario import usable_scenarios
 from twin.tags.alarms import Alarm
-from twin.tags.declarations import Tag, Unit, User
-from twin.tags.methods import METHODS
+from twin.tags.declarations import Tag, User
+from twin.tags.diagram import Symbol
+from twin.tags.table import TagTable
 
-STATIC = Path(__file__).with_name("static")
+_MOST_DECIMALS = 6
 
 
 def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
-    table, user, parameters = plant.table, plant.user, plant.settings.plant
+    table, user = plant.table, plant.user
+    diagrams = table.own.diagrams
+    instruments = {each.name: each for area in diagrams.values() for each in area.symbols if each.kind == "instrument"}
     return {
-        "digest": parameters.digest,
-        "endpoint": plant.endpoint.url,
-        "units": [_unit(unit) for unit in table.units if any(tag.name.endswith(".PV") for tag in unit.tags)],
-        "tags": {tag.name: _tag(tag, user) for tag in plant.readable()},
+        "name": table.kind,
+        "units": [
+            {"name": unit.name, "description": unit.description, "modules": unit.modules, "diagram": diagrams[unit.name]}
+            for unit in table.own.units
+        ],
+        "tags": {tag.name: _tag(tag, table, instruments.get(tag.module), user) for tag in plant.readable()},
         "alarms": {name: _alarm(alarm) for name, alarm in table.alarms.items()},
-        "trips": {"TIC101.PV": parameters.trip.temperature_k},
         "methods": [
             name
-            for name, method in METHODS.items()
+            for name, method in table.methods.items()
             if user in method.callers and not (anonymous and method.needs_login)
         ],
         "faultTargets": {
             name: {"kinds": target.kinds, "unit": target.unit} for name, target in table.fault_targets.items()
         },
-        "scenarios": list(bundled_scenarios(table.kind)),
+        "scenarios": _scenarios(table.to_json()) if user == User.INSTRUCTOR else [],
     }
 
 
-def _unit(unit: Unit) -> dict[str, Any]:
-    drawing = f"units/{unit.name.lower()}.svg"
-    return {
-        "name": unit.name,
-        "description": unit.description,
-        "modules": unit.modules,
-        "drawing": drawing if (STATIC / drawing).is_file() else None,
-    }
+@lru_cache(maxsize=1)
+def _scenarios(table: str) -> list[str]:
+    return list(usable_scenarios(TagTable.from_json(table)))
 
 
-def _tag(tag: Tag, user: User) -> dict[str, Any]:
+def _tag(tag: Tag, table: TagTable, instrument: Symbol | None, user: User) -> dict[str, Any]:
+    reading = table.tags[f"{instrument.name}.PV"] if instrument else None
+    measured = instrument if tag is reading else None
+    like_reading = instrument and reading and tag.name.endswith((".PV", "SP", ".TARGET"))
     return {
         "description": tag.description,
         "kind": tag.kind.name.lower(),
         "unit": tag.unit,
         "low": tag.low,
         "high": tag.high,
+        "decimals": _decimals(reading, instrument.noise) if like_reading and instrument and reading else _decimals(tag),
         "states": tag.states,
         "writable": user in tag.writers,
+        "trips": measured.trips if measured else (),
+        "truth": asdict(measured.truth) if measured and measured.truth and user == User.INSTRUCTOR else None,
     }
+
+
+def _decimals(tag: Tag, noise: float = 0.0) -> int:
+    """The last digit is about a thousandth of the range, or twice the noise if that is finer."""
+    step = min(1e-3 * (tag.high - tag.low) or 1.0, 2 * noise or math.inf)
+    return min(max(math.ceil(-math.log10(step) - 1e-9), 1), _MOST_DECIMALS)
 
 
 def _alarm(alarm: Alarm) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from twin.compiler.alarms import Alarms
 from twin.compiler.defaults import Defaults, rounded
+from twin.compiler.diagram import diagrams
 from twin.compiler.loops import gain_unit
 from twin.compiler.trips import Trips
 from twin.description.entries import Entry, Scope
@@ -83,11 +84,9 @@ def tag_table(
     }
     valves = {sheet.loops[loop].valve or "": f"{loop}.OP" for loop in sheet.controller_loops}
     causes = {trip.cause: trip.name for trip in sheet.trips}
-    return TagTable(
-        Declarations(
-            kind, tuple(units), causes, valves, tuple(entry.key for entry in file["starts"]) or ("design",), places
-        )
-    )
+    starts = tuple(entry.key for entry in file["starts"]) or ("design",)
+    drawn = diagrams(file, sheet, trips, design)
+    return TagTable(Declarations(kind, tuple(units), causes, valves, starts, places, drawn))
 
 
 def _tags(sheet: Flowsheet, movable: set[str]) -> Iterator[tuple[str, Tag]]:

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter
 from twin.errors import Refusal, Refused, suggest
 from twin.tags.alarms import SYSTEM_ALARMS
 from twin.tags.declarations import CAUSES, Kind, Tag, Unit, User
+from twin.tags.diagram import Diagram
 from twin.tags.hil import command_tags, hil_unit
 from twin.tags.history import history_unit
 from twin.tags.methods import plant_methods
@@ -34,6 +35,7 @@ class Declarations:
     valves: dict[str, str]
     starts: tuple[str, ...]
     places: dict[str, int]
+    diagrams: dict[str, Diagram]
 
 
 @cache

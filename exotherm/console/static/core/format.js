@@ -1,7 +1,5 @@
 // Numbers, times and names as an operator reads and types them.
 
-export const decimals = (tag) => (tag.high - tag.low <= 5 ? 3 : 1);
-
 export function fixed(value, places) {
   const text = value.toFixed(places);
   return (Number(text) === 0 ? text.replace("-", "") : text).replace("-", "−");
@@ -25,6 +23,9 @@ export function wallClock(seconds) {
 }
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+// SpecificEnergy and heat_transfer as words.
+export const spaced = (name) => sentence(name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (c) => ` ${c.toLowerCase()}`));
 
 export const moduleOf = (name) => name.split(".")[0];
 

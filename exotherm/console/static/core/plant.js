@@ -1,6 +1,6 @@
 // What the page knows of the plant. Panels read it here and listen for changes; only link.js fills it.
 
-import { decimals, fixed } from "./format.js";
+import { fixed } from "./format.js";
 
 const listeners = {};
 
@@ -50,8 +50,16 @@ export const plant = {
     const value = this.value(name);
     if (value === null) return this.quality(name) === "bad" ? "BAD" : "????";
     const tag = this.table.tags[name];
-    if (tag.kind === "analog") return fixed(value, decimals(tag));
+    if (tag.kind === "analog") return this.figure(name, value);
     return tag.kind === "flag" ? (value ? "yes" : "no") : (tag.states[value] ?? String(value));
+  },
+
+  // A value that is not at a limit is never rounded onto it.
+  figure(name, value) {
+    const { decimals, trips } = this.table.tags[name];
+    const limits = [...this.limits(name), ...trips].filter((limit) => limit !== value);
+    const hides = (places) => limits.includes(Number(value.toFixed(places)));
+    return fixed(value, hides(decimals) ? decimals + 1 : decimals);
   },
 
   mayWrite(name) {

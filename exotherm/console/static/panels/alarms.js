@@ -4,7 +4,7 @@ import { $, html, option, setText, tabs } from "../core/dom.js";
 import { priority, wallClock } from "../core/format.js";
 import { act, request } from "../core/link.js";
 import { plant } from "../core/plant.js";
-import { priorityIcon } from "./drawing.js";
+import { priorityIcon } from "../drawing/marks.js";
 
 const SHELVES = [[300, "5 min"], [1800, "30 min"], [7200, "2 h"], [28800, "8 h"]];
 const MOST_EVENTS = 200;

@@ -1,19 +1,22 @@
-// The process drawing. A unit's SVG file holds the equipment and marks, with data- attributes, what is to come alive.
+// The process drawing of one area of the plant, and under it that area's calculated figures.
 
-import { $, choices, html, setText, svg } from "../core/dom.js";
-import { moduleOf, priority } from "../core/format.js";
+import { $, choices, html, output, setText, svg } from "../core/dom.js";
+import { moduleOf, priority, spaced } from "../core/format.js";
 import { plant } from "../core/plant.js";
+import { EQUIPMENT } from "../drawing/equipment.js";
+import { instrument } from "../drawing/instrument.js";
+import { layOut } from "../drawing/layout.js";
+import { path, showValue } from "../drawing/parts.js";
 import { openFaceplate } from "./faceplate.js";
 
-const WIDTH = 124;
-const SHAPES = ["M-9-9H9V9H-9Z", "M0-11L11 9H-11Z", "M-11-8H11L0 12Z", "M0-11L11 0L0 11L-11 0Z"];
-const QUALITY_NOTES = { forced: "FORCED", uncertain: "UNSURE" };
+const SYMBOLS = { ...EQUIPMENT, instrument };
 
 let updates = [];
 let markUnit, wanted;
 
 plant.on("table", () => {
   const { units } = plant.table;
+  updates = [];
   markUnit = choices($("#units"), units.map((unit) => [unit, unit.name]), show);
   $("#units").classList.toggle("single", units.length === 1);
   show(units[0]);
@@ -25,20 +28,48 @@ async function show(unit) {
   wanted = unit;
   markUnit(unit);
   setText($("#unit-description"), unit.description);
-  const drawing = (unit.drawing && (await load(unit.drawing))) || withoutDrawing(unit);
+  plant.emit("unit", unit);
+  const ends = unit.diagram.lines.flatMap(({ source, target }) => [source, target]);
+  const ports = (name) => ends.filter((end) => end.symbol === name).map((end) => end.port);
+  const symbols = new Map(unit.diagram.symbols.map((each) => [each.name, SYMBOLS[each.kind](each, ports(each.name))]));
+  const { width, height, lines } = await layOut(symbols, unit.diagram.lines);
   if (wanted !== unit) return;
-  const marked = (attribute) => [...drawing.querySelectorAll(`[data-${attribute}]`)];
-  updates = [
-    markAlarms,
-    ...marked("instrument").map(instrument),
-    ...marked("value").map((element) => () => showValue(element, element.dataset.value)),
-    ...marked("travel").map(travel),
-    ...marked("when").map((element) => () => element.classList.toggle("on", !!plant.value(element.dataset.when))),
-  ];
-  $("#drawing").replaceChildren(drawing);
-  const truths = marked("truth").map(({ dataset }) => [`${dataset.instrument}.PV`, dataset.truth]);
-  plant.emit("unit", { unit, truths: Object.fromEntries(truths) });
+  const inReadingOrder = [...symbols.values()].sort((a, b) => a.x - b.x || a.y - b.y);
+  const frame = { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": unit.name };
+  $("#drawing").replaceChildren(svg("svg", frame, inReadingOrder.map(placed), lines.flatMap(drawn)));
+  updates = [markAlarms, ...inReadingOrder.flatMap(({ update }) => update ?? []), ...figures(unit)];
   plant.emit("change");
+}
+
+function placed({ x, y, parts, module }) {
+  const place = { transform: `translate(${x} ${y})` };
+  if (!module) return svg("g", place, parts);
+  const description = plant.table.tags[`${module}.PV`]?.description ?? module;
+  const onclick = () => openFaceplate(module);
+  const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), onclick());
+  const button = { role: "button", tabindex: 0, "aria-label": `${module}, ${description}`, onclick, onkeydown };
+  return svg("g", { ...place, ...button }, svg("title", {}, description), parts);
+}
+
+function drawn({ kind, source, points }) {
+  const [first, last] = [points[0], points.at(-1)];
+  const line = path(kind, `M${points.map(({ x, y }) => `${x} ${y}`).join("L")}`);
+  if (kind === "tap" && source.port !== "out") return [line, svg("circle", { class: "well", cx: first.x, cy: first.y, r: 3 })];
+  return kind === "signal" ? [line, path("arrow", `M${last.x - 4} ${last.y - 7}h8l-4 7Z`)] : [line];
+}
+
+// Returns their updates.
+function figures(unit) {
+  const isFigure = (name) => Object.hasOwn(unit.modules, moduleOf(name)) && plant.table.tags[name].kind === "analog";
+  const onFaceplate = (name) => ["PV", "OP"].some((item) => plant.has(`${moduleOf(name)}.${item}`));
+  const values = Object.keys(plant.table.tags).filter((name) => isFigure(name) && !onFaceplate(name)).map((name) => [name, output()]);
+  const figure = ([name, value]) => {
+    const { description, unit } = plant.table.tags[name];
+    const term = html("dt", {}, spaced(name.split(".")[1]));
+    return html("div", { title: `${name}: ${description}` }, term, html("dd", {}, value, html("small", {}, unit)));
+  };
+  $("#figures").replaceChildren(...values.map(figure));
+  return values.map(([name, value]) => () => showValue(value, name));
 }
 
 // A unit's tab carries its worst alarm, which may be on a drawing that is out of sight.
@@ -48,90 +79,4 @@ function markAlarms() {
     const worst = active.find((alarm) => Object.hasOwn(unit.modules, moduleOf(alarm.alarm)));
     $("#units").children[index].dataset.alarm = worst ? priority(worst.severity).name : "";
   });
-}
-
-// Not fetch and DOMParser: the page's security policy lets no script turn a string into markup.
-function load(url) {
-  return new Promise((resolve) => {
-    const request = new XMLHttpRequest();
-    request.onloadend = () => resolve(request.responseXML?.documentElement);
-    request.open("GET", url);
-    request.send();
-  });
-}
-
-function withoutDrawing(unit) {
-  const modules = Object.keys(unit.modules).filter((module) => plant.has(`${module}.PV`));
-  const place = (index) => `translate(${16 + (index % 4) * 142} ${16 + Math.floor(index / 4) * 120})`;
-  const boxes = modules.map((module, index) => svg("g", { "data-instrument": module, transform: place(index) }));
-  return svg("svg", { viewBox: `0 0 580 ${16 + Math.ceil(modules.length / 4) * 120}` }, boxes);
-}
-
-function showValue(element, name) {
-  setText(element, plant.shown(name));
-  element.dataset.quality = plant.quality(name);
-}
-
-// A valve's command, as the length of a bar.
-function travel(bar) {
-  const [name, full] = [bar.dataset.travel, Number(bar.getAttribute("width"))];
-  const { low, high } = plant.table.tags[name];
-  return () => bar.setAttribute("width", (full * ((plant.value(name) ?? low) - low)) / (high - low));
-}
-
-export function priorityMark(severity) {
-  const { rank, name } = priority(severity);
-  const mark = svg("g", { class: `mark ${name}` }, svg("path", { d: SHAPES[rank - 1] }));
-  mark.append(svg("text", { y: [4, 6.5, 3, 4][rank - 1] }, rank), svg("title", {}, `${name} priority`));
-  return mark;
-}
-
-export const priorityIcon = (severity) =>
-  html("span", { class: "priority" }, svg("svg", { viewBox: "-12 -12 24 25" }, priorityMark(severity)));
-
-function instrument(group) {
-  const { instrument: module, truth } = group.dataset;
-  const [pv, sp, mode] = ["PV", "SP", "MODE"].map((item) => `${module}.${item}`);
-  const [tag, isLoop] = [plant.table.tags[pv], plant.has(sp)];
-  const height = isLoop ? 68 : 48;
-  const text = (name, x, y, content = "") => svg("text", { class: name, x, y }, content);
-  const [value, note, setpoint] = [text("pv", 8, 40), text("note", WIDTH - 8, 16), text("sp", WIDTH - 8, 60)];
-  // With no mode to show, the top line has room for a unit as long as mol/min.
-  const unit = text("unit", WIDTH - 8, isLoop ? 40 : 16);
-  const trueValue = text("truth", WIDTH, height + 15);
-  const badge = svg("g", { transform: `translate(${WIDTH - 1} -3)` });
-  group.append(
-    svg("title", {}, tag.description),
-    svg("rect", { class: "box", width: WIDTH, height, rx: 3 }),
-    text("name", 8, 16, module),
-    unit,
-    ...(isLoop ? [text("label", 8, 60, "SP"), setpoint] : []),
-    ...[value, note, trueValue, badge],
-  );
-  Object.entries({ role: "button", tabindex: 0, "aria-label": `${module}, ${tag.description}` }).forEach((pair) =>
-    group.setAttribute(...pair),
-  );
-  group.addEventListener("click", () => openFaceplate(module));
-  group.addEventListener("keydown", ({ key }) => key === "Enter" && openFaceplate(module));
-
-  let severity;
-  return () => {
-    showValue(value, pv);
-    const quality = plant.quality(pv);
-    group.dataset.quality = quality;
-    setText(note, QUALITY_NOTES[quality] ?? (plant.value(mode) === null ? "" : plant.shown(mode)));
-    setText(unit, isLoop || !note.textContent ? tag.unit : "");
-    note.classList.toggle("manual", note.textContent === "MAN");
-    if (isLoop) showValue(setpoint, sp);
-    setText(trueValue, plant.showTruth && plant.has(truth) ? `true ${plant.shown(truth)}` : "");
-    const alarms = plant.annunciated().filter((alarm) => moduleOf(alarm.alarm) === module);
-    const standing = alarms.find((alarm) => alarm.active);
-    const worst = standing ?? alarms[0];
-    group.dataset.alarm = standing ? priority(standing.severity).name : "";
-    badge.classList.toggle("unacknowledged", alarms.some((alarm) => !alarm.acknowledged));
-    if (severity !== worst?.severity) {
-      severity = worst?.severity;
-      badge.replaceChildren(...(severity ? [priorityMark(severity)] : []));
-    }
-  };
 }

@@ -21,14 +21,14 @@ export function openFaceplate(module) {
   const others = all.filter((name) => ![...first, named("PV"), named("MODE")].includes(name));
   updates = [];
   setText($("h2", dialog), module);
-  setText($("header span", dialog), plant.table.tags[named("PV")].description);
+  const measures = plant.has(named("PV"));
+  setText($("header span", dialog), plant.table.tags[measures ? named("PV") : all[0]].description);
   setText($(".problem", dialog), "");
   $(".body", dialog).replaceChildren(
     html(
       "div",
       {},
-      reading(named("PV")),
-      gauge(named("PV"), named("SP")),
+      measures && [reading(named("PV")), gauge(named("PV"), named("SP"))],
       plant.has(named("MODE")) && modes(named("MODE")),
       first.map(row),
       others.length > 0 && html("details", {}, html("summary", {}, "Tuning and details"), others.map(row)),
@@ -61,10 +61,10 @@ function reading(name) {
 
 // The scale spans what matters to the operator, and not the transmitter's whole range.
 function gauge(pv, sp) {
-  const trip = plant.table.trips[pv];
+  const { trips } = plant.table.tags[pv];
   const { low: lowest, high: highest } = plant.table.tags[pv];
   const settable = plant.has(sp) ? [plant.table.tags[sp].low, plant.table.tags[sp].high] : [lowest, highest];
-  const marks = [...settable, ...plant.limits(pv), ...(trip ? [trip + 5] : [])];
+  const marks = [...settable, ...plant.limits(pv), ...trips];
   const [low, high] = [Math.min(...marks), Math.max(...marks)];
   const place = (element, value) => {
     element.hidden = value === null;
@@ -75,7 +75,7 @@ function gauge(pv, sp) {
   const [pointer, target] = [html("b", { class: "pointer" }), html("b", { class: "target" })];
   updates.push(() => [place(pointer, plant.value(pv)), place(target, plant.value(sp))]);
   const limits = plant.limits(pv).map((value) => limit(value, "alarm"));
-  const track = html("div", { class: "track" }, limits, trip && limit(trip, "trip"), target, pointer);
+  const track = html("div", { class: "track" }, limits, trips.map((value) => limit(value, "trip")), target, pointer);
   return html("div", { class: "gauge" }, track, html("span", {}, brief(low)), html("span", {}, brief(high)));
 }
 

@@ -9,7 +9,12 @@ const dialog = $("#login");
 const form = $("form", dialog);
 
 $("#trip").onclick = async () => {
-  const detail = "The feed shuts and the coolant valve opens fully. The trip latches until it is reset.";
+  const valves = plant.table.units.flatMap(({ diagram }) => diagram.symbols).filter(({ kind }) => kind === "valve");
+  const effect = (part, verb) => {
+    const moved = valves.filter(({ parts }) => parts.includes(part)).map(({ label }) => label);
+    return moved.length ? `It ${verb}: ${moved.join(", ")}. ` : "";
+  };
+  const detail = `${effect("close", "shuts")}${effect("open", "opens fully")}The trip latches until it is reset.`;
   if (await confirmed("Trip the plant?", detail, "Trip")) call("SIS.Trip");
 };
 $("#reset").onclick = () => call("SIS.Reset");
@@ -58,9 +63,6 @@ function banner() {
   if (plant.value("SIS.Tripped")) {
     const next = plant.value("SIS.Permissive") ? "Reset, then start up." : "No reset while a cause stands.";
     return ["tripped", `Tripped. First out: ${plant.value("SIS.FirstOut")}.`, next];
-  }
-  if (plant.value("Sim.Plant") !== plant.table.digest) {
-    return ["notice", "The ranges and limits shown may be wrong.", "Start the console with the twin's --config."];
   }
   const forced = Object.keys(plant.readings).filter((name) => plant.quality(name) === "forced");
   if (forced.length) return ["forced", "Forced:", forced.join(", ")];

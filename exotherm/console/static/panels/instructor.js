@@ -20,7 +20,6 @@ plant.on("table", () => {
   const targets = Object.keys(plant.table.faultTargets);
   fault.target.replaceChildren(...targets.map((name) => option(name, sentence(name.replaceAll("_", " ")))));
   scenario.name.replaceChildren(...plant.table.scenarios.map((name) => option(name)));
-  scenario.name.value = "demo";
   offerKinds();
 });
 

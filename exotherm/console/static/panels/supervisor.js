@@ -29,7 +29,6 @@ plant.on("table", () => {
   markMode = choices($("#modes"), modes, (number) => write(MODE, number));
   const names = Object.keys(plant.table.tags).filter((name) => name.startsWith("Supervisor.Model"));
   modelRows = names.map((name) => [name, html("dd")]);
-  setText($("#diagnosis h3"), plant.table.units.length > 1 ? "Diagnosis of the reactor" : "Diagnosis");
   $("#model").hidden = !names.length;
   const label = (name) => sentence(name.replace("Supervisor.Model", "").replace(/\B[A-Z]/g, " $&").toLowerCase());
   const term = (name) => html("dt", { title: plant.table.tags[name].description }, label(name) || "Model");
@@ -80,7 +79,7 @@ function showProposal(proposal) {
   const left = Math.max(0, proposal.expires_s - plant.value("Sim.Time"));
   setText($("header small", card), Number.isFinite(left) ? `expires in ${fixed(left, 0)} s` : "");
   const move = ([tag, value]) =>
-    `${tag}  ${plant.shown(tag)} → ${fixed(Number(value), 1)} ${plant.table.tags[tag]?.unit ?? ""}`;
+    `${tag}  ${plant.shown(tag)} → ${plant.has(tag) ? plant.figure(tag, Number(value)) : value} ${plant.table.tags[tag]?.unit ?? ""}`;
   setText($(".moves", card), Object.entries(proposal.setpoints).map(move).join("\n"));
   setText($(".reason", card), sentence(String(proposal.reason ?? "")));
   const quoted = !proposal.verdict || String(proposal.reason).includes(proposal.verdict);

@@ -2,7 +2,7 @@
 
 import { axis, chart, drawTripLimit } from "../core/charts.js";
 import { $, choices, colour, html, option, output, setText } from "../core/dom.js";
-import { decimals, fixed, moduleOf, wallClock } from "../core/format.js";
+import { moduleOf, wallClock } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
 
@@ -15,16 +15,15 @@ const panel = $("#trends");
 const markWindow = choices($("#windows"), WINDOWS, (chosen) => ((seconds = chosen), load()));
 let seconds = WINDOWS[0][0];
 let subjects = [];
-let truths = {};
 let charts = [];
 let history = null;
 let loads = 0;
 let drawnAt = 0;
 
-plant.on("unit", (shown) => {
-  const modules = Object.keys(shown.unit.modules).filter((module) => plant.has(`${module}.PV`));
+plant.on("unit", (unit) => {
+  const modules = Object.keys(unit.modules).filter((module) => plant.has(`${module}.PV`));
   const loopsFirst = modules.sort((a, b) => plant.has(`${b}.SP`) - plant.has(`${a}.SP`));
-  [subjects, truths] = [loopsFirst.slice(0, CHARTS), shown.truths];
+  subjects = loopsFirst.slice(0, CHARTS);
   build();
 });
 plant.on("truth", build);
@@ -43,7 +42,7 @@ function pensOf(subject) {
     { tag: pv, label: "PV", ink: "pv" },
     plant.has(sp) && { tag: sp, label: "SP", ink: "sp" },
     plant.table.tags[op]?.unit === "%" && { tag: op, label: "OP", ink: "op", scale: "%" },
-    plant.showTruth && plant.has(truths[pv]) && { tag: truths[pv], label: "true", ink: "truth" },
+    plant.showTruth && plant.table.tags[pv].truth && { tag: plant.table.tags[pv].truth.tag, label: "true", ink: "truth" },
   ].filter(Boolean);
 }
 
@@ -83,7 +82,7 @@ function trendChart(subject, position) {
   // Drawn back to front, so that the PV lies on top.
   const layers = [...pens].reverse();
   const line = (pen) => ({ scale: pen.scale ?? "y", stroke: colour(pen.ink), width: 1, points: { show: false } });
-  const trip = plant.table.trips[pens[0].tag];
+  const trip = tag.trips[0];
   const clock = (time) => wallClock(time).slice(0, 5);
   const options = {
     padding: [8, 0, 0, 0],
@@ -119,7 +118,7 @@ function trendChart(subject, position) {
 
 function past(name, index) {
   const [low, high] = [history.tags[name].low[index], history.tags[name].high[index]];
-  return low == null ? "–" : fixed((low + high) / 2, decimals(plant.table.tags[name]));
+  return low == null ? "–" : plant.figure(name, (low + high) / 2);
 }
 
 // Never so tight that noise looks like an upset. The trip limit stays in view from the usual operating point.

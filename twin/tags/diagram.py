@@ -1,0 +1,52 @@
+"""What is connected to what in one area of a plant. It has no positions: whoever draws it lays it out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class TrueValue:
+    """`tag` times `scale`, plus `offset`, is what a perfect instrument would read."""
+
+    tag: str
+    scale: float
+    offset: float
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """`kind` is a unit's type, "valve", "instrument", or "boundary" where a stream enters or leaves the area.
+
+    `parts` are a tank's fittings, or what a trip does to a valve. `tag` is a valve's command. An instrument has the
+    true value of what it measures, the readings at which that trips the plant, and its noise.
+    """
+
+    name: str
+    kind: str
+    label: str = ""
+    parts: tuple[str, ...] = ()
+    tag: str | None = None
+    truth: TrueValue | None = None
+    trips: tuple[float, ...] = ()
+    noise: float = 0.0
+
+
+@dataclass(frozen=True)
+class End:
+    symbol: str
+    port: str
+
+
+@dataclass(frozen=True)
+class Line:
+    """A tap joins an instrument to what it measures, and a signal a loop to what it moves."""
+
+    kind: Literal["process", "utility", "tap", "signal"]
+    source: End
+    target: End
+
+
+@dataclass(frozen=True)
+class Diagram:
+    symbols: tuple[Symbol, ...]
+    lines: tuple[Line, ...]
