@@ -1,7 +1,6 @@
-"""The running plant's tag table as the page needs it. Drawings, faceplates, trends and forms are all built from this."""
+"""The running plant's tag table as the page needs it. Drawings, faceplates, trends and forms are built from this."""
 
 import math
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +21,12 @@ def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
     return {
         "name": table.kind,
         "units": [
-            {"name": unit.name, "description": unit.description, "modules": unit.modules, "diagram": diagrams[unit.name]}
+            {
+                "name": unit.name,
+                "description": unit.description,
+                "modules": unit.modules,
+                "diagram": diagrams[unit.name],
+            }
             for unit in table.own.units
         ],
         "tags": {tag.name: _tag(tag, table, instruments.get(tag.module), user) for tag in plant.readable()},
@@ -45,27 +49,30 @@ def _scenarios(table: str) -> list[str]:
 
 
 def _tag(tag: Tag, table: TagTable, instrument: Symbol | None, user: User) -> dict[str, Any]:
-    reading = table.tags[f"{instrument.name}.PV"] if instrument else None
-    measured = instrument if tag is reading else None
-    like_reading = instrument and reading and tag.name.endswith((".PV", "SP", ".TARGET"))
+    measured = instrument if tag.name.endswith(".PV") else None
+    if instrument and tag.name.endswith((".PV", "SP", ".TARGET")):
+        decimals = _decimals(table.tags[f"{instrument.name}.PV"], instrument.noise)
+    else:
+        decimals = 2 if tag.unit == "%" and not tag.writers else _decimals(tag)  # it may be a purity
     return {
         "description": tag.description,
         "kind": tag.kind.name.lower(),
         "unit": tag.unit,
         "low": tag.low,
         "high": tag.high,
-        "decimals": _decimals(reading, instrument.noise) if like_reading and instrument and reading else _decimals(tag),
+        "decimals": decimals,
         "states": tag.states,
         "writable": user in tag.writers,
         "trips": measured.trips if measured else (),
-        "truth": asdict(measured.truth) if measured and measured.truth and user == User.INSTRUCTOR else None,
+        "truth": measured.truth if measured and user == User.INSTRUCTOR else None,
     }
 
 
 def _decimals(tag: Tag, noise: float = 0.0) -> int:
     """The last digit is about a thousandth of the range, or twice the noise if that is finer."""
-    step = min(1e-3 * (tag.high - tag.low) or 1.0, 2 * noise or math.inf)
-    return min(max(math.ceil(-math.log10(step) - 1e-9), 1), _MOST_DECIMALS)
+    by_range = round(3 - math.log10(tag.high - tag.low or 1))
+    by_noise = math.ceil(-math.log10(2 * noise) - 1e-9) if noise else 0
+    return min(max(by_range, min(by_noise, by_range + 1), 1), _MOST_DECIMALS)
 
 
 def _alarm(alarm: Alarm) -> dict[str, Any]:

@@ -144,7 +144,9 @@ class _Drawing:
             if each.name.startswith("Truth.") and not each.is_total and set(fields_in(each.value)) == fields:
                 own = measure(each.unit)
                 value = evaluate(each.value, self._design) * own.scale + own.offset
-                if own.dimension == shown.dimension and math.isclose(value, evaluate(instrument.measures, self._design)):
+                if own.dimension == shown.dimension and math.isclose(
+                    value, evaluate(instrument.measures, self._design)
+                ):
                     return TrueValue(each.name, own.scale / shown.scale, shown.from_si(own.offset))
         return None
 

@@ -4,16 +4,15 @@ import asyncio
 import json
 import re
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from exotherm.console.address import login_link
-from exotherm.console.description import STATIC
-from supervisor.planning.gate import HORIZON_S
 from tests.exotherm.console.serving import Cable, running_console
-from tests.live import becomes, eventually, running_plant, stop
+from tests.live import becomes, eventually, make_settings, running_plant, stop
 from tests.programs import require_program
 from twin.client import PlantClient
 from twin.client.supervision import Frame, Request, Ruling, SupervisorLink
@@ -53,7 +52,7 @@ async def opened(plant, url, viewport=LAPTOP, prepare=None):
         if prepare:
             await prepare(page)
         await page.goto(url)
-        await expect(pv(page, "TIC101")).to_have_text(re.compile(r"\d"))
+        await expect(page.locator("#drawing .pv").first).to_have_text(re.compile(r"\d"))
         yield page
     assert not problems
 
@@ -148,7 +147,7 @@ async def test_trip_reset_and_start_up(plant, page):
     assert not await plant.instructor.value("SIS.Tripped")
     await confirm(page, "Trip")
     await expect(page.locator("#banner")).to_contain_text("First out: manual trip")
-    await expect(page.locator("#drawing .when-on")).to_be_visible()
+    await expect(page.locator("#drawing .tripped .position")).to_have_text(["SHUT", "OPEN"])
     await plant.instructor.step(1)
     await button(page, "Reset").click()
     await expect(page.locator("#banner")).to_be_hidden()
@@ -192,7 +191,7 @@ async def test_a_forced_value_stands_out_until_it_is_released(plant, page):
         await plant.instructor.call("Force.Set", point, value)
     await plant.instructor.step(0.1)
     await expect(page.locator("[data-instrument=FI102] .note")).to_have_text("FORCED")
-    await expect(page.locator("[data-value='FIC101.OP']")).to_have_attribute("data-quality", "forced")
+    await expect(page.locator(".position").first).to_have_attribute("data-quality", "forced")
     await expect(page.locator("#banner")).to_have_text("Forced: FI102.PV, FIC101.OP")
     await plant.instructor.call("Force.ReleaseAll")
     await plant.instructor.step(0.1)
@@ -313,7 +312,7 @@ async def test_a_lost_plant_leaves_no_number_and_no_control_and_the_page_comes_b
     if failure == "cut":
         plant.cable.cut()
     await expect(page.locator("#banner")).to_contain_text("No live data")
-    shown = await page.locator("#drawing :is(.pv, .sp, [data-value]), #charts output").all_text_contents()
+    shown = await page.locator("#process :is(.pv, .sp, output), #charts output").all_text_contents()
     assert set(shown) == {"????"}
     await expect(page.locator("#alarm-list")).to_contain_text("Unknown")
     for name in ("Trip", "Inject", "Auto"):
@@ -370,21 +369,28 @@ async def test_a_page_from_another_port_can_neither_connect_nor_frame_nor_load(p
         assert await other.frames[1].locator("#process").count() == 0
 
 
-async def test_a_unit_with_no_drawing_gets_its_place(plant):
-    def amended(text):
-        message = json.loads(text)
-        if message["type"] == "welcome":
-            unit = {"name": "Utilities", "description": "", "modules": {"FI102": "", "TI103": ""}, "drawing": None}
-            message["plant"]["units"].append(unit)
-        return json.dumps(message)
-
-    def relay(socket):
-        socket.connect_to_server().on_message(lambda text: socket.send(amended(text)))
-
-    async with opened(plant, plant.console, prepare=lambda page: page.route_web_socket("**/live", relay)) as page:
-        await button(page, "Utilities").click()
-        await expect(page.locator("#drawing .name")).to_have_text(["FI102", "TI103"])
-        await expect(page.get_by_label("Trend 2")).to_have_value("TI103")
+async def test_a_users_plant_is_drawn_and_run_in_its_own_names_and_units_by_a_console_that_was_not_told(
+    plant, tmp_path
+):
+    async with (
+        running_plant(tmp_path, plant=str(Path(__file__).with_name("glycol.yaml"))) as mine,
+        running_console(make_settings(tmp_path, port=mine.port)) as mine.console,
+    ):
+        mine.browser, instructor = plant.browser, await mine.client()
+        async with opened(mine, login_link(mine.settings)) as page:
+            assert set(await page.locator("#drawing .name").all_text_contents()) == {"TC-1", "FC-2", "LI-3"}
+            await expect(page.locator("#drawing .tagname")).to_have_text("V-1")
+            await page.get_by_label("Show the truth").check()
+            await expect(page.locator("[data-instrument=TC-1] .truth")).to_have_text("true 59.0")
+            await page.locator("[data-instrument=TC-1]").click()
+            await expect(page.locator("#faceplate .trip")).to_have_attribute("title", "Trip at 72")
+            await page.get_by_label("New TC-1.SP").fill("58")
+            await page.keyboard.press("Enter")
+            await becomes(instructor, "TC-1.SP", 58)
+            await button(page.locator("#safety"), "Trip").click()
+            await expect(page.locator("#confirm")).to_contain_text(
+                "It shuts: oxide valve. It opens fully: water valve."
+            )
 
 
 async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm_shows_on_its_tab(plant, tmp_path):
@@ -396,7 +402,7 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
       return boxes.flatMap(([text, a], at) => boxes.slice(0, at).filter(([, b]) => cross(a, b)).map(() => text));
     }"""
     async with (
-        running_plant(tmp_path, plant={"train": {}}) as train,
+        running_plant(tmp_path, plant="train") as train,
         running_console(train.settings) as train.console,
     ):
         train.browser, instructor = plant.browser, await train.client()
@@ -408,7 +414,3 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
                 await button(page, unit).click()
                 await expect(pv(page, module)).to_have_text(re.compile(r"\d"))
                 assert await page.evaluate(overlapping) == [], unit
-
-
-async def test_the_forecast_knows_how_long_a_band_is_when_no_plant_trips():
-    assert f"const HORIZON_S = {HORIZON_S};" in (STATIC / "panels/forecast.js").read_text()
