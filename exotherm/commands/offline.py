@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, redirect_stdout
 from itertools import count
 from pathlib import Path
@@ -113,68 +113,3 @@ def _events(result: "Run") -> Iterator[tuple[float, str]]:
         if write.refusal or write.user != User.SUPERVISOR:
             refused = f" refused. {write.refusal}" if write.refusal else ""
             yield write.time_s, f"{write.user}: {write.tag} = {write.new:g}{refused}"
-
-
-@click.command()
-def scenarios() -> None:
-    """List the bundled scenarios."""
-    from twin.config import documents
-    from twin.config.scenario import BUNDLED_SCENARIOS, bundled_scenarios
-
-    for name, path in bundled_scenarios("train").items():
-        needs = "" if path.parent == BUNDLED_SCENARIOS else f" (--plant {path.parent.name})"
-        click.echo(f"{name:24}{documents.read(path).data['description']}{needs}")
-    click.echo(f"\nTo write your own, copy one from {BUNDLED_SCENARIOS}")
-
-
-@click.command()
-@click.argument("file", type=Path, default="plant.yaml")
-@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def init(file: Path, force: bool) -> None:
-    """Write a plant file to edit for your own reactor. FILE is plant.yaml unless you name another."""
-    from twin.config.settings import BUNDLED_PLANT
-
-    with writing(file):
-        file = file / "plant.yaml" if file.is_dir() else file
-        if file.exists() and not force:
-            raise UserError(f"{file} already exists. Name another file, or replace it with --force.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(BUNDLED_PLANT.read_bytes())
-    click.echo(f"Wrote {file}. Edit it, then run: exotherm check --config {file}")
-
-
-@click.command()
-@with_settings()
-def check(settings: "Settings") -> None:
-    """Report the plant's steady states and stability. Exits with 1 if the closed loop is unstable."""
-    from twin.plants import numerics
-    from twin.plc.state import design_point
-    from twin.process import analysis
-
-    plant = settings.plant
-    design = design_point(plant)
-    numerics(plant.kind).design_state(plant)  # it refuses a train that cannot hold its design point
-    click.echo(f"Steady states with {design.feed_flow:g} L/min of feed and {design.coolant_flow:.2f} L/min of coolant:")
-    click.echo(f"{'T, K':>10}{'Tj, K':>9}{'CA, mol/L':>11}  {'Open loop':11}Poles, 1/min")
-    for steady in analysis.steady_states(plant, design.feed_flow, design.coolant_flow):
-        point, mark = steady.point, "  (design point)" * (abs(steady.point.temperature - design.temperature) < 1e-3)
-        click.echo(
-            f"{point.temperature:10.2f}{point.jacket_temperature:9.2f}{point.reactant:11.4f}  "
-            f"{'stable' if steady.stable else 'unstable':11}{_poles(steady.poles_per_min)}{mark}"
-        )
-    poles = analysis.closed_loop_poles(plant)
-    stable = analysis.is_stable(poles)
-    click.echo(f"\nThe closed loop is {'stable' if stable else 'UNSTABLE'} at the design point.")
-    click.echo(f"  Slowest poles, 1/min: {_poles(poles[:5])}")
-    gains, gain = analysis.stable_master_gains(plant), plant.control.tic101.gain
-    if gains:
-        click.echo(f"  plant.control.tic101.gain is {gain:g}; gains from {gains[0]:.3g} to {gains[1]:.3g} hold it.")
-    else:
-        click.echo("  No plant.control.tic101.gain holds it. Retune tic102 or fic101, or move the design point.")
-    if not stable:
-        raise SystemExit(1)
-
-
-def _poles(poles: Iterable[complex]) -> str:
-    texts = (f"{pole.real:+.3g}" + f" +/- {abs(pole.imag):.3g}j" * bool(pole.imag) for pole in map(complex, poles))
-    return ", ".join(dict.fromkeys(texts))
