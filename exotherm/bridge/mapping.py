@@ -15,7 +15,7 @@ from twin.config.hil import WordOrder
 from twin.errors import UserError
 from twin.modbus.words import width
 from twin.tags.declarations import Kind, Tag, User
-from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME, VALVES
+from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME
 from twin.tags.table import TagTable
 
 DEFAULT_PORTS = {"modbus": 502, "opc.tcp": 4840}
@@ -167,7 +167,7 @@ def load_map(path: Path, table: TagTable) -> Map:
         return _point(row, document, ("heartbeat", key), [tag], table, modbus)
 
     inputs = points("to_plc", file.to_plc, ["Sim.Run", *(tag.name for tag in table.measured)])
-    outputs = points("from_plc", file.from_plc, list(VALVES))
+    outputs = points("from_plc", file.from_plc, list(table.valves))
     frame, echo = beat("to_plc", FRAME), beat("from_plc", HEARTBEAT)
     for index, point in enumerate(outputs):
         if any(other.tag is point.tag for other in outputs[:index]):

@@ -72,7 +72,10 @@ class Bridge:
 
     async def _copy(self, device: Device, plant: PlantClient) -> None:
         if await plant.value("Sim.Plant") != self._settings.plant.digest:
-            raise UserError("the plant has other parameters, so default scalings would differ. Give both one --config.")
+            raise UserError(
+                f"the map was checked against {self._settings.plant.name}, but the running plant, {plant.table.kind}, "
+                "has other tags or parameters. Give both the same --plant and --config."
+            )
         self._offered, self._offered_now = 0, asyncio.Event()
         try:
             async with asyncio.TaskGroup() as tasks:

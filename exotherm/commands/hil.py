@@ -74,7 +74,7 @@ def registers(settings: "Settings", as_csv: bool) -> None:
 def force(settings: "Settings", tag: str | None, value: str | None, release: bool) -> None:
     """Hold an input or an output at a value, as instructor. With no arguments, list the forces.
 
-    For example: exotherm force TIC101.PV 345. The interlock sees the true state regardless.
+    TAG is an instrument's PV or a valve's OP. The interlock sees the true state regardless.
     """
     import asyncio
 

@@ -1,7 +1,8 @@
 """The fixtures `plant` and `async_plant`, their marker and their options."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 _TRIAL = pytest.StashKey["Trial"]()
 _OPTIONS = {
-    "config": ("FILE", "a settings file, such as `exotherm init` writes"),
+    "config": ("FILE", "a settings file"),
     "host": ("ADDRESS", "where the plant listens (default: localhost)"),
     "port": ("PORT", "its OPC UA port (default: a free one)"),
     "modbus-port": ("PORT", "switch Modbus TCP on; 0 takes a free port"),
@@ -25,6 +26,8 @@ _OPTIONS = {
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("exotherm", "the Exotherm plant")
+    group.addoption("--plant", metavar="NAME|FILE", help="a bundled plant or your plant file (default: reactor)")
+    parser.addini("plant", "the Exotherm plant: a bundled one's name, or a file beside this one")
     for name, (metavar, text) in _OPTIONS.items():
         group.addoption(f"--plant-{name}", metavar=metavar, help=text)
     group.addoption("--plant-attach", action="store_true", help="use a running plant; each test resets it")
@@ -40,41 +43,62 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "plant(scenario=None, seed=None, supervisor=False, mode=None, speed=None, expect_shed=False): "
+        "plant(scenario=None, seed=None, start=None, plant=None, supervisor=False, mode=None, speed=None, "
+        "expect_shed=False): "
         "how the Exotherm plant is set up for this test",
     )
 
 
 @pytest.fixture(scope="session")
-def plant_rig(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator["Rig"]:
+def _plant_rigs(
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[[str | None], "Rig"]]:
+    """Starts each plant once, when a test first asks for it."""
+    from exotherm.testing.rig import Rig
+
+    rigs: dict[str | None, Rig] = {}
+    with ExitStack() as stack:
+
+        def rig_for(plant: str | None) -> Rig:
+            if plant not in rigs:
+                rig = Rig.from_options(request.config, lambda: tmp_path_factory.mktemp("exotherm"), plant)
+                stack.callback(rig.close)
+                rig.open()
+                rigs[plant] = rig
+            return rigs[plant]
+
+        yield rig_for
+
+
+@pytest.fixture(scope="session")
+def plant_rig(_plant_rigs: Callable[[str | None], "Rig"]) -> "Rig":
     """The session's twin and interlock, for fixtures that start a controller: url, modbus_port, environment()."""
-    from exotherm.testing.rig import Rig, failing
+    from exotherm.testing.rig import failing
 
     with failing():
-        rig = Rig.from_options(request.config, lambda: tmp_path_factory.mktemp("exotherm"))
-    try:
-        with failing():
-            rig.open()
-        yield rig
-    finally:
-        rig.close()
+        return _plant_rigs(None)
 
 
 @pytest.fixture
-def _plant_trial(request: pytest.FixtureRequest, plant_rig: "Rig") -> Iterator["Trial"]:
+def _plant_trial(request: pytest.FixtureRequest, _plant_rigs: Callable[[str | None], "Rig"]) -> Iterator["Trial"]:
     from exotherm.testing.rig import failing
     from exotherm.testing.trial import Setup, Trial
+    from twin.config.plants import plant_path
 
     with failing():
-        given = list(request.node.iter_markers("plant"))[::-1]
-        trial = Trial(plant_rig, Setup.of(given), request.path.parent)
+        setup, folder = Setup.of(list(request.node.iter_markers("plant"))[::-1]), request.path.parent
+        if setup.plant is None:
+            rig = request.getfixturevalue("plant_rig")
+        else:
+            rig = _plant_rigs(str(plant_path(str(setup.plant), folder).resolve()))
+        trial = Trial(rig, setup, folder)
     try:
         with failing():
-            plant_rig.run(trial.begin())
+            rig.run(trial.begin())
         request.node.stash[_TRIAL] = trial
         yield trial
     finally:
-        plant_rig.run(trial.end())
+        rig.run(trial.end())
 
 
 @pytest.fixture

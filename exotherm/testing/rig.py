@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import subprocess
 import threading
 from collections import deque
@@ -19,8 +20,10 @@ from exotherm.launcher.child import Child, account_of_end
 from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role, with_passwords
 from twin.client import PlantClient
 from twin.client.connection import ConnectionLost
+from twin.config.documents import Document
+from twin.config.plants import plant_path
 from twin.config.secrets import known_password, password_variable
-from twin.config.settings import PREFIX, Settings, load_settings
+from twin.config.settings import PREFIX, Settings, load_settings, settings_from
 from twin.errors import UserError
 from twin.tags.declarations import User
 
@@ -36,6 +39,11 @@ def failing() -> Iterator[None]:
         yield
     except UserError as error:
         raise pytest.fail.Exception(f"Exotherm: {error}", pytrace=False) from None
+
+
+def _plant_in_ini(config: pytest.Config) -> str | None:
+    name = config.getini("plant")
+    return str(plant_path(name, config.inipath.parent if config.inipath else Path())) if name else None
 
 
 class Rig:
@@ -55,16 +63,26 @@ class Rig:
         self._thread = threading.Thread(target=self._loop.run_forever, name="exotherm", daemon=True)
 
     @classmethod
-    def from_options(cls, config: pytest.Config, temporary: Callable[[], Path]) -> Self:
-        """Where the user's own plant listens and keeps its state counts only when attaching to it."""
+    def from_options(cls, config: pytest.Config, temporary: Callable[[], Path], marked: str | None = None) -> Self:
+        """Where the user's own plant listens and keeps its state counts only when attaching to it.
+
+        A plant that a test has `marked` runs beside the session's, so the options' ports and folder are not its own.
+        """
+        if marked:
+            modbus = config.getoption("plant_modbus_port") and {"port": 0}
+            speed = config.getoption("plant_speed") or 0
+            flags = {"plant": marked, "host": "localhost", "port": 0, "state_dir": str(temporary()), "speed": speed}
+            settings = settings_from([Document("pytest.mark.plant", flags | ({"modbus": modbus} if modbus else {}))])
+            return cls(settings, speed=settings.speed)
         given = {name: config.getoption(f"plant_{name}") for name in ("host", "port", "state_dir", "speed")}
         attach, file, modbus_port = (config.getoption(f"plant_{name}") for name in ("attach", "config", "modbus_port"))
         own: dict[str, Any] = {} if attach else {"host": "localhost", "port": 0, "state_dir": temporary()}
         flags = own | {"speed": 0} | {name: value for name, value in given.items() if value is not None}
         try:
+            flags["plant"] = config.getoption("plant") or _plant_in_ini(config)
             settings = load_settings(file and Path(file), **flags, modbus=modbus_port and {"port": modbus_port})
         except UserError as error:
-            raise UserError(str(error).replace("--", "--plant-", str(error).startswith("--"))) from None
+            raise UserError(re.sub("^--(?!plant)", "--plant-", str(error))) from None
         if modbus_port is None and settings.modbus.port:
             settings = settings.model_copy(update={"modbus": settings.modbus.model_copy(update={"port": 0})})
         shared = attach or settings.port or settings.modbus.port or given["state_dir"]
@@ -80,6 +98,7 @@ class Rig:
         endpoint = self.client.endpoint
         ours = {"HOST": endpoint.host, "PORT": endpoint.port, "STATE_DIR": self.settings.state_dir}
         ours |= {"MODBUS__PORT": self.modbus_port} if self.modbus_port else {}
+        ours |= {} if self.attached else {"PLANT": self.settings.plant.source.documents[-1].source}
         password = {password_variable(User.CONTROLLER): known_password(self.settings, User.CONTROLLER) or ""}
         return dict(os.environ) | {PREFIX + name: str(value) for name, value in ours.items()} | password
 

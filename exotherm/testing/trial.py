@@ -38,6 +38,8 @@ class Setup:
     mode: str | None = None
     speed: float | None = None
     expect_shed: bool = False
+    start: str | None = None
+    plant: str | Path | None = None
 
     @classmethod
     def of(cls, marks: Iterable[pytest.Mark]) -> Self:
@@ -81,6 +83,7 @@ class Trial:
     def __init__(self, rig: Rig, setup: Setup, folder: Path) -> None:
         self.rig, self._setup, self._folder, self._client = rig, setup, folder, rig.client
         self._speed = rig.speed if setup.speed is None else setup.speed
+        self._scan_s = rig.client.table.own.scan_s
         self._controller: asyncio.Task[None] | None = None
         self._shed_earlier = False  # in a run of this test that a load or a restore has ended
         self._stepped: list[range] = []  # in this run: the scans at which each step's parts began
@@ -94,7 +97,7 @@ class Trial:
         await self._client.write("Sim.Speed", 0)
         await self.rig.supervise(setup.supervisor)
         await self.write("Supervisor.Mode", setup.mode or ("auto" if setup.supervisor else "advisory"))
-        await self.load(setup.scenario, setup.seed)
+        await self.load(setup.scenario, setup.seed, setup.start)
         self.began, self._shed_earlier = self._run_began, False
 
     async def objection(self) -> str | None:
@@ -103,7 +106,7 @@ class Trial:
         shed = await self._has_shed()
         if shed and not self._setup.expect_shed:
             return (
-                "The plant shed to its built-in cascade, so this test did not prove the outside controller. "
+                "The plant shed to its built-in loops, so this test did not prove the outside controller. "
                 "If that was the point, mark it: @pytest.mark.plant(expect_shed=True)"
             )
         return "The test expected a shed, and there was none." if self._setup.expect_shed and not shed else None
@@ -158,7 +161,7 @@ class Trial:
             await self._step_scans(scans, max(self._scans(1), math.ceil(scans / MOST_SAMPLES_PER_STEP)))
 
     def _scans(self, seconds: float) -> int:
-        scan_s = self.rig.settings.plant.scan_s
+        scan_s = self._scan_s
         if not (seconds == 0 or scan_s / 2 < seconds < math.inf):
             raise UserError(f"{seconds!r} is not a span of plant time. The shortest is one scan, {scan_s:g} s.")
         return round(seconds / scan_s)
@@ -167,7 +170,7 @@ class Trial:
         first = self._scans(await self.read("Sim.Time"))
         self._stepped.append(range(first, first + scans, at_once))
         for done in range(0, scans, at_once):
-            await self._client.step(min(at_once, scans - done) * self.rig.settings.plant.scan_s)
+            await self._client.step(min(at_once, scans - done) * self._scan_s)
             self._check_controller()
 
     async def _wait_scans(self, scans: int) -> None:
@@ -193,7 +196,7 @@ class Trial:
             except Tags.Unread as unread:
                 names.append(unread.args[0])
                 continue
-            scans, scan_s = self._scans(tags["Sim.Time"] - start_s), self.rig.settings.plant.scan_s
+            scans, scan_s = self._scans(tags["Sim.Time"] - start_s), self._scan_s
             if met and met == met and scans <= limit + interval:  # NaN is true
                 return round(scans * scan_s, 6)
             if scans >= limit:
@@ -214,7 +217,7 @@ class Trial:
         except ValueError:
             raise UserError(f"{tag} is text, and has no trend.") from None
         # What else was published during a step depends on the wall clock, and would not repeat.
-        scans, kept = np.round(times * self.rig.settings.plant.scans_per_second), np.ones(len(times), bool)
+        scans, kept = np.round(times / self._scan_s), np.ones(len(times), bool)
         for step in self._stepped:
             inside = slice(*np.searchsorted(scans, (step.start, step.stop)))
             kept[inside] = (scans[inside] - step.start) % step.step == 0
@@ -224,8 +227,11 @@ class Trial:
         """By the plant's clock, which may be another machine's."""
         return (await self._client.read(["Sim.Time"]))["Sim.Time"].timestamp
 
-    async def load(self, scenario: Scenario = None, seed: int | None = None) -> None:
-        """Start anew from a bundled scenario's name, a file beside the test, or a dictionary of a scenario's keys."""
+    async def load(self, scenario: Scenario = None, seed: int | None = None, start: str | None = None) -> None:
+        """Start anew from a bundled scenario's name, a file beside the test, or a dictionary of a scenario's keys.
+
+        `start` names one of the plant's starting states.
+        """
         table = self._client.table
         if isinstance(scenario, str | Path):
             bundled = str(scenario).strip().lower() in bundled_scenarios(table.kind)
@@ -234,6 +240,8 @@ class Trial:
             parsed = load_scenario(str(scenario if bundled else self._folder / scenario), table)
         else:
             parsed = parse_scenario(json.dumps(scenario or {"seed": 0}, default=float), table)
+        if start is not None:
+            parsed = parsed.model_copy(update={"start": choose(start, table.own.starts, "starting state")})
         await self._new_run("Sim.Load", parsed.with_seed(seed).model_dump_json(exclude_unset=True))
 
     async def snapshot(self) -> str:
@@ -265,7 +273,7 @@ class Trial:
             await asyncio.sleep(_POLL_S / 4)
 
     async def control(self, controller: Control | None) -> None:
-        """Hand the valves to `controller(frame) -> (coolant %, feed %)` over OPC UA. None ends it, which is a shed."""
+        """Hand the valves to `controller(frame)`, which returns their commands. None ends it, which is a shed."""
         await self._stop_controller()
         if controller is not None:
             self._controller = asyncio.create_task(self._run_controller(controller))
