@@ -54,6 +54,7 @@ class Rig:
     ):
         self.settings, self.attached, self.speed, self.controller_wait_s = settings, attach, speed, controller_wait_s
         self.url, self.modbus_port = "", 0
+        self.chosen: dict[str, Any] = {}  # the options that chose the plant, as variables
         self.warnings: deque[str] = deque(maxlen=10)
         self.client: PlantClient
         self._children: dict[Role, tuple[Child, asyncio.Task[None]]] = {}
@@ -91,14 +92,16 @@ class Rig:
                 "xdist's workers cannot share one plant. Drop -n, or else --plant-attach, --plant-state-dir "
                 "and fixed ports."
             )
-        return cls(settings, attach, settings.speed, config.getoption("plant_controller"))
+        rig = cls(settings, attach, settings.speed, config.getoption("plant_controller"))
+        rig.chosen = {"PLANT": flags["plant"], "CONFIG": file}
+        return rig
 
     def environment(self) -> dict[str, str]:
         """The variables for a controller's process: this one's, and where and how `controller` logs in."""
         endpoint = self.client.endpoint
         ours = {"HOST": endpoint.host, "PORT": endpoint.port, "STATE_DIR": self.settings.state_dir}
         ours |= {"MODBUS__PORT": self.modbus_port} if self.modbus_port else {}
-        ours |= {} if self.attached else {"PLANT": self.settings.plant.source.documents[-1].source}
+        ours |= {name: value for name, value in self.chosen.items() if value}
         password = {password_variable(User.CONTROLLER): known_password(self.settings, User.CONTROLLER) or ""}
         return dict(os.environ) | {PREFIX + name: str(value) for name, value in ours.items()} | password
 

@@ -86,7 +86,7 @@ def tag_table(
     causes = {trip.cause: trip.name for trip in sheet.trips}
     starts = tuple(entry.key for entry in file["starts"]) or ("design",)
     drawn = diagrams(file, sheet, trips, design)
-    return TagTable(Declarations(kind, tuple(units), causes, valves, starts, places, drawn))
+    return TagTable(Declarations(kind, tuple(units), causes, valves, starts, places, drawn, sheet.scan_s))
 
 
 def _tags(sheet: Flowsheet, movable: set[str]) -> Iterator[tuple[str, Tag]]:

@@ -36,6 +36,7 @@ class Declarations:
     starts: tuple[str, ...]
     places: dict[str, int]
     diagrams: dict[str, Diagram]
+    scan_s: float
 
 
 @cache

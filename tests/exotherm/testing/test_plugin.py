@@ -133,6 +133,53 @@ def test_a_users_suite_and_the_manuals_first_tests_on_two_workers(tmp_path):
     assert (tmp_path / "plant-failures" / "test_suite.py_test_fails_with_a_trip.png").read_bytes()[1:4] == b"PNG"
 
 
+OWN_PLANT = """
+units:
+  K1:
+    type: stirred_tank
+    volume: 2 m3
+    heat_capacity: 4 kJ/(L*K)
+    reactions: [{equation: ester -> acid, rate: 0.05 1/min * exp(5000 K * (1 / 50 °C - 1 / T)) * ester, heat: -60 kJ/mol}]
+    feeds: {main: {flow: 3 m3/h, temperature: 30 °C, ester: 3 mol/L}}
+    jacket: {valve: TV7, supply: 15 °C, volume: 300 L, heat_transfer: 4 kW/K}
+scan: 0.5 s
+valves:
+  TV7: {flow: 20 m3/h}
+instruments:
+  TT7: {measures: K1.T, unit: °C}
+loops:
+  TT7: {moves: TV7, setpoint: 50 °C}
+trips:
+  too hot: {when: K1.T > 65 °C, open: [TV7]}
+"""
+OWN_SUITE = """
+import pytest
+
+def test_one_valve(plant):
+    plant.control(lambda frame: {"TV7": 0})
+    plant.step(30)
+    assert (plant.read("TT7.OP"), plant.read("Sim.Time")) == (0, 30)
+    assert plant.trend("Truth.T").values[-1] > 323.15
+
+def test_fails_with_too_many_commands(plant):
+    plant.control(lambda frame: (1, 2))
+
+@pytest.mark.plant(plant="semi-batch", start="cold")
+def test_a_marked_plant_from_a_named_start(plant):
+    assert plant.read("Truth.T") == pytest.approx(288.15)
+"""
+
+
+def test_a_users_own_plant_is_named_in_the_ini_file_and_another_in_a_mark(tmp_path):
+    (tmp_path / "mine.yaml").write_text(OWN_PLANT, encoding="utf-8")
+    (tmp_path / "pytest.ini").write_text("[pytest]\nplant = mine.yaml")
+    (tmp_path / "test_own.py").write_text(OWN_SUITE)
+    results, printed = run_pytest(tmp_path)
+    assert "Return one for each of TV7" in results.pop("test_fails_with_too_many_commands")
+    assert list(results.values()) == [None, None], printed
+    assert len(list(tmp_path.glob("plant-failures/*.png"))) == 1
+
+
 def test_it_costs_nothing_until_used_and_a_taken_port_is_named(tmp_path):
     (tmp_path / "test_idle.py").write_text(
         "import sys\n"

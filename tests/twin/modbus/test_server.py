@@ -20,6 +20,7 @@ from tests.live import make_settings, plant_in_thread, running_plant
 from tests.programs import require_program
 from tests.simulated import TABLE
 from twin.client import PlantClient
+from twin.config.settings import bundled_plant
 from twin.modbus.registers import ADDRESSES, register_map
 from twin.tags.declarations import Tag, User
 from twin.tags.table import TagTable
@@ -72,10 +73,27 @@ def test_addresses_stay_when_tags_are_added_or_missing():
     assert set(known) <= set(ADDRESSES.read_text().split()), "run: python -m twin.modbus.registers"
     assert not [name for name in known if name.startswith("Truth")]
     first, *others = TABLE.own.units
-    changed = TagTable(replace(TABLE.own, units=(replace(first, tags=(Tag("TI100.PV", ""), *first.tags[1:])), *others)))
+    changed = TagTable(
+        replace(
+            TABLE.own, units=(replace(first, tags=(Tag("TI100.PV", ""), *first.tags[:6], *first.tags[7:])), *others)
+        )
+    )
     after = {tag.name: address for address, tag in register_map(changed).items()}
     assert after.pop("TI100.PV") > max(known.values())
     assert after.items() <= known.items()
+
+
+def test_another_plant_has_a_block_for_each_kind_of_tag_and_grows_without_moving_any(tmp_path):
+    more = "extends: van-de-vusse\ninstruments: {TT9: {measures: R101.T, unit: °C}}"
+    (tmp_path / "more.yaml").write_text(more, encoding="utf-8")
+    table = bundled_plant("van-de-vusse").table
+    before = {address: tag.name for address, tag in register_map(table).items()}
+    after = {address: tag.name for address, tag in register_map(bundled_plant(tmp_path / "more.yaml").table).items()}
+    assert [name for address, name in before.items() if address < 1000] == ["Controller.Heartbeat", *table.valves]
+    assert (before[1000], before[1010]) == ("Controller.Frame", "TIC101.PV")
+    assert sorted(set(before.values())) == sorted(before.values())
+    assert {tag.name for tag in table.measured} <= set(before.values())
+    assert before.items() < after.items()
 
 
 async def test_mbpoll_reads_every_printed_register_as_opc_ua_gives_it(instructor):
