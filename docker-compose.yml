@@ -154,13 +154,12 @@ services:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /srv/secrets/admin-password
       GF_DASHBOARDS_MIN_REFRESH_INTERVAL: 1s
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /srv/secrets/dashboards/process.json
-      EXOTHERM_DASHBOARDS: /srv/secrets/dashboards # those of the plant, which the set-up writes
+      GF_PATHS_PROVISIONING: /srv/secrets/provisioning # the set-up writes it, with the dashboards of the plant
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false" # or each start would replace the image's InfluxDB plugin
     volumes:
       - grafana-secrets:/srv/secrets:ro
       - grafana-data:/var/lib/grafana
-      - ./grafana/provisioning:/etc/grafana/provisioning:ro
     networks: [history]
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     depends_on: *after-setup

@@ -66,9 +66,7 @@ def evaluate(
         for policy in policies
         for case, scenario in cases.items()
     }
-    watched = {
-        case: task_of(watch, scenario) for case, scenario in cases.items() if "planner" in policies
-    }
+    watched = {case: task_of(watch, scenario) for case, scenario in cases.items() if "planner" in policies}
     twins = {case: task_of(watch, fault_free(cases[case])) for case in watched}
     bundled = benchmark(plant)
     unused = [seed for seed in DEVELOPMENT_SEEDS if seed not in seeds][:TRAINING_SEEDS]

@@ -54,5 +54,7 @@ def score_run(task: Task) -> Result:
         "moves": len({write.time_s for write in writes if not write.refusal}),
         "refused_moves": len({write.time_s for write in writes if write.refusal}),
     }
-    traces = {tag: [float(f"{x:.5g}") for x in scored.column(tag)[::TRACE_STEP_S]] for tag in ("Truth.T", "Truth.Production")}
+    traces = {
+        tag: [float(f"{x:.5g}") for x in scored.column(tag)[::TRACE_STEP_S]] for tag in ("Truth.T", "Truth.Production")
+    }
     return {"row": row, "traces": traces, "gate": probe.trials if probe else [], "model": tally}

@@ -48,7 +48,14 @@ class Task:
     def key(self) -> str:
         scenario = self.scenario.model_dump_json(exclude={"description"})
         detector = json.dumps(asdict(self.detector), default=lambda array: array.tolist())
-        identity = (self.work.__name__, self.plant.digest, self.believed and self.believed.digest, detector, scenario, self.policy)
+        identity = (
+            self.work.__name__,
+            self.plant.digest,
+            self.believed and self.believed.digest,
+            detector,
+            scenario,
+            self.policy,
+        )
         return hashlib.sha256(repr((identity, self.model and self.model.identity, provenance())).encode()).hexdigest()[
             :24
         ]

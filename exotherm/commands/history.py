@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exotherm.cli import CONNECTION, user_option, with_settings
+from exotherm.cli import CONNECTION, user_option, with_settings, writing
 from twin.errors import UserError
 from twin.tags.declarations import User
 

@@ -29,7 +29,7 @@ _MOST_EVENTS = 40
 @click.option("--policy", default="none", show_default=True, metavar="NAME", help="Any policy of `evaluate`.")
 @click.option("--out", type=Path, metavar="DIR", help="Where the files go.  [default: a new folder in runs/]")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as one JSON object.")
-@with_settings("seed", "plant")
+@with_settings("seed", "plant", "supervisor_plant")
 @with_consent
 def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json: bool, consent: Consent) -> None:
     """Run a scenario offline, as fast as possible.
@@ -55,8 +55,8 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
             from exotherm.campaign.models.running import Models
 
             models = Models(settings.model, folder / "responses", consent)
-            model = spending.enter_context(models.for_one_run(variant, settings.plant))
-        chosen = policies.make_policy(policy, simulation, model=model)
+            model = spending.enter_context(models.for_one_run(variant, settings.believed_plant))
+        chosen = policies.make_policy(policy, simulation, model=model, believed=settings.supervisor_plant)
         proposer = spending.enter_context(closing(cast("ModelProposer", chosen))) if model else None
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -70,17 +70,23 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
         return
     click.echo(f"{name}: {scenario.duration_min:g} min, seed {scenario.seed}, policy {policy}")
     _tell_events(result)
+    sheet, read = settings.plant.flowsheet, simulation.read
+    shown, made = sheet.thermometer or sheet.calculations["Truth.Peak"], sheet.calculations["Truth.Produced"]
     click.echo(
-        f"{'Tripped' if summary['tripped'] else 'No trip'}. Peak {summary['peak_temperature_k']:.2f} K. "
-        f"Produced {summary['production_mol']:.1f} mol of B."
+        f"{'Tripped' if summary['tripped'] else 'No trip'}. "
+        f"Peak {shown.measure.from_si(float(read('Truth.Peak'))):.2f} {shown.unit}. "
+        f"Produced {_amount(read(made.name))} {made.unit} of {sheet.product_name}."
     )
-    if "on_spec_mol" in summary:
-        click.echo(
-            f"Distilled {summary['on_spec_mol']:.1f} mol on spec, with {summary['heat_bought_mj']:.1f} MJ of heat."
-        )
+    for total in sheet.calculations.values():
+        if total.reported_as:
+            click.echo(f"{total.description}: {_amount(read(total.name))} {total.unit}.")
     if used:
         click.echo("The model: {calls} calls for ${cost_usd:.2f}, {failures} failures.".format_map(used["model"]))
     click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
+
+
+def _amount(value: object) -> str:
+    return f"{value:.1f}" if abs(cast(float, value)) >= 10 else f"{value:.3g}"
 
 
 def _unused(folder: Path) -> Path:

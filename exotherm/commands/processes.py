@@ -60,7 +60,9 @@ twin = process_command(
     click.option("--wait-for-supervisor", is_flag=True, help="Hold the start until a supervisor has attached too."),
 )
 interlock = process_command("interlock", "Run only the interlock.", with_settings("plant", *CONNECTION))
-supervisor = process_command("supervisor", "Run only the supervisor.", with_settings("plant", "supervisor_plant", *CONNECTION))
+supervisor = process_command(
+    "supervisor", "Run only the supervisor.", with_settings("plant", "supervisor_plant", *CONNECTION)
+)
 console = process_command(
     "console",
     "Run only the operator's web page.",

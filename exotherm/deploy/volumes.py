@@ -10,8 +10,8 @@ from exotherm.console.tickets import Login, Tickets
 from exotherm.dashboards.files import INFLUX_USER
 from exotherm.dashboards.generate import write
 from twin.config import documents
-from twin.config.plants import DEFAULT_PLANT, bundled_plants, load_plant
 from twin.config.certificates import Certificates, thumbprint
+from twin.config.plants import DEFAULT_PLANT, bundled_plants, load_plant
 from twin.config.secrets import ensure_passwords, password_path, write_private
 from twin.config.settings import PREFIX, Settings
 from twin.tags.declarations import User
@@ -64,7 +64,7 @@ class Volumes:
                 set_key(variables, f"{PREFIX}PLANT", name or _PLANT_FILE)
         is_demo = any(Path(document.source) == bundled_plants()[DEFAULT_PLANT] for document in plant.source.documents)
         write_private(self._root / "twin" / "first-scenario", b"demo" if is_demo else b"nominal")
-        write(plant, self._root / "grafana")
+        write(plant, self._root / "grafana", "/srv/secrets/dashboards")
 
     def _introduce(self) -> None:
         twin = Certificates(self._root / "twin")

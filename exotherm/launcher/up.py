@@ -90,7 +90,9 @@ def _announce(view: View, settings: Settings, url: str, console_url: str) -> Non
     view.announce(f"  Console   {link}", "bold")
     if is_wildcard(settings.host):
         _announce_network(view, settings, urlsplit(url).port or 0, urlsplit(console_url).port or 0)
-    view.announce(f"  Tags      such as ns=2;s={next(iter(settings.plant.table.tags))}, which anyone on this machine may read")
+    view.announce(
+        f"  Tags      such as ns=2;s={next(iter(settings.plant.table.tags))}, which anyone on this machine may read"
+    )
     view.announce(f"  Logins    exotherm logins{folder}")
 
 

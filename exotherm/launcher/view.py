@@ -152,7 +152,8 @@ class View:
         """The loops that the supervisor moves, or else the first ones."""
         moved = [loop for loop in self._loops if f"{loop}.SP" in self._table.movables] or self._loops
         parts = [
-            f"{loop} {self._amount(values, f'{loop}.PV')} (SP {self._number(values, f'{loop}.SP')})" for loop in moved[:3]
+            f"{loop} {self._amount(values, f'{loop}.PV')} (SP {self._number(values, f'{loop}.SP')})"
+            for loop in moved[:3]
         ]
         return ", ".join([_state(values), *parts, f"making {self._amount(values, self._production.name)}"])
 

@@ -45,7 +45,9 @@ def trajectory(run: Run) -> Any:
         values = run.column(name)
         if name == "SIS.FirstOut":
             causes = run.simulation.table.causes
-            columns[name] = pa.array([causes.get(cause, "") for cause in range(max(causes) + 1)]).take(values.astype(int))
+            columns[name] = pa.array([causes.get(cause, "") for cause in range(max(causes) + 1)]).take(
+                values.astype(int)
+            )
         else:
             columns[name] = pa.array(values.astype(_TYPES[tags[name].kind]), mask=np.isnan(values))
     columns["Truth.Faults"] = _faults_by_row(run)

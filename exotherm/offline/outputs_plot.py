@@ -68,7 +68,12 @@ def plot(run: Run, title: str) -> Figure:
     onsets = sorted({fault.at_min for fault in faults})
     if (limit_k := simulation.plant.flowsheet.trip_temperature_k) is not None:
         thermometer = simulation.plant.flowsheet.thermometer
-        panels[0].axhline(thermometer.measure.from_si(limit_k) if thermometer else limit_k, color=_DANGER, linewidth=1, label="trip limit")
+        panels[0].axhline(
+            thermometer.measure.from_si(limit_k) if thermometer else limit_k,
+            color=_DANGER,
+            linewidth=1,
+            label="trip limit",
+        )
     for panel, (label, unit, lines) in zip(panels, shown, strict=True):
         for tag, colour, values in lines:
             style = "--" if colour == _WANTED else "-"

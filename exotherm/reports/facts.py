@@ -119,7 +119,9 @@ def _production(total: Total, tag: Tag) -> str:
     """A flow in kg/h adds up to kg. In a unit that names no time, as gpm does not, it is given as a mean."""
     unit, _, per = tag.unit.rpartition("/")
     amount = total.integral / _MINUTES[per] if per in _MINUTES else total.average
-    made = f"about {amount:.{0 if abs(amount) >= 10 else 2}f} " + (unit if per in _MINUTES else f"{tag.unit} on average")
+    made = f"about {amount:.{0 if abs(amount) >= 10 else 2}f} " + (
+        unit if per in _MINUTES else f"{tag.unit} on average"
+    )
     if not total.unknown_min:
         return made
     known = f"{made} in {_duration(total.known_min)}, and " if total.known_min else ""

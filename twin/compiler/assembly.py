@@ -70,7 +70,9 @@ def build(source: Source, described: Plant | None = None) -> Plant:
 def _without_words(data: object) -> object:
     """A better description or message makes no other plant."""
     if isinstance(data, dict):
-        return {key: _without_words(value) for key, value in data.items() if key not in ("description", "message", "notes")}
+        return {
+            key: _without_words(value) for key, value in data.items() if key not in ("description", "message", "notes")
+        }
     return data
 
 

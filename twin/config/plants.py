@@ -10,7 +10,7 @@ from pathlib import Path
 from twin.config import documents
 from twin.config.cache import cached
 from twin.config.documents import BUNDLED, Document, Location
-from twin.description.plant import Plant, Source
+from twin.description.plant import Overrides, Plant, Source
 from twin.errors import UserError, suggest
 
 BUNDLED_PLANTS = BUNDLED / "plants"
@@ -25,9 +25,6 @@ _CODE = (
     "simulation/linear.py",
     "config/documents.py",
 )
-
-# A document of settings, and the place in it under which a plant's parameters stand.
-Overrides = tuple[Document, Location]
 
 
 def bundled_plants() -> dict[str, Path]:

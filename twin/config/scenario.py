@@ -11,8 +11,9 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from twin.config import documents
 from twin.config.documents import BUNDLED, Document, Location, Section, invalid
-from twin.config.plants import Overrides, bundled_plants
+from twin.config.plants import bundled_plants
 from twin.config.settings import MAX_SEED
+from twin.description.plant import Overrides
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import FaultTarget, Kind, User
 from twin.tags.table import TagTable, number_for

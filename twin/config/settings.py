@@ -19,9 +19,9 @@ from twin.config.documents import Document, Location, Section
 from twin.config.hil import ControllerSettings, ModbusSettings
 from twin.config.history import HistorySettings
 from twin.config.model import ModelSettings
-from twin.config.plants import Overrides, load_plant, plant_path
+from twin.config.plants import load_plant, plant_path
 from twin.config.server import ServerSettings
-from twin.description.plant import Plant
+from twin.description.plant import Overrides, Plant
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import SupervisorMode
 from twin.tags.system import MAX_SPEED

@@ -252,7 +252,9 @@ class Flowsheet:
     def trip_temperature_k(self) -> float | None:
         """The value of Truth.T that trips the plant by itself, if one does."""
         alone = (trip.limits[0] for trip in self.trips if len(trip.limits) == 1)
-        limits = [x.value for x in alone if x.upper and not x.on_rate and self.watched[x.signal].value is self.temperature]
+        limits = [
+            x.value for x in alone if x.upper and not x.on_rate and self.watched[x.signal].value is self.temperature
+        ]
         return round(min(limits), 9) if limits else None
 
     @property

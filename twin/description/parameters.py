@@ -9,13 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from twin.config.documents import Location
-from twin.config.plants import Overrides
 from twin.description import schema
 from twin.description.entries import Entry, Located, Scope
 from twin.description.expressions import parameter
 from twin.description.flowsheet import PARAMETER
 from twin.description.grammar import Quantity, parse
-from twin.description.plant import Parameter
+from twin.description.plant import Overrides, Parameter
 from twin.description.quantities import measure, usual_unit
 from twin.description.sections import lower
 from twin.errors import UserError, suggest

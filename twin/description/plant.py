@@ -9,6 +9,9 @@ from twin.config.documents import Document, Location
 from twin.description.flowsheet import Flowsheet
 from twin.tags.table import TagTable
 
+# A document of settings, and the place in it under which a plant's parameters stand.
+Overrides = tuple[Document, Location]
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -25,7 +28,7 @@ class Source:
 
     name: str
     documents: tuple[Document, ...]
-    overrides: tuple[tuple[Document, Location], ...] = ()
+    overrides: tuple[Overrides, ...] = ()
 
 
 class ParameterGroup:

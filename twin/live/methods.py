@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, parse_scenario
 from twin.errors import Refusal, Refused
+from twin.live.plant import LivePlant
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
 from twin.plc import forces
@@ -14,14 +15,11 @@ from twin.tags.declarations import Cause, SupervisorMode, Tag
 from twin.tags.hil import HEARTBEAT
 from twin.tags.methods import MAX_STEP_S
 
-if TYPE_CHECKING:
-    from twin.live.plant import LivePlant
-
 START_WITHIN_S = 10.0
 
 
 class Methods:
-    def __init__(self, plant: "LivePlant") -> None:
+    def __init__(self, plant: LivePlant) -> None:
         self._plant, supervisor = plant, plant.supervisor
         self.by_name: dict[str, Callable[..., Any]] = {
             "SIS.Trip": lambda caller: plant.simulation.trip(Cause.MANUAL),

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from twin.config.settings import Settings
@@ -14,7 +14,6 @@ from twin.history.records import Event, EventKind, alarm_event
 from twin.live.controller import ControllerLink
 from twin.live.image import Image
 from twin.live.lockstep import WatchdogClock
-from twin.live.methods import Methods
 from twin.live.pacer import Pacer
 from twin.live.peaks import Peaks
 from twin.live.safety import InterlockLink
@@ -46,6 +45,7 @@ class LivePlant:
         history: Historian,
         start: Start,
         wait_for_supervisor: bool,
+        methods: Callable[["LivePlant"], Mapping[str, Callable[..., Any]]],
     ) -> None:
         self.simulation, self.run, self.history = start.simulation, start.run, history
         self.table, self._digest = self.simulation.table, settings.plant.digest
@@ -57,7 +57,7 @@ class LivePlant:
         self.pacer.partners += [self.interlock.partner, self.supervisor.partner, self.controller]
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
-        self._methods = Methods(self).by_name
+        self._methods = methods(self)
         self._stamps, self._peaks = Stamps(history.newest_us), Peaks(self.table)
         self._published = self._saved = self._lateness_shown = 0.0
         self._unsaved, self._tripped = True, bool(self.simulation.state.tripped) and not start.tripped_anew

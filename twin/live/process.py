@@ -15,6 +15,7 @@ from twin.config.secrets import ensure_passwords, private_folder
 from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.history.historian import Historian
+from twin.live.methods import Methods
 from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
 from twin.simulation.simulation import Simulation
@@ -85,7 +86,7 @@ async def _assembled(
         stack.push_async_callback(history.stop)
         start = choose_start(settings, scenario, history, fresh, restarted)
         log.info("%s", start.story)
-        plant = LivePlant(settings, passwords, history, start, wait_for_supervisor)
+        plant = LivePlant(settings, passwords, history, start, wait_for_supervisor, lambda own: Methods(own).by_name)
         await history.flush()
         gc.freeze()  # or each full collection would walk the address space, and hold up a scan
         stack.callback(gc.unfreeze)

@@ -1,4 +1,4 @@
-"""The tags that sum a plant up, for a status line, a report or a plot. They are found by the way that they are named."""
+"""The tags that sum a plant up, for a status line, a report or a plot. They are found by their names."""
 
 from twin.tags.declarations import EVERYONE, Tag
 from twin.tags.table import TagTable

@@ -77,7 +77,10 @@ class Containers(ExitStack):
         definition, (workdir, variables) = self._services.get(service, {}), image_settings()
         steps = ["mount -t tmpfs none /srv", f"mkdir {workdir}"]
         for mount in definition.get("volumes", ()):
-            steps += [f"mkdir -p {mount['target']}", _bind(self.volume(mount["source"]), mount["target"])]
+            if mount["type"] == "bind":
+                steps += [f"touch {mount['target']}", _bind(mount["source"], mount["target"], "ro")]
+            else:
+                steps += [f"mkdir -p {mount['target']}", _bind(self.volume(mount["source"]), mount["target"])]
         command = [str(word).replace("$$", "$") for word in command]
         steps += [f"cd {workdir}", f"exec setpriv --no-new-privs --bounding-set=-all {shlex.join(command)}"]
         given = {name: value for name, value in definition.get("environment", {}).items() if value is not None}

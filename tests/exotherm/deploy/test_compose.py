@@ -29,6 +29,12 @@ def configured(**variables):
     return json.loads(done.stdout)["services"]
 
 
+def set_up(folder, plant_file=ROOT / "configs/plants/reactor.yaml"):
+    volumes = Volumes(make_settings(folder), folder)
+    volumes.fill()
+    volumes.share_plant(plant_file)
+
+
 @pytest.fixture(scope="module")
 def services():
     return configured()
@@ -48,31 +54,36 @@ def test_every_service_is_pinned_unprivileged_checked_and_on_loopback(services):
 
 
 def test_each_service_mounts_what_was_set_up_for_it_and_no_other_volume(services):
-    filled = {Path(mount["target"]).name: mount["source"] for mount in services["setup"]["volumes"]}
+    *volumes, plant_file = services["setup"]["volumes"]
+    assert (plant_file["read_only"], Path(plant_file["source"])) == (True, ROOT / "configs/plants/reactor.yaml")
+    filled = {Path(mount["target"]).name: mount["source"] for mount in volumes}
     assert set(filled) == set(SERVICES)
-    for mount in services["setup"]["volumes"]:
+    for mount in volumes:
         assert mount["target"] in (ROOT / "Dockerfile").read_text(), "or the volume would belong to root"
     mounted = [(name, mount) for name in SERVICES for mount in services[name]["volumes"]]
     owners = {mount["source"]: name for name, mount in mounted}
     assert len(owners) == len(mounted)
     assert {owners[volume]: volume for volume in filled.values()} == filled
-    for _, mount in mounted:
-        assert mount["type"] == "volume" or (mount["read_only"] and any(Path(mount["source"]).iterdir()))
+    assert {mount["type"] for _, mount in mounted} == {"volume"}
 
 
 @posix_only
 def test_grafana_gets_what_its_provisioning_names(services, tmp_path):
-    Volumes(make_settings(tmp_path), tmp_path).fill()
+    set_up(tmp_path)
     grafana = services["grafana"]
-    provisioning = "".join(path.read_text() for path in (ROOT / "grafana/provisioning").rglob("*.yaml"))
+
+    def on_this_machine(path):
+        return tmp_path / "grafana" / Path(path).relative_to("/srv/secrets")
+
+    files = on_this_machine(grafana["environment"]["GF_PATHS_PROVISIONING"]).rglob("*.yaml")
+    provisioning = "".join(path.read_text() for path in files)
     script = grafana["entrypoint"][-1].replace("/srv/secrets", str(tmp_path / "grafana")).replace("/run.sh", "env")
     printed = subprocess.check_output([require_program("sh"), "-c", script], env=grafana["environment"], text=True)
     variables = dict(line.split("=", 1) for line in printed.splitlines())
     assert set(re.findall(r"\$\{(\w+)}", provisioning)) <= set(variables)
-    places = {mount["target"]: mount["source"] for mount in grafana["volumes"]} | {"/srv/secrets": tmp_path / "grafana"}
-    assert re.search(r"path: (\S+)", provisioning)[1] in places
+    assert any(on_this_machine(re.search(r"path: (\S+)", provisioning)[1]).glob("*.json"))
     for file in (Path(value) for name, value in variables.items() if name.endswith(("__FILE", "_PATH"))):
-        assert Path(places[file.parent.as_posix()], file.name).is_file()
+        assert on_this_machine(file).is_file()
 
 
 def test_the_key_goes_to_the_supervisor_alone_which_cannot_reach_the_truth(services):
@@ -98,7 +109,7 @@ def test_each_secret_is_only_where_it_is_needed_and_a_second_set_up_changes_noth
         secret = files[Path(file)].strip()
         return {path.parts[0] for path, content in files.items() if secret in content}
 
-    Volumes(make_settings(tmp_path), tmp_path).fill()
+    set_up(tmp_path)
     files = contents()
     for user in User:
         assert holders(f"twin/passwords/{user}") == {"twin", user.value} & set(SERVICES)
@@ -107,7 +118,7 @@ def test_each_secret_is_only_where_it_is_needed_and_a_second_set_up_changes_noth
     for path in files:
         if path.suffix in (".pem", ".key") or path.name == "admin-password":
             assert holders(path) == {path.parts[0]}
-    Volumes(make_settings(tmp_path), tmp_path).fill()
+    set_up(tmp_path)
     assert contents() == files
 
 
@@ -136,15 +147,15 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
     with Containers(services, tmp_path) as containers:
         (tmp_path / "site/exotherm/from_the_wheel.py").touch()
         assert containers.run(None, sys.executable, "-c", "import exotherm.from_the_wheel") == (0, "")
-        code, set_up = containers.run("setup")
-        assert code == 0, set_up
+        code, printed = containers.run("setup")
+        assert code == 0, printed
         assert containers.health("console")[0] == 1
         running = {name: containers.start(name) for name in OURS}
         start_influxdb(containers, services, tmp_path)
         containers.wait_for("twin", "Ready")
         assert {name: containers.health(name) for name in OURS} == dict.fromkeys(OURS, (0, ""))
 
-        printed = containers.run("setup", *set_up.partition("--rm setup")[2].split())[1]
+        printed = containers.run("setup", *printed.partition("--rm setup")[2].split())[1]
         logins = dict(line.split(maxsplit=1) for line in printed.splitlines())
         ticket = logins["Console"].removeprefix("http://localhost:8080/#")
 
@@ -160,7 +171,7 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
         assert containers.run(None, *VISITOR, "console") == (0, "refused None\n")
         assert containers.run(None, *VISITOR, "console", ticket) == (0, "welcome instructor\ndone\n")
         # Grafana's own entry point and environment, with the visitor in the place of its server.
-        source = ROOT / "grafana/provisioning/datasources/exotherm.yaml"
+        source = containers.volume("grafana-secrets") / "provisioning/datasources/exotherm.yaml"
         query = shlex.join(map(str, (*VISITOR, "grafana", source, 'SELECT * FROM "SIS.Tripped" WHERE value = 1')))
         start = services["grafana"]["entrypoint"][-1].replace("/run.sh", query)
         variables = [f"{name}={value}" for name, value in services["grafana"]["environment"].items()]
@@ -175,3 +186,18 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
         assert first_out == (0, '{"SIS.FirstOut": "manual trip"}\n')
         logs = set_up + "".join(containers.log(name).read_text() for name in OURS)
         assert not [secret for secret in (ticket, logins["instructor"], logins["admin"]) if secret in logs]
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux namespaces")
+def test_the_services_run_a_users_plant_file(tmp_path):
+    text = (ROOT / "configs/plants/van-de-vusse.yaml").read_text(encoding="utf-8")
+    (tmp_path / "mine.yaml").write_text(text.replace("TIC101", "TC-7"), encoding="utf-8")
+    with Containers(configured(PLANT_FILE=str(tmp_path / "mine.yaml")), tmp_path) as containers:
+        assert containers.run("setup")[0] == 0
+        for name in OURS:
+            containers.start(name)
+        containers.wait_for("twin", "Ready")
+        assert {name: containers.health(name) for name in OURS} == dict.fromkeys(OURS, (0, ""))
+        assert containers.run("twin", "exotherm", "tags", "TC-7.MODE", "--json") == (0, '{"TC-7.MODE": 1}\n')
+    assert "TC-7.PV" in (containers.volume("grafana-secrets") / "dashboards/process.json").read_text(encoding="utf-8")
