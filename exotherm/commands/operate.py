@@ -159,8 +159,9 @@ async def alarms(plant: "PlantClient", as_json: bool) -> None:
     """
     standing = await plant.alarms()
     if as_json:
-        keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "plant_time_s", "comment")
-        click.echo(json.dumps([{key: getattr(alarm, key) for key in keys} for alarm in standing]))
+        keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "comment")
+        rows = [{key: getattr(a, key) for key in keys} | {"plant_time_s": a.onset_plant_time_s} for a in standing]
+        click.echo(json.dumps(rows))
         return
     width = max((len(alarm.alarm) for alarm in standing), default=0) + 2
     for alarm in standing:

@@ -2,7 +2,10 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from asyncua import Client, ua
@@ -16,7 +19,8 @@ from twin.config.endpoint import Endpoint, is_loopback
 from twin.config.secrets import password_variable
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError
-from twin.tags.declarations import User
+from twin.tags.declarations import NAMESPACE_INDEX, User
+from twin.tags.methods import NOT_AFTER
 
 TIMEOUT_S = 15.0
 SESSION_TIMEOUT_S = 600
@@ -24,6 +28,8 @@ KEEP_ALIVE_S = 10.0
 _RENEW_AFTER_S = 1200
 _OPERATION_REASONS = 0x80  # ReturnDiagnostics: each operation's AdditionalInfo
 _REFUSALS = {refusal.value: refusal for refusal in Refusal}
+
+_deadline: ContextVar[datetime | None] = ContextVar("deadline", default=None)
 
 Response = TypeVar("Response")
 
@@ -34,6 +40,20 @@ class ConnectionLost(UserError):
 
 class LoginRefused(UserError):
     """The plant is there and will not let this user or certificate in."""
+
+
+class LockedOut(LoginRefused):
+    """For a while, and whatever the password."""
+
+
+@contextmanager
+def not_after(moment: datetime | None) -> Iterator[None]:
+    """The plant refuses this task's writes and calls if they reach it later than `moment`, by its own clock."""
+    before = _deadline.set(moment)
+    try:
+        yield
+    finally:
+        _deadline.reset(before)
 
 
 def check(status: ua.StatusCode | None, subject: str, diagnostics: list[ua.DiagnosticInfo] | None = None) -> None:
@@ -122,7 +142,7 @@ class Connection:
                 f"{where} {problem} {user}. Set {password_variable(user)}, or give the plant's own --state-dir."
             )
         if status.name == "BadRequestNotAllowed":
-            return LoginRefused(f"{where} has locked {self.user} out after too many wrong passwords. Wait a while.")
+            return LockedOut(f"{where} has locked {self.user} out after too many wrong passwords. Wait a while.")
         if status.name in ("BadSecurityChecksFailed", "BadCertificateUntrusted"):
             return LoginRefused(
                 f"{where} does not trust this client's certificate. On its machine, run: "
@@ -138,6 +158,9 @@ class Connection:
         """The response, still encoded."""
         protocol = self._client.uaclient.protocol if self._client else None
         request.RequestHeader.ReturnDiagnostics = _OPERATION_REASONS
+        if deadline := _deadline.get():
+            parameter = ua.KeyValuePair(ua.QualifiedName(NOT_AFTER, NAMESPACE_INDEX), ua.Variant(deadline))
+            request.RequestHeader.AdditionalHeader = ua.AdditionalParametersType([parameter])
         try:
             if protocol is None:
                 raise ConnectionError

@@ -223,15 +223,21 @@ class PlantClient:
             standing = []
             while (event := await anext(stream)) is not None:
                 standing.append(event)
-        return sorted(standing, key=lambda event: (-event.severity, event.time))
+        return sorted(standing, key=lambda event: (-event.severity, event.onset or event.time))
 
     async def acknowledge(self, alarm: str, comment: str = "", event_id: bytes | None = None) -> None:
         """With the `event_id` that the operator saw, an alarm that has come back since stays unacknowledged."""
+        await self._answer(alarm, ua.ObjectIds.AcknowledgeableConditionType_Acknowledge, comment, event_id)
+
+    async def comment(self, alarm: str, comment: str, event_id: bytes | None = None) -> None:
+        await self._answer(alarm, ua.ObjectIds.ConditionType_AddComment, comment, event_id)
+
+    async def _answer(self, alarm: str, method: int, comment: str, event_id: bytes | None) -> None:
         if event_id is None:
             (latest,) = await self._read([f"{ALARM_PREFIX}{self._alarm(alarm)}.EventId"])
             event_id = latest.Value.Value if latest.Value else None
         arguments = [ua.Variant(event_id, ua.VariantType.ByteString), ua.Variant(ua.LocalizedText(comment))]
-        await self._act(alarm, ua.ObjectIds.AcknowledgeableConditionType_Acknowledge, arguments)
+        await self._act(alarm, method, arguments)
 
     async def shelve(self, alarm: str, seconds: float) -> None:
         """Silence an alarm for so many plant seconds."""
@@ -270,6 +276,11 @@ class PlantClient:
     async def event_history(self, start: datetime, end: datetime | None = None) -> list[Event]:
         details = ua.ReadEventDetails(0, start, end or await self.now(), records.event_filter())
         return await self._history("events", _SERVER, details, records.events_of)
+
+    async def latest_events(self, count: int) -> list[Event]:
+        """Oldest first."""
+        details = ua.ReadEventDetails(count, ua.get_win_epoch(), await self.now(), records.event_filter())
+        return (await self._history("events", _SERVER, details, records.events_of))[::-1]
 
     async def _history(
         self, subject: str, node: ua.NodeId, details: Any, decode: Callable[[bytes], list[Row]]

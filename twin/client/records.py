@@ -47,7 +47,7 @@ class Event:
 
     `alarm` is the name that `acknowledge` and `shelve` take. An alarm list shows it for as long as `retain` holds.
     `source` is the tag, the method or the alarm's module. A call's arguments are in `new`.
-    `accepted` is False for a refusal.
+    `accepted` is False for a refusal. `time` is that of this change, and `onset` that of an alarm's occurrence.
     """
 
     kind: Literal["alarm", "write", "call", "message"]
@@ -67,12 +67,15 @@ class Event:
     old: Any = None
     new: Any = None
     accepted: bool = True
+    onset: datetime | None = None
+    onset_plant_time_s: float | None = None
+    shelved_until_s: float | None = None
 
 
 _FIELDS = (
     *("EventType", "EventId", "Time", "SourceName", "Message", "Severity", "2:PlantTime", "ClientUserId", "Retain"),
     *("ActiveState/Id", "AckedState/Id", "SuppressedOrShelved", "Comment", "OldValue", "NewValue", "InputArguments"),
-    *("Status", "MethodId", ""),
+    *("Status", "MethodId", "", "2:OnsetTime", "2:OnsetPlantTime", "ShelvingState/UnshelveTime"),
 )
 REFRESH_START, REFRESH_END = ua.ObjectIds.RefreshStartEventType, ua.ObjectIds.RefreshEndEventType
 
@@ -91,7 +94,7 @@ def event_of(variants: list[ua.Variant]) -> Event:
     field: dict[str, Any] = {name: variant.Value for name, variant in zip(_FIELDS, variants, strict=True)}
     audit: Literal["write", "call"] = "call" if field["MethodId"] is not None else "write"
     alarm = str(field[""].Identifier).removeprefix(ALARM_PREFIX) if field[""] else ""
-    arguments = field["InputArguments"]
+    arguments, shelf_ms = field["InputArguments"], field["ShelvingState/UnshelveTime"]
     return Event(
         "alarm" if alarm else "message" if field["Status"] is None else audit,
         field["EventId"],
@@ -110,6 +113,9 @@ def event_of(variants: list[ua.Variant]) -> Event:
         field["OldValue"],
         field["NewValue"] if arguments is None else [argument.Value for argument in arguments],
         field["Status"] is not False,
+        field["2:OnsetTime"],
+        field["2:OnsetPlantTime"],
+        field["2:PlantTime"] + shelf_ms / 1000 if shelf_ms else None,
     )
 
 

@@ -10,6 +10,7 @@ from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Instrument, Valve
 from twin.description.quantities import measure
+from twin.library.blocks.pid import closed_mode
 from twin.tags.diagram import Diagram, End, Line, Symbol, TrueValue
 
 _FITTINGS = ("jacket", "coil", "agitator")
@@ -130,12 +131,20 @@ class _Drawing:
 
     def _instrument(self, instrument: Instrument, trips: Trips) -> None:
         name, truth = instrument.name, self._true_value(instrument)
+        noise, start_up = instrument.noise.constant, self._start_up(name)
         limits = tuple(map(instrument.measure.from_si, trips.limits_on(instrument.measures)))
-        self._symbols[name] = Symbol(name, "instrument", truth=truth, trips=limits, noise=instrument.noise.constant)
+        self._symbols[name] = Symbol(name, "instrument", truth=truth, trips=limits, noise=noise, start_up=start_up)
         if measured := self._tap(self._file["instruments"][name]["measures"].text):
             upstream = measured.port in ("in", "utility")
             ends = (End(name, "out"), measured) if upstream else (measured, End(name, "in"))
             self._lines.append(Line("tap", *ends))
+
+    def _start_up(self, name: str) -> dict[str, float]:
+        sheet, loop = self._sheet, self._sheet.loops.get(name)
+        opened = (*sheet.controller_loops, *(each.name for each in sheet.loops.values() if each.protected))
+        if loop is None or loop not in sheet.with_masters(opened):
+            return {}
+        return {f"{name}.MODE": float(closed_mode(loop))} | ({} if loop.master else {f"{name}.SP": loop.setpoint})
 
     def _true_value(self, instrument: Instrument) -> TrueValue | None:
         """The first Truth tag that depends on the same fields, and agrees at the design point."""

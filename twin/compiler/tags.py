@@ -161,12 +161,14 @@ def _loop_tags(loop: Loop, sheet: Flowsheet, movable: bool) -> list[Tag]:
 def _fault_targets(sheet: Flowsheet) -> Iterator[tuple[str, FaultTarget]]:
     for sensor in sheet.instruments.values():
         span = sensor.high - sensor.low
-        yield sensor.area, FaultTarget(sensor.name, SENSOR_FAULTS, sensor.field, sensor.unit, (-span, span))
+        target = FaultTarget(sensor.name, SENSOR_FAULTS, sensor.field, sensor.unit, (-span, span), sensor.description)
+        yield sensor.area, target
     for valve in sheet.valves.values():
-        yield valve.area, FaultTarget(valve.name, VALVE_FAULTS, valve.field)
+        yield valve.area, FaultTarget(valve.name, VALVE_FAULTS, valve.field, description=valve.description)
     for each in sheet.disturbances.values():
         if each.can_fail:
-            yield each.area, FaultTarget(each.name, PROCESS_FAULTS, each.field, each.unit, (each.low, each.high))
+            sizes = (each.low, each.high)
+            yield each.area, FaultTarget(each.name, PROCESS_FAULTS, each.field, each.unit, sizes, each.description)
 
 
 def _movables(file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, defaults: Defaults) -> Iterator[Movable]:

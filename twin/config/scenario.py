@@ -237,6 +237,18 @@ def usable_scenarios(table: TagTable) -> dict[str, Scenario]:
     return usable
 
 
+def scenario_title(scenario: Scenario, table: TagTable) -> str:
+    """Its description, after its name if it is a bundled one. A plant is sent a scenario's text, and not its name."""
+    if not scenario.description:
+        return "" if scenario.with_seed(0).model_dump() == Scenario().model_dump() else "One with no description"
+    for name, path in bundled_scenarios(table.kind).items():
+        if scenario.description[:30] in documents.read_text(path):
+            with suppress(UserError):
+                if load_scenario(str(path), table).with_seed(scenario.seed).model_dump() == scenario.model_dump():
+                    return f"{name}: {scenario.description}"
+    return scenario.description
+
+
 def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
     """A user's file, or else the bundled scenario of that name. A copy of a bundled plant can use that plant's."""
     bundled = bundled_scenarios(kind)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, parse_scenario
-from twin.errors import Refusal, Refused
+from twin.errors import Refusal, Refused, choose
+from twin.history.records import EventKind
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
 from twin.plc import forces
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause, SupervisorMode, Tag
 from twin.tags.hil import HEARTBEAT
-from twin.tags.methods import MAX_STEP_S
+from twin.tags.methods import MAX_STEP_S, NOTE_KINDS
 
 if TYPE_CHECKING:
     from twin.live.plant import LivePlant
@@ -37,6 +38,7 @@ class Methods:
             "Supervisor.Answer": self._answer_frame,
             "Supervisor.Submit": supervisor.submit,
             "Supervisor.Reply": self._reply,
+            "Supervisor.Note": self._note,
             "Controller.Watch": self._watch,
             "Controller.Exchange": self._exchange,
             "Force.Set": self._force,
@@ -80,6 +82,10 @@ class Methods:
     def _reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
         self._plant.supervisor.partner.check(caller)
         self._plant.supervisor.mailbox.reply(request, refusal, text)
+
+    def _note(self, caller: Caller, kind: str, text: str) -> None:
+        self._plant.supervisor.partner.check(caller)
+        self._plant.note(EventKind.SYSTEM, f"Supervisor.{choose(kind, NOTE_KINDS, 'kind')}", text)
 
     async def _watch(self, caller: Caller, after: int) -> str:
         await self._plant.controller.next_frame(after)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from twin.config.scenario import scenario_title
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
@@ -24,6 +25,7 @@ from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
 from twin.plc.alarms import Alarms, Change
+from twin.simulation.faults import timetable
 from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.alarms import SUPERVISOR_LOST
 from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
@@ -49,7 +51,7 @@ class LivePlant:
     ) -> None:
         self.simulation, self.run, self.history = start.simulation, start.run, history
         self.table, self._digest = self.simulation.table, settings.plant.digest
-        self.alarms, self._image, self._clock = Alarms(self.table), Image(self.table), WatchdogClock()
+        self.alarms, self._image, self._clock = Alarms(self.table, self.stamp), Image(self.table), WatchdogClock()
         self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.simulation.watched())
         self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
         self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
@@ -117,6 +119,7 @@ class LivePlant:
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
         simulation.advance(0)
+        self._image.keep({"Truth.Scenario": scenario_title(simulation.scenario, self.table)})
         # The alarms must not begin the run on the last run's flags.
         self._image.follow_forces(simulation)
         flags = self._image.values | self.controller.tags() | {SUPERVISOR_LOST: self.supervisor.lost}
@@ -227,6 +230,7 @@ class LivePlant:
         self._unsaved = True
 
     def _note_faults(self) -> None:
+        self._image.keep({"Truth.Schedule": timetable(self.simulation.faults(), self.simulation.scans)})
         active = [str(fault) for fault in self.simulation.active_faults()]
         if (text := "; ".join(active)) == self._image.values["Truth.Faults"]:
             return

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple, Protocol, cast
 
 from asyncua import ua
@@ -17,7 +18,9 @@ from asyncua.ua import ua_binary
 from asyncua.ua.ua_binary import header_from_binary, struct_from_binary, struct_to_binary, uatcp_to_binary
 
 from twin.errors import StatusError
+from twin.history.records import to_us
 from twin.opcua import wire
+from twin.tags.methods import NOT_AFTER
 
 MAX_CHUNK_BYTES = 65_535
 MAX_MESSAGE_BYTES = 1_100_000
@@ -49,6 +52,13 @@ class Request:
 
     def fail(self, status: str) -> None:
         self.channel.send(self.id, _SERVICE_FAULT + wire.response_header(self.header.RequestHandle, wire.code(status)))
+
+    def check_in_time(self, now_us: Callable[[], int]) -> None:
+        """An action that waited out a frozen twin or link must not land after its sender has given up on it."""
+        for parameter in getattr(self.header.AdditionalHeader, "Parameters", None) or ():
+            deadline = parameter.Value.Value
+            if parameter.Key.Name == NOT_AFTER and isinstance(deadline, datetime) and now_us() > to_us(deadline):
+                raise StatusError("BadTimeout", "It reached the plant too late, so nothing was changed. Try again.")
 
     @property
     def wants_reasons(self) -> bool:

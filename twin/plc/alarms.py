@@ -9,7 +9,7 @@ Every call returns the changes that it made, each with the alarm's whole status 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -42,7 +42,10 @@ class AlarmState(StrEnum):
 
 @dataclass(frozen=True)
 class Status:
-    """`shelved_until_s` is plant time, and `user` is who gave the last command or comment."""
+    """`shelved_until_s` is plant time, and `user` is who gave the last command or comment.
+
+    The latest occurrence began at the plant time `onset_s`. `onset_us` and `cleared_us` are times of day, or 0.
+    """
 
     enabled: bool = True
     active: bool = False
@@ -53,6 +56,9 @@ class Status:
     below: bool = False  # it was the low limit that was crossed
     comment: str = ""
     user: str = ""
+    onset_s: float = 0.0
+    onset_us: int = 0
+    cleared_us: int = 0
 
     @property
     def shelved(self) -> bool:
@@ -97,8 +103,8 @@ class Change:
 class Machine:
     """One alarm's states. `update` need only be called when its inputs cross `band`, and at `due_s`."""
 
-    def __init__(self, alarm: Alarm) -> None:
-        self.alarm = alarm
+    def __init__(self, alarm: Alarm, stamp: Callable[[], int] = int) -> None:
+        self.alarm, self._stamp = alarm, stamp
         self.status = Status()
         self.flip_s: float | None = None  # when the running on- or off-delay ends
         self.release_s: float | None = None  # when a suppression whose cause has gone ends
@@ -124,12 +130,12 @@ class Machine:
         if suppress:
             self.release_s = None
             if not self.status.suppressed:
-                self._set(suppressed=True, active=False, acknowledged=True)
+                self.set(suppressed=True, active=False, acknowledged=True)
         elif self.status.suppressed:
             self.release_s = time_s + self.alarm.off_delay_s if self.release_s is None else self.release_s
             if now >= self.release_s:
                 self.release_s = None
-                self._set(suppressed=False)
+                self.set(suppressed=False)
 
         (low, high), active = self.band, self.status.active
         abnormal = not low <= value <= high
@@ -142,27 +148,31 @@ class Machine:
         if now >= self.flip_s:
             self.flip_s = None
             if abnormal:
-                self._set(active=True, below=value < low, acknowledged=self.status.shelved and self.status.acknowledged)
+                self.set(active=True, below=value < low, onset_s=time_s, onset_us=self._stamp())
+                if not self.status.shelved:  # a shelf keeps the comment that explains it
+                    self.set(acknowledged=False, comment="", user="")
             else:
-                self._set(active=False)
+                self.set(active=False)
                 if self.status.one_shot:
                     self.unshelve()
 
     def unshelve(self) -> None:
         """An alarm that still stands calls on the operator again."""
-        self._set(shelved_until_s=None, one_shot=False, acknowledged=not self.status.active)
+        self.set(shelved_until_s=None, one_shot=False, acknowledged=not self.status.active)
 
-    def _set(self, **changes: Any) -> None:
+    def set(self, **changes: Any) -> None:
+        if self.status.active and changes.get("active") is False:
+            changes["cleared_us"] = self._stamp()
         self.status = replace(self.status, **changes)
 
 
 class Alarms:
-    """All of a plant's alarms. `declared` has them by name. Commands raise `StatusError`."""
+    """All of a plant's alarms. `declared` has them by name, and `stamp` dates them. Commands raise `StatusError`."""
 
-    def __init__(self, table: TagTable) -> None:
-        self.declared = table.alarms
+    def __init__(self, table: TagTable, stamp: Callable[[], int] = int) -> None:
+        self.declared, self._stamp = table.alarms, stamp
         self.time_s = 0.0
-        self._machines = {name: Machine(alarm) for name, alarm in self.declared.items()}
+        self._machines = {name: Machine(alarm, self._stamp) for name, alarm in self.declared.items()}
         watched = {name for alarm in self.declared.values() for name in _inputs(alarm)}
         for name in watched - {SUPERVISOR_LOST}:
             if name not in table.tags or table.tags[name].readers != EVERYONE:
@@ -256,7 +266,7 @@ class Alarms:
     def restart(self, state: Array) -> Sequence[Change]:
         """Begin a new run at `state`, as after Sim.Load: every alarm starts from normal."""
         before = self._statuses()
-        self._machines = {name: Machine(alarm) for name, alarm in self.declared.items()}
+        self._machines = {name: Machine(alarm, self._stamp) for name, alarm in self.declared.items()}
         self._due_s = -math.inf
         self.scan(state)
         return self._changes(before)
@@ -295,7 +305,7 @@ class Alarms:
         if len(comment) > MAX_COMMENT:
             raise StatusError("BadInvalidArgument", f"A comment may have {MAX_COMMENT} characters at most.")
         before, machine = self._statuses(), self._machine(name)
-        machine.status = replace(machine.status, user=user, comment=comment or machine.status.comment, **changes)
+        machine.set(user=user, comment=comment or machine.status.comment, **changes)
         self._evaluate()
         return self._changes(before)
 

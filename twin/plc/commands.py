@@ -10,6 +10,8 @@ from twin.library.blocks.pid import closed_mode
 from twin.simulation.state import STATE, LoopState, loop_state
 from twin.tags.declarations import Mode, SupervisorMode, Tag, User
 
+_INVITATION = (SupervisorMode.ADVISORY, SupervisorMode.SUPERVISED)
+
 
 def check_mode(values: Array, plant: Plant, tag: Tag, user: User) -> None:
     if reason := _wrong_mode(values, plant, tag, user):
@@ -59,8 +61,10 @@ def store(values: Array, plant: Plant, tag: Tag, value: float, user: User) -> No
         _retune(block, loop, value if item == "KC" else block.kc, value if item == "TD" else block.td)
     if block and item == "MODE" and value == Mode.MAN:
         block.tracking = True
+    # Going from advisory to supervised is how an operator takes advice up, so it must not cancel that advice.
+    invites = tag.name == "Supervisor.Mode" and (values[place], value) == _INVITATION
     values[place] = value
-    if user != User.SUPERVISOR:
+    if user != User.SUPERVISOR and not invites:
         STATE.view(values).overrides += 1
         if block and item == "SP":
             block.target = value

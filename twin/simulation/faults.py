@@ -8,6 +8,8 @@ from twin.config.scenario import Fault, draw
 from twin.description.flowsheet import Flowsheet
 from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, FaultTarget
 
+_MOST_LISTED = 20
+
 
 @dataclass(frozen=True)
 class Scheduled:
@@ -27,6 +29,18 @@ def schedule(fault: Fault, scan_s: float, hidden: bool = False) -> Scheduled:
     start = round(fault.at_min * 60 / scan_s)
     end = math.inf if fault.until_min is None else max(round(fault.until_min * 60 / scan_s), start + 1)
     return Scheduled(fault, start, start + round(fault.over_min * 60 / scan_s), end, hidden)
+
+
+def timetable(faults: Iterable[Scheduled], scan: int) -> str:
+    """Those that have not ended, earliest first, as in "TI103 fail, from 60 s to 90 s; ..."."""
+
+    def line(fault: Fault) -> str:
+        end = "" if fault.until_min is None else f" to {round(fault.until_min * 60, 2):.10g} s"
+        return f"{fault}, from {round(fault.at_min * 60, 2):.10g} s{end}"
+
+    left = sorted((entry for entry in faults if entry.end > scan), key=lambda entry: entry.start)
+    more = [f"{len(left) - _MOST_LISTED} more"] * (len(left) > _MOST_LISTED)
+    return "; ".join([line(entry.fault) for entry in left[:_MOST_LISTED]] + more)
 
 
 def variation(sheet: Flowsheet, seed: int) -> list[Fault]:

@@ -107,6 +107,7 @@ class FaultTarget:
     field: str
     unit: str = ""
     size_range: tuple[float, float] = (0.0, 0.0)
+    description: str = ""
 
 
 SENSOR_FAULTS = ("drift", "bias", "noise", "freeze", "fail")

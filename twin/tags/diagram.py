@@ -1,6 +1,6 @@
 """What is connected to what in one area of a plant. It has no positions: whoever draws it lays it out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -18,7 +18,8 @@ class Symbol:
     """`kind` is a unit's type, "valve", "instrument", or "boundary" where a stream enters or leaves the area.
 
     `parts` are a tank's fittings, or what a trip does to a valve. `tag` is a valve's command. An instrument has the
-    true value of what it measures, the readings at which that trips the plant, and its noise.
+    true value of what it measures, the readings at which that trips the plant, its noise, and the mode and
+    setpoint that a start-up gives its loop.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Symbol:
     truth: TrueValue | None = None
     trips: tuple[float, ...] = ()
     noise: float = 0.0
+    start_up: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

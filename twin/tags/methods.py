@@ -10,6 +10,8 @@ MAX_TEXT_BYTES = 16_384
 MAX_DOCUMENT_BYTES = 1_000_000
 MAX_REPLY_BYTES = 262_144
 MAX_STEP_S = 86_400
+NOT_AFTER = "NotAfter"  # in a request's additional header: the deadline of its writes and calls
+NOTE_KINDS = ("Noticed", "Advised", "Proposed", "Wrote", "Withdrew", "Noted")
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,16 @@ _DECLARED = (
             Argument("request", "UInt32", "The request's id"),
             Argument("refusal", "String", "The name of a Bad status code; empty for success", 64),
             Argument("text", "String", "The reply, or the reason for the refusal", MAX_REPLY_BYTES),
+        ),
+        audited=False,
+    ),
+    Method(
+        "Supervisor.Note",
+        "Put what the supervisor has noticed or done on record, as an event",
+        _SUPERVISOR,
+        (
+            Argument("kind", "String", f"One of {', '.join(NOTE_KINDS)}", 64),
+            Argument("text", "String", "What happened, on one line, and then why"),
         ),
         audited=False,
     ),

@@ -45,5 +45,7 @@ def system_unit() -> Unit:
         Tag("Sim.Started", "The plant has its interlock, and any supervisor that it waits for", kind=Kind.FLAG),
         Tag("Sim.Lateness", "The longest delay of a real-time scan in the last second", unit="ms", high=1e6),
         Tag("Truth.Faults", "The faults now active", kind=Kind.TEXT, readers=TRUTH_READERS),
+        Tag("Truth.Schedule", "The active and waiting faults, with their times", kind=Kind.TEXT, readers=TRUTH_READERS),
+        Tag("Truth.Scenario", "The scenario that this run began with", kind=Kind.TEXT, readers=TRUTH_READERS),
     )
     return Unit("System", "Safety, supervision and simulation", MODULES, tags)

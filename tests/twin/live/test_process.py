@@ -1,17 +1,18 @@
 import socket
 import sqlite3
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.live import becomes, eventually, make_settings, running_plant
-from twin.client import ConnectionLost, PlantClient
+from twin.client import ConnectionLost, PlantClient, not_after
 from twin.errors import UserError
 from twin.history.journal import Journal
 from twin.live.lockstep import WatchdogClock
 from twin.tags.declarations import User
 
 KEPT = ["Sim.Time", "Truth.T", "TIC101.KC", "FIC101.MODE", "Supervisor.Mode", "SIS.FirstOut", "Truth.Faults"]
+KEPT += ["Truth.Schedule", "Truth.Scenario"]
 
 
 async def values(client, names=KEPT):
@@ -25,19 +26,43 @@ async def test_a_restarted_twin_resumes_and_a_users_scenario_starts_anew_with_th
         await client.write("TIC101.KC", 5.5)
         await client.step(31)
         await client.call("SIS.Trip")
+        (trip,) = await client.alarms()
         await client.step(1)
         await client.acknowledge("SIS.TRIP", "seen")
+        await client.call("Sim.Inject", "{kind: fail, target: TI103, at_min: 2, for_min: 0.5}")
         before, run = await values(client), await client.value("Sim.Run")
+        assert before["Truth.Scenario"].startswith("demo: The jacket fouls")
+        assert before["Truth.Schedule"].endswith("over 5 min, from 30 s; TI103 fail, from 120 s to 150 s")
     for options in ({}, {"scenario": "demo", "mode": "advisory", "speed": 1, "restarted": True}):
         async with running_plant(tmp_path, **options) as plant:
             client = await plant.client()
             assert await values(client, [*KEPT, "Sim.Speed"]) == before | {"Sim.Speed": 0}
             assert await client.value("Sim.Run") > run
             assert [(alarm.alarm, alarm.comment) for alarm in await client.alarms()] == [("SIS.TRIP", "seen")]
+            assert [(alarm.onset, alarm.onset_plant_time_s) for alarm in await client.alarms()] == [(trip.onset, 31)]
     async with running_plant(tmp_path, scenario="nominal") as plant:
         client = await plant.client()
         assert await values(client, ["Sim.Time", "SIS.Tripped"]) == {"Sim.Time": 0, "SIS.Tripped": False}
         assert 5.5 in [reading.value for reading in await client.history("TIC101.KC", start)]
+
+
+async def test_a_late_action_is_refused_and_a_comment_stays_with_its_occurrence(tmp_path):
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        with not_after(await client.now()):
+            for action in (client.write("TIC101.SP", 340), client.call("SIS.Trip")):
+                with pytest.raises(UserError, match="too late"):
+                    await action
+        assert await values(client, ["TIC101.SP", "SIS.Tripped"]) == {"TIC101.SP": 350, "SIS.Tripped": False}
+        with not_after(await client.now() + timedelta(minutes=1)):
+            await client.call("SIS.Trip")
+        await client.comment("SIS.TRIP", "a drill")
+        await client.step(1)
+        await client.call("SIS.Reset")
+        assert [alarm.comment for alarm in await client.alarms()] == ["a drill"]
+        await client.call("SIS.Trip")
+        assert [(alarm.comment, alarm.onset_plant_time_s) for alarm in await client.alarms()] == [("", 1)]
+        assert [event.source for event in await client.latest_events(2)] == ["SIS", "SIS.Trip"]
 
 
 async def test_a_twin_that_crashed_with_nothing_to_resume_starts_tripped(tmp_path):

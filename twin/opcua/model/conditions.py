@@ -7,7 +7,7 @@ from asyncua import ua
 
 from twin.errors import StatusError
 from twin.history.records import Event, alarm_event
-from twin.opcua.model.events import ALARM_TYPES, CONDITION_ID, Notice, Notices, condition_id, unshelve_ms
+from twin.opcua.model.events import ALARM_TYPES, CONDITION_ID, OWN_FIELDS, Notice, Notices, condition_id, unshelve_ms
 from twin.opcua.model.signals import Signal
 from twin.opcua.model.space import Space, own, variable
 from twin.opcua.wire import standard
@@ -32,7 +32,7 @@ _COMPONENTS = {
     "CurrentState": "FiniteStateVariableType",
 }
 _DATA_TYPES = {
-    **dict.fromkeys(("Time", "ReceiveTime", "SourceTimestamp"), "UtcTime"),
+    **dict.fromkeys(("Time", "ReceiveTime", "SourceTimestamp", "TransitionTime"), "UtcTime"),
     **dict.fromkeys(("MaxTimeShelved", "OnDelay", "OffDelay", "UnshelveTime"), "Duration"),
 }
 
@@ -81,7 +81,7 @@ class Conditions:
             if f"{name}/CurrentState" in notice.fields:
                 space.add(node, "HasComponent", f"{root}.{name}", ua.ObjectAttributes(), definition, label=name)
         for path, value in notice.fields.items():
-            if path in (CONDITION_ID, "PlantTime"):
+            if path in (CONDITION_ID, *OWN_FIELDS):
                 continue
             name = f"{root}.{path.replace('/', '.')}"
             parent, _, label = name.rpartition(".")

@@ -16,6 +16,7 @@ from twin.tags.alarms import ALARM_PREFIX, Alarm, AlarmKind
 from twin.tags.declarations import EVERYONE, User
 
 CONDITION_ID = ""  # the one field with no browse path
+OWN_FIELDS = ("PlantTime", "OnsetTime", "OnsetPlantTime")
 ALARM_TYPES = {
     AlarmKind.HIGH: "ExclusiveLevelAlarmType",
     AlarmKind.HIGH_HIGH: "ExclusiveLevelAlarmType",
@@ -160,6 +161,14 @@ class Notices:
         ):
             fields |= {name: _text(yes if holds else no), f"{name}/Id": holds}
         fields["ActiveState/EffectiveDisplayName"] = fields["ActiveState"]
+        # An alarm that release 0.1.0 saved has no onset.
+        onset = from_us(status.onset_us) if status.onset_us else moment
+        cleared = from_us(status.cleared_us) if status.cleared_us else moment
+        fields["ActiveState/TransitionTime"] = onset if status.active else cleared
+        fields |= {
+            "OnsetTime": onset,
+            "OnsetPlantTime": float(status.onset_s if status.onset_us else event.plant_time_s),
+        }
         if not ALARM_TYPES[alarm.kind].startswith("Exclusive"):
             return fields | {"NormalState": ua.NodeId()}
         upper = "HighHigh" if alarm.kind == AlarmKind.HIGH_HIGH else "High"

@@ -71,6 +71,7 @@ class Calls:
 
     def _call(self, session: Session, request: Request, wanted: ua.CallMethodRequest) -> Outcome | Awaitable[Outcome]:
         try:
+            request.check_in_time(self._backend.stamp)
             result = self._invoke(session, wanted)
         except UserError as error:
             return self._conclude(session, request, wanted, None, error)

@@ -27,6 +27,7 @@ class Writes:
         name, error = tag.name if tag else item.NodeId.to_string()[:100], None
         old = self._backend.read(tag) if tag else None
         try:
+            request.check_in_time(self._backend.stamp)
             self._backend.write(session, self._writable(item, tag, name), given)
         except UserError as refusal:
             error = refusal
