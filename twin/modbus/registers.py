@@ -1,8 +1,8 @@
 """The plant's own register map: two registers for each number that `controller` may read.
 
 PLC programs hold these addresses, so a new release must not move them. configs/modbus-addresses.txt fixes the order
-of the tags that every plant has, and the whole map of the default plant and of those that grew out of it. It only grows:
-`python -m twin.modbus.registers` appends the tags that are new. Until then they follow the listed ones.
+of the tags that every plant has, and the whole map of the default plant and of those that grew out of it. It only
+grows: `python -m twin.modbus.registers` appends the tags that are new. Until then they follow the listed ones.
 """
 
 from collections.abc import Iterable

@@ -139,7 +139,8 @@ units:
     type: stirred_tank
     volume: 2 m3
     heat_capacity: 4 kJ/(L*K)
-    reactions: [{equation: ester -> acid, rate: 0.05 1/min * exp(5000 K * (1 / 50 °C - 1 / T)) * ester, heat: -60 kJ/mol}]
+    reactions:
+      - {equation: ester -> acid, rate: 0.05 1/min * exp(5000 K * (1 / 50 °C - 1 / T)) * ester, heat: -60 kJ/mol}
     feeds: {main: {flow: 3 m3/h, temperature: 30 °C, ester: 3 mol/L}}
     jacket: {valve: TV7, supply: 15 °C, volume: 300 L, heat_transfer: 4 kW/K}
 scan: 0.5 s

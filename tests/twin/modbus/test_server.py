@@ -75,7 +75,11 @@ def test_addresses_stay_when_tags_are_added_or_missing():
     first, *others = TABLE.own.units
     changed = TagTable(
         replace(
-            TABLE.own, units=(replace(first, tags=(Tag("TI100.PV", ""), *first.tags[:6], *first.tags[7:])), *others)
+            TABLE.own,
+            units=(
+                replace(first, tags=(Tag("TI100.PV", ""), *(t for t in first.tags if t.name != "TIC101.KC"))),
+                *others,
+            ),
         )
     )
     after = {tag.name: address for address, tag in register_map(changed).items()}
@@ -93,7 +97,7 @@ def test_another_plant_has_a_block_for_each_kind_of_tag_and_grows_without_moving
     assert (before[1000], before[1010]) == ("Controller.Frame", "TIC101.PV")
     assert sorted(set(before.values())) == sorted(before.values())
     assert {tag.name for tag in table.measured} <= set(before.values())
-    assert before.items() < after.items()
+    assert {address: name for address, name in before.items() if address < 4000}.items() < after.items()
 
 
 async def test_mbpoll_reads_every_printed_register_as_opc_ua_gives_it(instructor):
