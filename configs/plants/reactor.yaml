@@ -318,3 +318,15 @@ supervisor:
   safe: {TIC101.SP: supervisor_limits.temperature_low_k, FIC101.SP: supervisor_limits.feed_low_l_min}
   product: R101.outflow * R101.B
   product_name: B
+
+tasks:
+  reactor:
+    step: 1 s
+    worker_step: 10 s
+    episode: 20 min
+    controls:
+      TIC101: {tolerance: 0.5 K, trim: 2 K, targets: [-8 K, 0 K]}
+      FIC101: {tolerance: 2 L/min, trim: 10 L/min, targets: [-25 L/min, 5 L/min]}
+    outputs: [TIC102, FIC101]
+    signals: {TIC102.PV: 5, TIC101.OP: 5, TIC102.OP: 30, FI102.PV: 60, TI103.PV: 3, AI101.PV: 0.15}
+    upsets: {feed_concentration: [-5 %, 2 %], coolant_temperature: [-2 K, 2 K], heat_transfer: [-4 %, 0 %]}

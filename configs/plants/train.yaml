@@ -414,3 +414,44 @@ supervisor:
     FI302.PV: {below: 0.95 * train.column.boilup_max_mol_min, breach: the reboiler would have no reserve}
     LIC301.PV: {above: 10 %, below: 95 %, breach: the drum would run dry or overflow}
     LIC302.PV: {above: 10 %, below: 95 %, breach: the sump would run dry or overflow}
+
+tasks:
+  preheater:
+    step: 10 s
+    worker_step: 10 s
+    episode: 20 min
+    controls:
+      TIC201: {tolerance: 0.1 K, trim: 2 K, targets: [-8 K, 0 K]}
+    outputs: [TIC201]
+    signals: {TIC201.OP: 30, TI202.PV: 10, FI201.PV: 10, FI304.PV: 10, TIC101.PV: 1}
+    upsets: {preheater_heat_transfer: [-30 %, 0 %], feed_concentration: [-8 %, 2 %]}
+  column:
+    step: 60 s
+    worker_step: 60 s
+    episode: 120 min
+    controls:
+      AIC301: {tolerance: 0.05 %, trim: 0.4 %, targets: [-0.9 %, 0.3 %]}
+      AIC302: {tolerance: 0.1 %, trim: 0.8 %, targets: [-0.4 %, 1.5 %]}
+    outputs: [AIC301, AIC302]
+    signals: {AIC301.OP: 10, AIC302.OP: 0.3, FI201.PV: 10, AI101.PV: 0.05, FI301.PV: 40, FI304.PV: 10}
+    upsets: {feed_concentration: [-10 %, 2 %], volatility: [-8 %, 5 %]}
+  train:
+    combines: [reactor, preheater, column]
+    step: 10 s
+    episode: 240 min
+    signals: {LIC301.PV: 20, LIC302.PV: 20, C301.Energy: 30, C301.OnSpec: 20}
+    earnings: {product: Truth.OnSpecProduced, cost: Truth.HeatBought, price: 0.5}
+
+coordination:
+  product: C301.OnSpec
+  specific_heat: C301.SpecificEnergy
+  purity: AIC301
+  true_purity: Truth.Purity
+  scored_by: train
+  reserves:
+    FI302.PV: {below: 0.88 * train.column.boilup_max_mol_min}
+    TIC201.OP: {above: 3 %}  # some of the bottoms stay in the bypass, so that TIC201 has room to act
+  fit:
+    # The exchanger answers in a minute, but the column says nothing about itself until it has settled.
+    preheater_heat_transfer: {shown_by: TIC201.OP}
+    volatility: {shown_by: FI302.PV, once_settled: [reactor, column]}

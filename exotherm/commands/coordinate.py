@@ -109,10 +109,13 @@ def _offline(
     from exotherm.offline import outputs, runner
     from exotherm.offline.coordinated import Coordinated, score
     from supervisor.hierarchy.network import BUNDLED_WORKERS
+    from twin.config.plants import with_more
     from twin.config.scenario import load_offline_scenario
     from twin.simulation.simulation import Simulation
 
-    plant, name = settings.plant.of_kind("train"), settings.scenario or "train-steady"
+    if (plant := with_more(settings.plant, lambda each: each.tradeoff)) is None:
+        raise UserError(f"{settings.plant.name} has nothing to coordinate: its file has no `coordination`.")
+    name = settings.scenario or "train-steady"
     scenario = load_offline_scenario(name, plant.table).with_seed(settings.seed)
     if scenario.duration_min < _SHORTEST_RUN_MIN:
         raise UserError(f"{name} is too short to score. Give it at least {_SHORTEST_RUN_MIN} min; hours are better.")

@@ -7,14 +7,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from exotherm.cli import with_settings, writing
-from supervisor.hierarchy.tasks import WORKER_TASKS
-from twin.errors import UserError
+from twin.errors import UserError, choose
 
 if TYPE_CHECKING:
     from twin.config.settings import Settings
 
-_units = click.argument("units", nargs=-1, type=click.Choice(tuple(WORKER_TASKS), case_sensitive=False))
+_units = click.argument("units", nargs=-1, metavar="[TASK]...")
 _EPISODES = 100
+
+
+def _workers(settings: "Settings", names: tuple[str, ...]) -> list[str]:
+    """The tasks that have a worker. The bundled reactor stands for the train that it heads."""
+    from twin.config.plants import with_more
+
+    plant = with_more(settings.plant, lambda each: each.tradeoff) or settings.plant
+    if not (known := [name for name, task in plant.tasks.items() if task.worker_step_s]):
+        raise UserError(f"{plant.name} has no worker. Give a task in its file a `worker_step`.")
+    return list(dict.fromkeys(choose(name, known, "task") for name in names)) or known
 
 
 @click.command()
@@ -22,7 +31,7 @@ _EPISODES = 100
 @click.option("--steps", type=click.IntRange(1, 10**9), default=300_000, show_default=True, help="For each unit.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True, help="Seeds PPO and its episodes.")
 @click.option("--out", type=Path, default="workers", show_default=True, metavar="DIR", help="Where the files go.")
-@with_settings()
+@with_settings("plant")
 def train(settings: "Settings", units: tuple[str, ...], steps: int, seed: int, out: Path) -> None:
     """Train a PPO worker for each unit, or for those named.
 
@@ -41,7 +50,7 @@ def train(settings: "Settings", units: tuple[str, ...], steps: int, seed: int, o
 
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    for unit in dict.fromkeys(units or WORKER_TASKS):
+    for unit in _workers(settings, units):
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
             bar.add_task(unit, total=steps)
 
@@ -62,14 +71,14 @@ def train(settings: "Settings", units: tuple[str, ...], steps: int, seed: int, o
 @click.option("--weights", type=Path, metavar="DIR", help="What `exotherm train` wrote.  [default: the bundled ones]")
 @click.option("--episodes", type=click.IntRange(2, 100_000), default=_EPISODES, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON list.")
-@with_settings()
+@with_settings("plant")
 def workers(settings: "Settings", units: tuple[str, ...], weights: Path | None, episodes: int, as_json: bool) -> None:
     """Compare trained workers with PID, on seeds that training never uses."""
     from exotherm.learning.comparison import compare
     from supervisor.hierarchy.network import BUNDLED_WORKERS
 
     folder = weights or BUNDLED_WORKERS
-    results = (compare(unit, settings.plant, folder, range(episodes)) for unit in dict.fromkeys(units or WORKER_TASKS))
+    results = (compare(unit, settings.plant, folder, range(episodes)) for unit in _workers(settings, units))
     if as_json:
         click.echo(json.dumps(list(results)))
         return

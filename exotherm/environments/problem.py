@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
-from twin.plants import field_index
 
-from supervisor.hierarchy.observation import LIMIT, Encoder, design_values
-from supervisor.hierarchy.tasks import TASKS, TRAIN
+from supervisor.hierarchy.observation import LIMIT, Encoder
 from twin.compiled import Array, kernel
+from twin.config.plants import with_more
 from twin.config.scenario import MAX_MINUTES, Fault, Scenario, draw, load_scenario, parse_scenario
 from twin.config.settings import MAX_SEED, bundled_plant
+from twin.description.expressions import evaluate
 from twin.description.plant import Plant
+from twin.description.tasks import WHOLE_PLANT, Task
 from twin.errors import UserError, choose
+from twin.simulation.state import STATE
 from twin.tags.declarations import Mode, User
 
 ACTIONS = ("setpoints", "trims", "valves")
 TRIP_REWARD = -10.0
-# In Train-v0, the design point's heat costs this share of what its product earns.
-HEAT_PRICE = 0.5
-_TRIPPED = field_index("tripped")
+_TRIPPED = STATE.index["tripped"]
 
 Places = NDArray[np.int64]
 Targets = Mapping[str, float] | str
@@ -57,6 +57,15 @@ def _track(banks: Array, places: Places, tolerances: Array, rewards: Array) -> N
         rewards[plant] = TRIP_REWARD if banks[bank, _TRIPPED, lane] else total / len(places)
 
 
+def find_task(plant: Plant, name: str) -> tuple[Plant, Task]:
+    """A task that the bundled reactor lacks is looked for in the train. A plant that states none has one for all."""
+    if found := with_more(plant, lambda each: name.lower() in each.tasks):
+        return found, found.tasks[name.lower()]
+    if not plant.tasks:
+        raise UserError(f"{plant.name} has no setpoint for a policy to move. List some under `supervisor: moves:`.")
+    return plant, plant.tasks[WHOLE_PLANT if len(plant.tasks) == 1 else choose(name, plant.tasks, "task")]
+
+
 class Problem:
     """Works on banks of states with the shape (banks, fields, lanes). docs/gymnasium.md explains the options."""
 
@@ -73,12 +82,12 @@ class Problem:
         upsets: bool = False,
         step_s: int | None = None,
         episode_min: float | None = None,
-        plant: Plant | None = None,
+        plant: Plant | str | Path | None = None,
     ) -> None:
-        self.task = task = TASKS[choose(unit, TASKS, "unit")]
-        self.plant = (plant or bundled_plant()).of_kind(task.plant)
+        self.plant, task = find_task(plant if isinstance(plant, Plant) else bundled_plant(plant), unit)
+        self.task = task
         self.table, self.upsets = self.plant.table, upsets
-        self.design = design_values(self.plant, self.table)
+        self.design = self.plant.design
         self.scenario = self._scenario(scenario, faults, variation, noise, episode_min)
         self.step_s = task.step_s if step_s is None else step_s
         if self.step_s not in range(1, 3601):
@@ -86,7 +95,7 @@ class Problem:
         self.step_s, self.steps = int(self.step_s), max(round(self.scenario.duration_min * 60 / self.step_s), 1)
         self.warn_of_late_entries(self.steps)
         self.setpoints = [f"{controlled.loop}.SP" for controlled in task.controlled]
-        self.targets = self.checked_targets(("design" if task is TRAIN else "drawn") if targets is None else targets)
+        self.targets = self.checked_targets(("design" if task.earnings else "drawn") if targets is None else targets)
 
         self.actions = choose(actions, ACTIONS, "actions")
         self.action_tags = [f"{loop}.OP" for loop in task.valves] if self.actions == "valves" else self.setpoints
@@ -96,15 +105,18 @@ class Problem:
         self.observation_space = Box(-LIMIT, LIMIT, (len(self.observe.names),), np.float32)
 
         loops = [controlled.loop for controlled in task.controlled]
-        sensed = [(self.table.tags[f"{loop}.PV"].field or "").replace(".reading", ".sensed") for loop in loops]
+        sensed = [self.plant.index[f"sensor.{loop}.sensed"] for loop in loops]
         self.target_places = [self.place(f"{loop}.TARGET") for loop in loops]
         self.setpoint_places = [*map(self.place, self.setpoints)]
-        self.tracked = np.array([*zip(map(field_index, sensed), self.target_places, strict=True)])
+        self.tracked = np.array([*zip(sensed, self.target_places, strict=True)])
         self._tolerances = np.array([controlled.tolerance for controlled in task.controlled])
-        self._manual = [self.place(f"{loop}.MODE") for loop in task.valves if self.actions == "valves"]
+        self._manual = [self.plant.index[f"loop.{loop}.mode"] for loop in task.valves if self.actions == "valves"]
+        totals = (task.earnings.product, task.earnings.cost) if task.earnings else ()
+        rates = [evaluate(self.plant.flowsheet.calculations[total].value, self.design) for total in totals]
+        self._totals = [(self.place(total), rate) for total, rate in zip(totals, rates, strict=True)]
 
     def place(self, tag: str) -> int:
-        return field_index(self.table.tags[tag].field or "")
+        return self.table.place(tag)
 
     def _scenario(
         self,
@@ -195,12 +207,11 @@ class Problem:
             raise UserError("an action must be numbers from -1 to 1, and this one holds a NaN or an infinity.")
 
     def earnings(self, banks: Array) -> Array | None:
-        """For Train-v0, what each plant has earned so far, in seconds of design production."""
-        if self.task is not TRAIN:
+        """For a task with earnings, what each plant has earned so far, in seconds of design production."""
+        if not self.task.earnings:
             return None
-        product_s = banks[:, self.place("Truth.OnSpecProduced")].ravel() * 60 / self.design["C301.OnSpec"]
-        heat_s = banks[:, self.place("Truth.HeatBought")].ravel() * 1000 / self.design["C301.Energy"]
-        earned: Array = product_s - HEAT_PRICE * heat_s
+        product_s, cost_s = (banks[:, place].ravel() / rate for place, rate in self._totals)
+        earned: Array = product_s - self.task.earnings.price * cost_s
         return earned
 
     def rewards(self, banks: Array, plants: int, earned_before: Array | None) -> Array:
@@ -208,7 +219,7 @@ class Problem:
         _track(banks, self.tracked, self._tolerances, rewards)
         if earned_before is None or (earned := self.earnings(banks)) is None:
             return rewards
-        return np.where(rewards < 0, rewards, (earned - earned_before) / self.step_s)
+        return np.where(rewards < 0, rewards, (earned - earned_before)[:plants] / self.step_s)
 
 
 def plant_seed(seed: int | None, generator: np.random.Generator) -> int:

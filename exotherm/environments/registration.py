@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-UNITS = ("Reactor", "Preheater", "Column", "Train")
+UNITS = ("Plant", "Reactor", "Preheater", "Column", "Train")
 
 
 def _register(gymnasium: ModuleType) -> None:

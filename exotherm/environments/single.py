@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from exotherm.environments.problem import Problem, plant_seed
-from exotherm.offline.protected import protected_scans
+from exotherm.offline.protected import interlock_of
 from twin.compiled import Array
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
@@ -57,7 +57,7 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         return problem.observe(self._bank, 1)[0], reward, tripped, not (tripped or self._steps_left), info
 
     def run(self, seconds: int) -> None:
-        self.simulation.advance(seconds * self._per_second, protected_scans(self.problem.table.kind))
+        self.simulation.advance(seconds * self._per_second, interlock_of(self.simulation.truth))
 
     @property
     def _bank(self) -> Array:

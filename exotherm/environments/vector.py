@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,25 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
-from twin.plants import field_index, numerics
 
-from exotherm.environments.banks import LANES, reactor_seconds
 from exotherm.environments.problem import Problem, Targets, plant_seed
 from exotherm.environments.single import Vector
-from exotherm.offline.protected import protected_scans
+from exotherm.offline.protected import interlock_of
+from interlock.rule import trip_demand
 from twin.compiled import Array
+from twin.compiler.native import LANES
+from twin.description.plant import Plant
 from twin.errors import UserError, choose
-from twin.simulation.faults import Scheduled, effect, schedule, variation
-from twin.tags.declarations import Cause
+from twin.simulation.faults import Scheduled, effect, hidden_targets, schedule, variation
+from twin.simulation.lanes import Banks, Lanes
+from twin.simulation.model import model_of
+from twin.simulation.simulation import Simulation
+from twin.simulation.state import STATE
 
 MAX_PLANTS = 100_000
-_SEED, _NOISE, _TRIPPED, _FIRST_OUT = map(field_index, ("seed", "noise_scale", "tripped", "first_out"))
-_CAUSES = np.array([cause.text or None for cause in Cause], dtype=object)
-_TEMPERATURE = field_index("reactor.vessel.temperature")
+_SEED, _TRIPPED, _FIRST_OUT = (STATE.index[name] for name in ("seed", "tripped", "first_out"))
+# One Runge-Kutta step is accurate while it covers less than this share of the fastest time constant.
+_LONGEST_STEP = 0.3
 
 Flags = NDArray[np.bool_]
 
@@ -60,20 +65,16 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
         self.action_space = batch_space(problem.action_space, num_envs)
         self.observation_space = batch_space(problem.observation_space, num_envs)
 
-        plant = problem.plant
-        self._parameters, self._design = (
-            numerics(plant.kind).parameters(plant),
-            numerics(plant.kind).design_state(plant),
-        )
-        self._design[_NOISE] = problem.scenario.noise
-        # A train is vector code along its column already, so trains lie one to a bank.
-        self._lanes = 1 if plant.train else LANES
-        banks = math.ceil(num_envs / self._lanes)
-        self._banks = np.tile(self._design[:, None], (banks, 1, self._lanes))
-        if plant.train:
-            self._recent = np.tile(self._design, (banks, plant.scans_per_second + 1, 1))
+        start = Simulation(problem.plant, problem.scenario.model_copy(update={"faults": (), "variation": False}))
+        self._truth = plant = start.truth
+        self._targets = hidden_targets(plant.flowsheet) | plant.table.fault_targets
+        self._causes = np.array([plant.table.causes.get(n) or None for n in range(max(plant.table.causes) + 1)], object)
+        if lanes := _lanes(plant):
+            self._banks = lanes.of(np.tile(start.values, (math.ceil(num_envs / LANES) * LANES, 1))).values
         else:
-            self._recent = np.full((banks, plant.scans_per_second, LANES), self._design[_TEMPERATURE])
+            self._banks = np.tile(start.values[:, None], (num_envs, 1, 1))
+            self._recent = np.tile(start.recent, (num_envs, 1, 1))
+        self._lanes, self._start = self._banks.shape[2], self._banks[0, :, 0].copy()
         self._steps = np.zeros(num_envs, dtype=np.int64)
         self._next_change = np.full(num_envs, math.inf)
         self._changes: list[list[tuple[float, str]]] = [[] for _ in range(num_envs)]
@@ -121,7 +122,7 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
             rewards[restarting] = info["time_s"][restarting] = 0.0
         tripped = self._field(_TRIPPED) != 0
         if tripped.any():
-            info |= {"first_out": _CAUSES[self._field(_FIRST_OUT).astype(int)], "_first_out": tripped.copy()}
+            info |= {"first_out": self._causes[self._field(_FIRST_OUT).astype(int)], "_first_out": tripped.copy()}
         # Gymnasium's own limit truncates an episode even in the step that trips it.
         timed_out = ((self._steps >= problem.steps) & ~tripped) | (self._steps >= self._step_limit)
         self._ended = tripped | timed_out
@@ -155,25 +156,22 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
         return _masked("seed", self._field(_SEED).astype(int), chosen) | {"targets": given, "_targets": chosen.copy()}
 
     def _advance(self) -> None:
-        plant, seconds = self.problem.plant, self.problem.step_s
-        if not plant.train:
-            reactor_seconds(self._banks, self._parameters, self._recent, seconds)
-            return
-        scanner = protected_scans(plant.kind)
-        for bank, recent in zip(self._banks, self._recent, strict=True):
-            scanner(bank.ravel(), self._parameters, recent, seconds * plant.scans_per_second)
+        plant, scans = self._truth, self.problem.step_s * self._truth.scans_per_second
+        if lanes := _lanes(plant):
+            Banks(lanes, self._banks).run(scans)
+        else:
+            for bank, recent in zip(self._banks, self._recent, strict=True):
+                model_of(plant).scans(bank.ravel(), recent, scans, interlock_of(plant))
 
     def _restart(self, plant: int, seed: int, targets: Targets) -> None:
         problem, (bank, lane) = self.problem, divmod(plant, self._lanes)
         state = self._banks[bank, :, lane]
-        state[:] = self._design
+        state[:] = self._start
         state[_SEED], self._steps[plant] = seed, 0
         problem.begin(state, seed, targets)
-        if problem.plant.train:
+        if self._lanes == 1:
             self._recent[bank] = state
-        else:
-            self._recent[bank, :, lane] = state[_TEMPERATURE]
-        hidden = variation(problem.plant.variation, seed) if problem.scenario.variation else []
+        hidden = variation(self._truth.flowsheet, seed) if problem.scenario.variation else []
         faults = self._faults[plant] = defaultdict(list)
         changes = set()
         for fault in (*hidden, *(fault.timed(seed, place) for place, fault in enumerate(problem.faults(seed)))):
@@ -185,10 +183,25 @@ class PlantVectorEnv(VectorEnv[Vector, Vector, Any]):
     def _change_faults(self, plant: int) -> None:
         (bank, lane), changes, step = divmod(plant, self._lanes), self._changes[plant], int(self._steps[plant])
         while changes[-1][0] <= step:
-            target = self.problem.table.fault_targets[changes.pop()[1]]
+            target = self._targets[changes.pop()[1]]
             for field, value in effect(target, self._faults[plant][target.name], step, self.problem.step_s).items():
-                self._banks[bank, field_index(field), lane] = value
+                self._banks[bank, self._truth.index[field], lane] = value
         self._next_change[plant] = changes[-1][0]
+
+
+@lru_cache(maxsize=8)
+def _lanes(plant: Plant) -> Lanes | None:
+    """The whole scan as vector code, unless the plant is so stiff that each copy needs the solver to itself.
+
+    An episode ends at its trip, short of the stiff region of a runaway.
+    """
+    model = model_of(plant)
+    nudged, nudges = np.tile(model.start(), (len(model.places) + 1, 1)), 1e-7 * np.minimum(model.typical, 1e6)
+    nudged[np.arange(len(nudges)), model.places] += nudges
+    rates = model.rates(nudged)
+    if np.abs(np.linalg.eigvals((rates[:-1] - rates[-1]).T / nudges)).max() * plant.scan_s > _LONGEST_STEP:
+        return None
+    return Lanes(plant, plant.scan_s, plant.fields, partial(trip_demand, plant.flowsheet.trips))
 
 
 def _masked(key: str, values: NDArray[Any], present: Flags) -> dict[str, Any]:

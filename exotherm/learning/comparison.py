@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from exotherm.environments.problem import find_task
 from exotherm.environments.single import PlantEnv, Vector
 from supervisor.hierarchy.network import Network, weights_path
-from supervisor.hierarchy.tasks import WORKER_TASKS
 from twin.description.plant import Plant
 
 FIRST_TRAINING_SEED = 1_000_000
@@ -18,7 +18,7 @@ FIRST_TRAINING_SEED = 1_000_000
 
 def worker_options(unit: str, plant: Plant) -> dict[str, Any]:
     """The environment in which workers are trained and compared. An action of zero is the PID loops alone."""
-    step_s = WORKER_TASKS[unit].worker_step_s
+    step_s = find_task(plant, unit)[1].worker_step_s
     return {"actions": "trims", "variation": True, "upsets": True, "step_s": step_s, "plant": plant}
 
 

@@ -58,6 +58,8 @@ class Coordinated:
 
 def score(run: Run, baseline: Run) -> dict[str, Any]:
     """On the true plant, over the last quarter of the run, against the same run left at the design setpoints."""
+    tradeoff = run.simulation.plant.tradeoff
+    assert tradeoff is not None
     first = int((1 - SCORED_SHARE) * (len(run.table) - 1))
     minutes = (len(run.table) - 1 - first) / 60
 
@@ -65,11 +67,11 @@ def score(run: Run, baseline: Run) -> dict[str, Any]:
         return float(of.column(tag)[-1] - of.column(tag)[first])
 
     def rates(of: Run) -> tuple[float, float | None]:
-        made = gained(of, "Truth.OnSpecProduced")
-        return made / minutes, 1000 * gained(of, "Truth.HeatBought") / made if made else None
+        made = gained(of, tradeoff.earnings.product)
+        return made / minutes, 1000 * gained(of, tradeoff.earnings.cost) / made if made else None
 
     (production, heat), (design_production, design_heat) = rates(run), rates(baseline)
-    purity = run.column("Truth.Purity")
+    purity = run.column(tradeoff.true_purity)
     return {
         "scored_min": minutes,
         "saving_percent": 100 * (1 - heat / design_heat) if heat and design_heat else None,

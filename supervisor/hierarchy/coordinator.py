@@ -3,32 +3,31 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
 from supervisor.hierarchy.goal import TrainGoal
-from supervisor.hierarchy.steady_train import SETPOINTS, Point, SteadyTrain
+from supervisor.hierarchy.steady_model import SteadyModel
 from supervisor.hierarchy.workers import Report
 from supervisor.planning.gate import Gate, Verdict
 from supervisor.plausible import Plausible
 from twin.compiled import Array
 from twin.description.plant import Plant
 from twin.errors import UserError
+from twin.tags.declarations import Constraint
 
 # Room for noise, for swings on the way, and for error in the model: in points of purity, production and saving.
 PURITY_MARGIN = 0.15
 _PRODUCTION_MARGIN = 0.1
 _SAVING_MARGIN = 0.5
-_BOILUP_RESERVE = 0.12
-# Moves that count alike when the least one is sought.
-_SCALE = np.array(Point(2.0, 10.0, 2.0, 1.0, 1.0))
-_DIGITS = (2, 1, 2, 2, 2)
 _SAFETY_HALVINGS = 4
 _MET = -1e-3
 
+# A value for each setpoint that the search moves.
+Point = tuple[float, ...]
 Wish = Callable[[Point], float]
 
 
@@ -59,7 +58,7 @@ class Coordination:
             opening = f"The goal cannot be met on {' or '.join(self.shortfalls)}. This is the best that can be had."
         return (
             f"{opening} At steady state: {abs(expected.saving_percent):.1f} % "
-            f"{'less' if expected.saving_percent >= 0 else 'more'} heat per mol of on-spec B, "
+            f"{'less' if expected.saving_percent >= 0 else 'more'} heat per mol of on-spec product, "
             f"{expected.production_percent:.1f} % of design production, {expected.purity_percent:.2f} % pure."
         )
 
@@ -78,14 +77,14 @@ class Coordination:
 def coordinate(
     plant: Plant, gate: Gate, plants: Plausible | None, reports: Mapping[str, Report], goal: TrainGoal
 ) -> Coordination:
-    """The reactor is the risky unit, so it moves only if the others cannot meet the goal, and as far as is safe."""
+    """The setpoints that have a safe state are the risky ones. They move only if the others cannot meet the goal."""
     if plants is None or (plants.measurements and plants.measurements["SIS.Tripped"]):
         raise UserError("The plant is tripped, or running away. Reset it and start up, then give the goal.")
-    search = _Search(SteadyTrain(plant, plants, reports), gate, reports, goal)
+    search = _Search(plant, SteadyModel(plant, plants, reports), reports, goal)
 
-    def attempt(reactor_freedom: float) -> Coordination:
-        point = search.best(reactor_freedom)
-        targets = {tag: value for tag, value in zip(SETPOINTS, point, strict=True) if tag in search.movable}
+    def attempt(freedom: float) -> Coordination:
+        point = search.best(freedom)
+        targets = dict(zip(search.movable, point, strict=True))
         verdict = gate.judge(plants, targets, plants.time_s)
         return Coordination(goal, targets, search.predict(point), search.shortfalls(point), verdict)
 
@@ -107,91 +106,102 @@ def coordinate(
 class _Search:
     """Purity comes first, then production, then energy."""
 
-    def __init__(self, model: SteadyTrain, gate: Gate, reports: Mapping[str, Report], goal: TrainGoal) -> None:
-        self._model, self._goal, column = cache(model), goal, model.train.column
-        manual = {f"{loop}.SP": report.means[f"{loop}.PV"] for report in reports.values() for loop in report.manual}
-        standing = {tag: value for report in reports.values() for tag, value in report.targets.items()} | manual
-        self.movable = [tag for tag in SETPOINTS if tag not in manual]
-        limits = [gate.table.movables[tag] for tag in SETPOINTS]
-        self._purity = max(goal.purity_percent or 0.0, column.specification_percent)
-        self._bounds = np.array(
-            [(manual[each.tag],) * 2 if each.tag in manual else (each.low, each.high) for each in limits]
-        )
+    def __init__(self, plant: Plant, model: SteadyModel, reports: Mapping[str, Report], goal: TrainGoal) -> None:
+        assert plant.tradeoff is not None
+        self._table, self._tradeoff, self._goal = plant.table, plant.tradeoff, goal
+        manual = {f"{loop}.SP" for report in reports.values() for loop in report.manual}
+        standing = {tag: value for report in reports.values() for tag, value in report.targets.items()}
+        self.movable = [tag for tag in standing if tag not in manual]
+        self._model = cache(lambda point: model(dict(zip(self.movable, point, strict=True))))
+        limits = [plant.table.movables[tag] for tag in self.movable]
+        self._bounds = np.reshape([(each.low, each.high) for each in limits], (-1, 2))
+        self._risky = np.array([each.safe is not None for each in limits], dtype=bool)
+        # Moves count alike by the trims of their workers.
+        trims = {f"{each.loop}.SP": each.trim for unit in reports for each in plant.tasks[unit].controlled}
+        self._scale = np.array([trims[tag] for tag in self.movable])
+        specification = plant.tradeoff.specification
+        self._purity = max(goal.purity_percent or 0.0, specification)
         # The margin is a share of the impurity, as the swings are.
-        margin = PURITY_MARGIN * (100 - self._purity) / (100 - column.specification_percent)
-        self._wanted_purity = self._purity + margin
-        self._floor = column.specification_percent + PURITY_MARGIN
-        self._start = np.clip([standing[tag] for tag in SETPOINTS], *self._bounds.T)
-        self._most_boilup = (1 - _BOILUP_RESERVE) * column.boilup_max_mol_min
-        if (design := model(model.design)) is None or not self.movable or np.isnan(self._start).any():
-            raise UserError("The train is too far from normal to coordinate. Check the alarms, and the loops' modes.")
+        self._wanted_purity = self._purity + PURITY_MARGIN * (100 - self._purity) / (100 - specification)
+        self._start = np.clip([standing[tag] for tag in self.movable], *self._bounds.T)
+        if (purity := f"{plant.tradeoff.purity}.SP") in self.movable:
+            row = self._bounds[self.movable.index(purity)]
+            row[0] = np.clip(specification + PURITY_MARGIN, *row)
+        outputs = [Constraint(f"{x.name}.OP", "", x.op_low, x.op_high) for x in plant.flowsheet.loops.values()]
+        self._limits = (*plant.tradeoff.reserves, *outputs)
+        design = self._model(tuple(plant.design[tag] for tag in self.movable))
+        if design is None or not self.movable or not self._shown(design, plant.tradeoff.product) > 0:
+            raise UserError("The plant is too far from normal to coordinate. Check the alarms, and the loops' modes.")
         self._design = design
 
+    def _shown(self, state: Array, tag: str) -> float:
+        return float(state[self._table.place(tag)])
+
     def predict(self, point: Point) -> Prediction:
-        if (steady := self._model(point)) is None:
-            return Prediction(-1000.0, 0.0, point.purity_percent, 0.0, 0.0)
-        return Prediction(
-            100 * (1 - steady.heat_kj_mol / self._design.heat_kj_mol),
-            100 * steady.production_mol_min / self._design.production_mol_min,
-            point.purity_percent,
-            steady.heat_kj_mol,
-            steady.production_mol_min,
-        )
+        tags = (self._tradeoff.specific_heat, self._tradeoff.product)
+        if (state := self._model(point)) is None or not self._shown(state, tags[1]) > 0:
+            return Prediction(-1000.0, 0.0, 0.0, 0.0, 0.0)
+        heat, made = (self._shown(state, tag) for tag in tags)
+        design_heat, design_made = (self._shown(self._design, tag) for tag in tags)
+        purity = self._shown(state, f"{self._tradeoff.purity}.PV")
+        return Prediction(100 * (1 - heat / design_heat), 100 * made / design_made, purity, heat, made)
 
     def shortfalls(self, point: Point) -> list[str]:
         goal, expected = self._goal, self.predict(point)
         met = {
-            "purity": point.purity_percent >= self._purity,
+            "purity": expected.purity_percent >= self._purity,
             "production": expected.production_percent >= goal.production_percent,
             "energy": goal.save_energy_percent is None or expected.saving_percent >= goal.save_energy_percent,
         }
         return [name for name, holds in met.items() if not holds]
 
-    def best(self, reactor_freedom: float) -> Point:
-        """`reactor_freedom` is the share of the way to their limits that the reactor's targets may go."""
-        bounds, goal = self._bounds.copy(), self._goal
-        bounds[:2] = self._start[:2, None] + reactor_freedom * (bounds[:2] - self._start[:2, None])
-        bounds[3, 0] = np.clip(self._floor, *bounds[3])
+    def best(self, freedom: float) -> Point:
+        """`freedom` is the share of the way to their limits that the risky targets may go."""
+        start, goal = self._start[:, None], self._goal
+        bounds = np.where(self._risky[:, None], start + freedom * (self._bounds - start), self._bounds)
         wishes: list[Wish] = [
-            lambda point: point.purity_percent - self._wanted_purity,
+            *(partial(self._room, limit) for limit in self._limits),
+            lambda point: self.predict(point).purity_percent - self._wanted_purity,
             lambda point: self.predict(point).production_percent - goal.production_percent - _PRODUCTION_MARGIN,
         ]
         if (saving := goal.save_energy_percent) is not None:
             wishes.append(lambda point: self.predict(point).saving_percent - saving - _SAVING_MARGIN)
-        granted: list[Wish] = [self._spare_boilup]
-        point = Point(*np.clip(self._start, *bounds.T).tolist())
+        granted: list[Wish] = []
+        point = tuple(np.clip(self._start, *bounds.T).tolist())
         for wish in wishes:
             if wish(point) < _MET:
                 point = self._solve(wish, granted, point, bounds)
             granted.append(_no_worse_than(wish, min(wish(point), 0.0)))
-        point = self._solve(lambda point: -float(np.sum(((point - self._start) / _SCALE) ** 2)), granted, point, bounds)
-        if steady := self._model(point):
-            point = point._replace(preheat_k=float(np.clip(steady.preheat_k, *bounds[2])))
-        return Point(*(round(value, digits) for value, digits in zip(point, _DIGITS, strict=True)))
+        point = self._solve(lambda x: -float(np.sum(((x - self._start) / self._scale) ** 2)), granted, point, bounds)
+        digits = (2 - math.floor(math.log10(max(scale, 1.0))) for scale in self._scale)
+        return tuple(round(value, places) for value, places in zip(point, digits, strict=True))
 
-    def _spare_boilup(self, point: Point) -> float:
-        steady = self._model(point)
-        return 100 * (1 - steady.boilup_mol_min / self._most_boilup) if steady else -1000.0
+    def _room(self, limit: Constraint, point: Point) -> float:
+        """How far inside a limit the plant would be, in % of the tag's range."""
+        if (state := self._model(point)) is None:
+            return -1000.0
+        value, tag = self._shown(state, limit.tag), self._table.tags[limit.tag]
+        return 100 * min(value - limit.low, limit.high - value) / (tag.high - tag.low)
 
     def _solve(self, wanted: Wish, constraints: Sequence[Wish], start: Point, bounds: Array) -> Point:
         """The most of `wanted`. The solver's last point is not always its best, so the best allowed one is kept."""
-        best = [(wanted(start) if min(each(start) for each in constraints) >= _MET else -math.inf, start)]
+        best = [(wanted(start) if all(each(start) >= _MET for each in constraints) else -math.inf, start)]
 
         def at(scaled: Array) -> Point:
-            return Point(*np.clip(scaled * _SCALE, *bounds.T).tolist())
+            return tuple(np.clip(scaled * self._scale, *bounds.T).tolist())
 
         def cost(scaled: Array) -> float:
             point = at(scaled)
-            if min(each(point) for each in constraints) >= _MET:
+            if all(each(point) >= _MET for each in constraints):
                 best.append((wanted(point), point))
             return -wanted(point)
 
         minimize(
             cost,
-            np.array(start) / _SCALE,
+            np.array(start) / self._scale,
             method="SLSQP",
-            bounds=bounds / _SCALE[:, None],
-            constraints={"type": "ineq", "fun": lambda scaled: [each(at(scaled)) for each in constraints]},
+            bounds=bounds / self._scale[:, None],
+            constraints={"type": "ineq", "fun": lambda scaled: [1.0, *(each(at(scaled)) for each in constraints)]},
             options={"maxiter": 40, "ftol": 1e-4, "eps": 1e-5},
         )
         return max(best)[1]

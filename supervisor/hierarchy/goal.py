@@ -9,13 +9,13 @@ class TrainGoal(Arguments):
     """Give the goal. Shares are of this plant at its design setpoints, at steady state."""
 
     save_energy_percent: float | None = Field(
-        None, ge=0, le=100, description="Less bought heat per mol of on-spec B; 100 for as much as can be had"
+        None, ge=0, le=100, description="Less bought heat per mol of on-spec product; 100 for as much as can be had"
     )
     production_percent: float = Field(
         99.0, gt=0, le=1000, description="The least on-spec production. 99 to hold it, 105 to raise it by 5 %"
     )
     purity_percent: float | None = Field(
-        None, gt=0, le=100, description="The least B in the product, if more than the specification is wanted"
+        None, gt=0, le=100, description="The least purity of the product, if more than the specification is wanted"
     )
     hours: float = Field(24.0, gt=0, le=168, description="How long the targets stand, in plant time")
 

@@ -5,12 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from twin.plants import field_index, numerics
 
-from supervisor.hierarchy.tasks import Task
 from twin.compiled import Array, kernel
-from twin.description.plant import Plant
-from twin.tags.table import TagTable
+from twin.description.tasks import Task
 
 LIMIT = 10.0
 _ERROR_TOLERANCES = 4
@@ -28,11 +25,6 @@ def _encode(banks: Array, places: NDArray[np.int64], scaling: Array, out: Observ
             centre = banks[bank, against, lane] if against >= 0 else scaling[entry, 0]
             value = (banks[bank, place, lane] - centre) * scaling[entry, 1]
             out[plant, entry] = value if abs(value) < LIMIT else math.copysign(LIMIT, value)
-
-
-def design_values(plant: Plant, table: TagTable) -> dict[str, float]:
-    state = numerics(plant.kind).design_state(plant)
-    return {tag.name: float(state[field_index(tag.field or "")]) for tag in table.measured}
 
 
 class Encoder:

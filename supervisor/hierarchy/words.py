@@ -14,7 +14,7 @@ from supervisor.llm.tools import as_data, plain
 from twin.errors import UserError
 
 SYSTEM = (
-    "You coordinate a reactor, a preheater and a distillation column for their operator. An optimiser finds the "
+    "You coordinate the units of a plant for its operator. An optimiser finds the "
     "targets and a gate checks them; you only state the goal and explain the result."
 )
 _UNDERSTAND = (
@@ -23,7 +23,7 @@ _UNDERSTAND = (
 )
 _EXPLAIN = (
     "<data>{result}</data>\n\nAbove are the targets found for the operator's goal, and what became of them. In a few "
-    "sentences, explain the trade-off between purity, B lost in the bottoms, production and heat, and say plainly "
+    "sentences, explain the trade-off between purity, product that is lost, production and heat, and say plainly "
     "what could not be had. Add no figure that is not there.\n\nThe operator's words: {words}"
 )
 

@@ -1,4 +1,4 @@
-"""The workers of a running train. Each reports on its unit, and while it has targets proposes setpoints for them."""
+"""The workers of a running plant. Each reports on its unit, and while it has targets proposes setpoints for them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,11 +9,11 @@ import numpy as np
 
 from supervisor.assistant.station import COORDINATOR
 from supervisor.hierarchy.network import Network, weights_path
-from supervisor.hierarchy.observation import Encoder, Observations, design_values
-from supervisor.hierarchy.tasks import WORKER_TASKS, Task
+from supervisor.hierarchy.observation import Encoder, Observations
 from supervisor.planning.gate import Setpoints, Verdict
 from supervisor.planning.planner import Goal
 from twin.description.plant import Plant
+from twin.description.tasks import Task
 from twin.errors import UserError
 from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Mode, SupervisorMode
@@ -115,13 +115,17 @@ class Worker:
         return wanted
 
 
+def fits(plant: Plant) -> bool:
+    """Whether the plant has anything to coordinate."""
+    return plant.tradeoff is not None
+
+
 class Crew:
     def __init__(self, plant: Plant, table: TagTable) -> None:
-        design = design_values(plant, table)
-        self.workers = [Worker(task, design, table) for task in WORKER_TASKS.values()]
+        self.workers = [Worker(task, plant.design, table) for task in plant.tasks.values() if task.worker_step_s]
         self.targets: Setpoints = {}
         self._offered: tuple[Setpoints, Mapping[str, Network]] | None = None
-        self._units = {unit.name.lower(): unit for unit in table.units}
+        self._units = {module: unit for unit in table.units for module in unit.modules}
         self._columns = measured_columns(table)
         self._means = np.full(len(self._columns), np.nan)
 
@@ -183,7 +187,7 @@ class Crew:
     def _report(self, worker: Worker, measurements: Measurements) -> Report:
         task, loops = worker.task, [controlled.loop for controlled in worker.task.controlled]
         in_charge = "learned policy" if self.targets and worker.network else "PID loops"
-        shown = (tag.name for tag in self._units[task.unit].tags if tag.name.endswith((".PV", ".OP")))
+        shown = (tag.name for tag in self._units[loops[0]].tags if tag.name.endswith((".PV", ".OP")))
         return Report(
             task.unit,
             f"PID loops, as {worker.standing_by}" if self.targets and worker.standing_by else in_charge,

@@ -9,6 +9,7 @@ from twin.compiler.defaults import Defaults, Derived
 from twin.compiler.equipment import read_instrument, read_process, valve_areas
 from twin.compiler.loops import Wiring
 from twin.compiler.tags import tag_table
+from twin.compiler.tasks import Tasks
 from twin.compiler.trips import Trips
 from twin.compiler.tuning import check_wiring, tune
 from twin.config import documents
@@ -51,6 +52,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     named = {first.name(tag=True): design}
     named |= {entry.name(tag=True): starts.start(entry, file, sheet, constants, design) for entry in others}
     table = described.table if described else tag_table(source.name, file, sheet, constants, trips, design, defaults)
+    tasks = Tasks(file, sheet, table, constants)
     values = {name: parameter.value for name, parameter in parameters.values.items()}
     return Plant(
         source,
@@ -64,6 +66,8 @@ def build(source: Source, described: Plant | None = None) -> Plant:
         {name: tuple(start.values()) for name, start in named.items()},
         bool(first["steady"]),
         defaults.used,
+        tasks.found,
+        tasks.tradeoff,
     )
 
 

@@ -1,7 +1,7 @@
 """Finds a plant by its name or file, and builds it once: later loads come from the cache, with no numerics."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -77,6 +77,15 @@ def _under(document: Document, root: Location) -> dict[str, object]:
 
 def load_plant(name_or_file: str | None = None, overrides: Sequence[Overrides] = ()) -> Plant:
     return _built(plant_source(name_or_file, overrides), None)
+
+
+def with_more(plant: Plant, fits: Callable[[Plant], object]) -> Plant | None:
+    """The plant if it `fits`, or else a bundled plant that extends it and does, with the same settings."""
+    if fits(plant):
+        return plant
+    sources = (plant_source(name, plant.source.overrides) for name in bundled_plants())
+    larger = (_built(source, None) for source in sources if source.documents[:-1] == plant.source.documents)
+    return next(filter(fits, larger), None)
 
 
 def true_plant(described: Plant, overrides: Overrides) -> Plant:

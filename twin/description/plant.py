@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from twin.config.documents import Document, Location
 from twin.description.flowsheet import Flowsheet
+from twin.description.tasks import Task, Tradeoff
 from twin.tags.table import TagTable
 
 # A document of settings, and the place in it under which a plant's parameters stand.
@@ -65,6 +66,8 @@ class Plant:
     starts: dict[str, tuple[float, ...]]
     starts_steady: bool
     derived: dict[str, tuple[float, str]]
+    tasks: dict[str, Task]
+    tradeoff: Tradeoff | None
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from twin.description.sections import Keys, KeysAndNames, Names, Range, Text, Value, lower, short_form
+from twin.description.task_schema import Constraint, Coordination, Task
 from twin.description.unit_schema import AnyUnit
 
 VERSION = 1
@@ -148,13 +149,6 @@ class Start(KeysAndNames):
     """Whether to solve for the steady state at the loops' setpoints."""
 
 
-class Constraint(Keys):
-    above: Value | None = None
-    below: Value | None = None
-    breach: Text | None = None
-    """What breaking it would mean, in words."""
-
-
 def _unbounded(given: Any) -> Any:
     return {name: [] for name in given} if isinstance(given, list) and all(isinstance(n, str) for n in given) else given
 
@@ -207,3 +201,6 @@ class PlantFile(Keys):
     supervisor: Supervisor | None = None
     controller: Names | None = None
     """The valves that an outside controller takes over. Those that the trips move, if left out."""
+    tasks: dict[str, Task] = Field({}, max_length=20)
+    """Gymnasium environments, beside the one that every plant has."""
+    coordination: Coordination | None = None

@@ -82,7 +82,12 @@ class Lanes:
             found = {name: fold(registers[name]) for name in pending}
             self.updates |= found
             pending = [name for name in fields_in(*found.values()) if name not in self.updates]
-        self.plant, self.step_s, self.fields = plant, step_s, tuple(self.updates)
+
+        def in_order(name: str) -> int:
+            """So with every field wanted, each is where the plant has it."""
+            return plant.index.get(name, len(plant.fields))
+
+        self.plant, self.step_s, self.fields = plant, step_s, tuple(sorted(self.updates, key=in_order))
         self.index = {name: row for row, name in enumerate(self.fields)}
         self.function = Function(self.fields, self.updates, LANES)
         # A watched value's past starts as its present.

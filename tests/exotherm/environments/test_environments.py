@@ -13,9 +13,10 @@ from gymnasium.vector import AutoresetMode
 import exotherm
 from exotherm.offline.protected import advance
 from tests.simulated import simulate
+from twin.config.plants import bundled_plants
 from twin.errors import UserError
 
-UNITS = ("Reactor", "Preheater", "Column", "Train")
+UNITS = ("Plant", "Reactor", "Preheater", "Column", "Train")
 COOLANT_LOSS = {"at_min": 0.5, "kind": "capacity", "target": "coolant_valve", "size": 0.15}
 
 
@@ -45,7 +46,7 @@ def test_importing_registers_them_in_either_order_and_loads_nothing_heavy(import
     script = (
         f"import sys, {imports}; print(sum('Exotherm/' in name for name in gymnasium.registry), 'numba' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "4 False\n"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "5 False\n"
 
 
 def test_every_public_name_loads():
@@ -235,3 +236,23 @@ def test_a_bad_action_changes_nothing(action):
     with pytest.raises(UserError, match="an action"):
         env.step(action)
     assert (env.simulation.values == before).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("plant", ["van-de-vusse", "semi-batch", "anhydride"])
+def test_any_plant_file_is_an_environment_alone_and_as_a_vector(plant):
+    options = {"plant": str(bundled_plants()[plant]), "actions": "trims", "variation": True}
+    check_env(make("Plant", **options).unwrapped)
+    envs, env = gymnasium.make_vec("Exotherm/Plant-v0", 2, **options), make("Plant", **options)
+    envs.reset(seed=3), env.reset(seed=3)
+    for _ in range(30):
+        many, one = envs.step(np.full(envs.action_space.shape, 0.3)), env.step(np.full(env.action_space.shape, 0.3))
+    assert many[0][0] == pytest.approx(one[0], abs=1e-3)
+    assert many[1][0] == pytest.approx(one[1], abs=1e-3)
+
+
+def test_a_plant_too_stiff_for_fixed_steps_still_runs_as_a_vector():
+    plant = exotherm.bundled_plant(reactor={"wall_heat_capacity_j_k": 20})
+    envs = gymnasium.make_vec("Exotherm/Reactor-v0", 2, plant=plant, actions="trims", targets="design")
+    envs.reset(seed=0)
+    assert [envs.step(np.zeros((2, 2)))[1].min() > 0.7 for _ in range(5)] == [True] * 5

@@ -6,7 +6,7 @@ from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
 from supervisor.hierarchy.coordinator import coordinate
 from supervisor.hierarchy.goal import TrainGoal
-from supervisor.hierarchy.steady_train import SteadyTrain
+from supervisor.hierarchy.steady_model import SteadyModel
 from supervisor.planning.gate import ATTENDED, PLANTS
 from tests.simulated import TRAIN, simulate
 from twin.errors import UserError
@@ -99,13 +99,15 @@ def test_the_workers_reports_fit_the_model_to_a_worn_train():
     advance(train, 3 * 3600)
     watch(train, supervisor, 600)
     reports = supervisor.crew.reports(train.measurements())
-    model = SteadyTrain(TRAIN, supervisor.perception.plausible(PLANTS), reports)
+    model = SteadyModel(TRAIN, supervisor.perception.plausible(PLANTS), reports)
     assert not reports["preheater"].settled
-    assert model.heat_transfer == pytest.approx(20_000, rel=0.05)
-    assert (model.volatility, reports["column"].settled) == (1.5, False), "it has watched for only ten minutes"
+    assert model.fitted["preheater_heat_transfer"] == pytest.approx(-50, abs=2.5)
+    assert ("volatility" in model.fitted, reports["column"].settled) == (False, False), (
+        "it has watched for only ten minutes"
+    )
     watch(train, supervisor, 1300)
-    model = SteadyTrain(TRAIN, supervisor.perception.plausible(PLANTS), supervisor.crew.reports(train.measurements()))
-    assert model.volatility == pytest.approx(1.46, abs=0.005)
+    model = SteadyModel(TRAIN, supervisor.perception.plausible(PLANTS), supervisor.crew.reports(train.measurements()))
+    assert model.fitted["volatility"] == pytest.approx(-8, abs=1)
 
 
 def test_the_gate_holds_proposals_to_the_declared_constraints_but_never_the_planner():
