@@ -35,7 +35,7 @@ _SHORTEST_RUN_MIN = 10
 @click.option("--weights", type=Path, metavar="DIR", help="Offline: your own workers, from `exotherm train`.")
 @click.option("--out", type=Path, metavar="DIR", help="Offline: write the trajectory, manifest and plot there.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@with_settings("scenario", "seed", *CONNECTION)
+@with_settings("plant", "scenario", "seed", *CONNECTION)
 @user_option("operator")
 def coordinate(
     settings: "Settings",

@@ -11,7 +11,7 @@ from twin.library.process import Process
 from twin.tags.declarations import trip_cause
 
 _MOST_ALTERNATIVES = 16
-_SHAPE = "write comparisons such as `R101.T > 80 degC` or `rate(R101.T) > 5 K/min`, joined by `and` and `or`."
+_SHAPE = "write comparisons such as `R1.T > 80 degC` or `rate(R1.T) > 5 K/min`, joined by `and` and `or`."
 
 
 class Trips:
@@ -20,7 +20,7 @@ class Trips:
     def __init__(self, section: Entry, process: Process, valves: list[str]) -> None:
         if not section:
             raise section.error(
-                "is missing. Trip limits cannot be derived: state one, such as `when: R101.T > 80 degC`."
+                "is missing. Trip limits cannot be derived: state one, such as `when: R1.T > 80 degC`."
             )
         self._process = process
         self.watched: list[Watched] = []

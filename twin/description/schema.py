@@ -139,11 +139,11 @@ class Alarm(Keys):
     deadband: Value | None = None
     delay: Value | None = None
     unless: Names | None = None
-    """It is suppressed while any of these holds, such as `SIS.Tripped` or `FIC101.MODE = MAN`."""
+    """It is suppressed while any of these holds, such as `SIS.Tripped` or `FC1.MODE = MAN`."""
 
 
 class Start(KeysAndNames):
-    """Any other key is a state such as R101.T, or a loop's SP, OP or MODE."""
+    """Any other key is a state such as R1.T, or a loop's SP, OP or MODE."""
 
     steady: bool = False
     """Whether to solve for the steady state at the loops' setpoints."""

@@ -13,7 +13,7 @@ class Inlet(KeysAndNames):
     """A stream into a unit. Any other key is a species, with its concentration."""
 
     source: str | None = Field(None, alias="from")
-    """The unit or outlet that it comes from, such as R101 or C301.bottom."""
+    """The unit or outlet that it comes from, such as R1 or C3.bottom."""
     valve: str | None = None
     """The valve that sets its flow."""
     flow: Value | None = None

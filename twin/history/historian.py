@@ -6,7 +6,7 @@
     history.record_values(time_us, values, qualities)   # as published, with `history.tags()` among the values
     history.record_event(Event(...))                    # for an alarm: alarm_event(time_us, change)
     history.save_state({...})                           # each second, and at once after a trip or a write
-    series, resume = await history.read_raw("TIC101.PV", start_us, end_us)
+    series, resume = await history.read_raw("TC1.PV", start_us, end_us)
     await history.stop()
 
 Only the coroutines wait for the disk. The types, and `to_us` and `from_us`, are in `records`.

@@ -3,7 +3,7 @@
     alarms = Alarms(simulation.table)
     changes = alarms.scan(simulation.values)           # after every scan
     changes = alarms.observe({SUPERVISOR_LOST: True})  # whenever tags with no field are set; pass any, or all
-    changes = alarms.acknowledge("TIC101.HI", "operator", "seen")
+    changes = alarms.acknowledge("TC1.HI", "operator", "seen")
 
 Every call returns the changes that it made, each with the alarm's whole status as OPC UA Part 9 needs it.
 """

@@ -56,7 +56,7 @@ class Alarm:
 
     @property
     def module(self) -> str:
-        """The object that the alarm hangs on: TIC101 for TIC101.HI."""
+        """The object that the alarm hangs on: TC1 for TC1.HI."""
         return self.name.partition(".")[0]
 
 

@@ -94,7 +94,7 @@ class Tag:
 
     @property
     def module(self) -> str:
-        """The object that the tag hangs on: TIC101 for TIC101.PV."""
+        """The object that the tag hangs on: TC1 for TC1.PV."""
         return self.name.partition(".")[0]
 
 
