@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 from exotherm.dashboards.files import DATASOURCE_UID, FOLDER_TITLE, FOLDER_UID, datasource
 from exotherm.dashboards.generate import dashboards
 from twin.config.history import plain_url
+from twin.config.plants import with_more
 from twin.config.settings import Settings
 from twin.errors import UserError, choose
 
@@ -67,7 +68,9 @@ def _install(grafana: Any, url: str, existing: str | None, settings: Settings) -
     folders = {folder["title"]: folder["uid"] for folder in grafana.folder.get_all_folders()}
     folder = FOLDER_UID if FOLDER_UID in folders.values() else folders.get(FOLDER_TITLE)
     folder = folder or grafana.folder.create_folder(FOLDER_TITLE, FOLDER_UID)["uid"]
-    for _, text in sorted(dashboards(settings.plant).items()):
+    # The reactor stands for the train too, so that one push serves both.
+    plant = with_more(settings.plant, lambda each: each is not settings.plant) or settings.plant
+    for _, text in sorted(dashboards(plant).items()):
         board = json.loads(text.replace(json.dumps(DATASOURCE_UID), json.dumps(uid)))
         saved = grafana.dashboard.update_dashboard({"dashboard": board, "folderUid": folder, "overwrite": True})
         yield f"{board['title']}: {urljoin(url, saved['url'])}"

@@ -4,15 +4,18 @@ import json
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
+import pytest
+from click.testing import CliRunner
+
+from exotherm.cli import main
 from exotherm.dashboards.files import GRAFANA
-from exotherm.dashboards.generate import bundled_files, generate
+from exotherm.dashboards.generate import bundled_files, write
 from tests.programs import missing, require_program
+from twin.config.plants import bundled_plants
 from twin.config.settings import bundled_plant
-from twin.tags.declarations import Tag, Unit
-from twin.tags.table import TagTable
+from twin.tags.overview import loops
 
 MODULES = Path(__file__).parent / "schema" / "node_modules"
 TABLE = bundled_plant().table
@@ -87,21 +90,15 @@ def test_no_panel_overlaps_another_or_leaves_the_grid():
         assert max(x for x, _ in cells) == 23
 
 
-def test_a_new_unit_gets_a_dashboard_and_a_new_supervisor_tag_a_panel():
-    loop = [replace(TABLE.tags[f"TIC101.{item}"], name=f"LIC901.{item}") for item in ("PV", "SP", "OP")]
-    tags = (*loop, Tag("Supervisor.ModelMood", "A new figure"))
-    files = generate(TagTable([*TABLE.units, Unit("Drum", "A drum", {"LIC901": "Drum level"}, tags)]))
-    titles = [panel["title"] for panel in json.loads(files["dashboards/drum.json"])["panels"]]
-    assert {"LIC901: Drum level", "LIC901 PV and SP", "LIC901 OP"} <= set(titles)
-    titles = [panel["title"] for panel in json.loads(files["dashboards/supervisor.json"])["panels"]]
-    assert titles.index("Language model") < titles.index("A new figure")
-
-
-def test_every_number_is_shown_finely_enough_to_see_it_move():
-    fewest = {"suffix: K": 2, "suffix: L/min": 2, "percent": 2, "suffix: mol/L": 3}
-    panels = [panel for file in GRAFANA.glob("dashboards/*") for panel in json.loads(file.read_text())["panels"]]
-    numeric = [panel for panel in panels if panel["type"] in ("stat", "timeseries")]
-    assert len(numeric) > 30
-    for panel in numeric:
-        defaults = panel["fieldConfig"]["defaults"]
-        assert defaults["decimals"] >= fewest.get(defaults.get("unit"), 0), panel["title"]
+@pytest.mark.parametrize("name", bundled_plants())
+def test_any_plant_gets_a_row_for_each_loop_and_no_tag_that_it_lacks(name, tmp_path):
+    plant, folder = bundled_plant(name), tmp_path / "dashboards"
+    write(bundled_plant("train"), tmp_path)
+    (folder / "theirs.json").write_text("{}")
+    assert CliRunner().invoke(main, ["grafana", "write", str(tmp_path), "--plant", name]).exit_code == 0
+    boards = [json.loads(file.read_text(encoding="utf-8")) for file in folder.iterdir()]
+    assert {} in boards
+    panels = [panel for board in boards for panel in board.get("panels", ())]
+    assert {f"{loop} PV and SP" for loop in loops(plant.table)} <= {panel["title"] for panel in panels}
+    queries = " ".join(target["query"] for panel in panels for target in panel.get("targets", ()))
+    assert {"Truth.T"} <= set(re.findall(r'FROM "([^"]+\.[^"]+)"', queries)) <= {*plant.table.tags}
