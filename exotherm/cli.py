@@ -40,6 +40,7 @@ _SETTINGS = {
     "port": ("PORT", "The plant's OPC UA port.  [default: 4840]"),
     "http_port": ("PORT", "The console's port.  [default: 8080]"),
     "modbus_port": ("PORT", "Also serve Modbus TCP, which has no passwords.  [default: off]"),
+    "modbus_io_list": ("FILE", "Your I/O list, as CSV or a workbook, in place of the plant's own Modbus map."),
     "state_dir": ("DIR", "Where passwords, history and saved state are kept.  [default: your own state folder]"),
 }
 CONNECTION = ("host", "port", "state_dir")
@@ -54,8 +55,8 @@ def with_settings(*names: str) -> Callable[[Callback], Callback]:
             from twin.config.settings import load_settings
 
             flags = {name: options.pop(name) for name in names}
-            if (modbus_port := flags.pop("modbus_port", None)) is not None:
-                flags["modbus"] = {"port": modbus_port}
+            modbus = {key: flags.pop(f"modbus_{key}", None) for key in ("port", "io_list")}
+            flags["modbus"] = {key: value for key, value in modbus.items() if value is not None} or None
             return command(*args, settings=load_settings(config, **flags), **options)
 
         config_help = "A settings file, such as `exotherm init` writes."

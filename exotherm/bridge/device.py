@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from exotherm.bridge.mapping import Point
+from twin.wiring.points import Point
 
 
 class DeviceLost(Exception):

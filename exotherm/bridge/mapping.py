@@ -1,10 +1,9 @@
 """The map file: which tag goes to which place in the PLC, and how it is scaled."""
 
-import math
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
@@ -12,20 +11,15 @@ from pydantic import BeforeValidator, Field
 from twin.config import documents
 from twin.config.documents import Document, Section
 from twin.config.hil import WordOrder
+from twin.config.tables import TABLES
 from twin.errors import UserError
-from twin.modbus.words import width
-from twin.tags.declarations import Kind, Tag, User
-from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME
+from twin.tags.declarations import User
+from twin.tags.hil import FRAME, HEARTBEAT
 from twin.tags.table import TagTable
+from twin.wiring.io_list import IoList, heartbeat_points, load_io_list
+from twin.wiring.points import READ_ONLY_AREAS, Point, check_together
 
 DEFAULT_PORTS = {"modbus": 502, "opc.tcp": 4840}
-_LARGEST_FLOAT = 3.4e38
-BIT_AREAS = ("coil", "discrete")
-LIMITS: dict[str, tuple[float, float]] = {
-    "bool": (0, 1),
-    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
-}
 _ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
@@ -36,6 +30,7 @@ class Row(Section):
     raw: tuple[float, float] | None = None
     range: tuple[float, float] | None = None
     bad: float | None = None
+    invert: bool = False
 
 
 class Heartbeat(Section):
@@ -45,9 +40,10 @@ class Heartbeat(Section):
 
 class MapFile(Section):
     plc: str
-    heartbeat: Heartbeat
-    to_plc: tuple[Row, ...] = Field(max_length=500)
-    from_plc: tuple[Row, ...] = Field(min_length=1, max_length=500)
+    io_list: Path | None = None
+    heartbeat: Heartbeat | None = None
+    to_plc: tuple[Row, ...] = Field((), max_length=500)
+    from_plc: tuple[Row, ...] = Field((), max_length=500)
     poll_s: float = Field(0.01, ge=0.001, le=1)
     timeout_s: float = Field(2.0, ge=0.05, le=60)
     unit: int = Field(1, ge=0, le=255)
@@ -55,84 +51,6 @@ class MapFile(Section):
     user: str | None = None
     password_variable: str = "PLC_PASSWORD"
     encrypt: bool | None = None
-
-
-class Register(NamedTuple):
-    area: str
-    address: int
-
-
-@dataclass
-class Point:
-    """One checked row. Over OPC UA, `type` is learnt from the PLC. `where` names the map's line."""
-
-    tag: Tag
-    at: str
-    type: str
-    raw: tuple[float, float] | None
-    range: tuple[float, float]
-    bad: float | None
-    where: str
-
-    def error(self, cause: str) -> UserError:
-        return UserError(f"{self.where}: {cause}")
-
-    @property
-    def register(self) -> Register:
-        found = re.fullmatch(r"(holding|input|coil|discrete)[\s:]*([0-9]{1,9})", self.at.strip().lower())
-        if not found or int(found[2]) + self.size > 65536:
-            raise self.error(
-                f"{self.at[:60]!r} is not a Modbus address. Write holding, input, coil or discrete, then a number "
-                "from 0 to 65535: register 40001 is 'holding 0'."
-            )
-        return Register(found[1], int(found[2]))
-
-    @property
-    def size(self) -> int:
-        return 1 if self.type in ("", "bool") else width(self.type)
-
-    def check_type(self) -> None:
-        """Refuse what the PLC's type would silently cut off."""
-        low, high = LIMITS.get(self.type, (-_LARGEST_FLOAT, _LARGEST_FLOAT))
-        if self.type in LIMITS and self.tag.kind == Kind.ANALOG and not self.raw:
-            raise self.error(f"{self.tag.name} would lose its decimals as {self.type}. Scale it: raw: [0, 27648].")
-        needed = self.raw or ((0, LAST_FRAME) if self.tag.name in (FRAME, HEARTBEAT) else (0, 1))
-        for number in (*needed, self.bad or 0):
-            if not low <= number <= high:
-                raise self.error(f"{number:g} does not fit {self.type}, which holds {low} to {high}.")
-            if self.type in LIMITS and number % 1:
-                raise self.error(f"{number:g} is not a whole number, as {self.type} needs. Write 27648, not 27.648.")
-        if self.raw:
-            ends = [_interpolate(end, self.range, self.raw) for end in (self.tag.low, self.tag.high)]
-            if min(ends) >= high or max(ends) <= low:
-                span = f"{self.tag.low:g} to {self.tag.high:g} {self.tag.unit}".rstrip()
-                raise self.error(f"{self.tag.name} would never fit {self.type}. Give `range` in its unit: {span}.")
-
-    def to_raw(self, value: float) -> float:
-        """Bad quality goes as `bad`; failing that as NaN, or as the highest number of an integer type."""
-        limits = LIMITS.get(self.type)
-        if math.isnan(value):
-            return self.bad if self.bad is not None else limits[1] if limits else value
-        if self.raw:
-            value = _interpolate(value, self.range, self.raw)
-        if self.tag.kind == Kind.COUNT and self.type != "bool":
-            return int(value) % (int(limits[1]) + 1 if limits else 2**24)  # Sim.Run must go on changing in any type
-        if limits is None:
-            return min(max(value, -_LARGEST_FLOAT), _LARGEST_FLOAT)
-        ceiling = limits[1] - (
-            self.tag.bad_field is not None and self.bad is None and limits[1] not in (self.raw or ())
-        )
-        return min(max(round(value), limits[0]), ceiling)
-
-    def from_raw(self, raw: float) -> float:
-        """A scaled output saturates, as an analogue card does."""
-        if not self.raw or not math.isfinite(raw):
-            return raw
-        return min(max(_interpolate(raw, self.raw, self.range), self.tag.low), self.tag.high)
-
-
-def _interpolate(value: float, given: tuple[float, float], wanted: tuple[float, float]) -> float:
-    return wanted[0] + (value - given[0]) * (wanted[1] - wanted[0]) / (given[1] - given[0])
 
 
 @dataclass
@@ -148,35 +66,59 @@ class Map:
     frame: Point
     echo: Point
     outputs: list[Point]
+    notice: str = ""
 
 
-def load_map(path: Path, table: TagTable) -> Map:
-    document = documents.read(path)
+def load_map(path: Path, table: TagTable, plc: str | None = None) -> Map:
+    """`path` is a map file, or an I/O list by itself. `plc` goes over the file's address."""
+    if path.suffix.lower() not in TABLES:
+        document = documents.read(path)
+    elif plc:
+        document = Document(str(path), {"io_list": path.name})
+    else:
+        raise UserError(f"{path} does not say where the PLC is. Add --plc modbus://HOST:502 or opc.tcp://HOST:4840.")
+    document.data |= {"plc": plc} if plc else {}
     file = documents.validate(MapFile, [document])
-    scheme, host, port = _address(file.plc, document.where(("plc",)))
+    where = "--plc" if plc else document.where(("plc",))
+    scheme, host, port = _address(file.plc, where)
     modbus = scheme == "modbus"
     for key in ("user", "password_variable", "encrypt") if modbus else ("unit", "word_order"):
         if key in file.model_fields_set:
             raise UserError(f"{document.where((key,))}: does not apply to {scheme}://. Delete it.")
-
-    def points(key: str, rows: tuple[Row, ...], allowed: list[str]) -> list[Point]:
-        return [_point(row, document, (key, index), allowed, table, modbus) for index, row in enumerate(rows)]
-
-    def beat(key: str, tag: str) -> Point:
-        row = Row(tag=tag, at=getattr(file.heartbeat, key), type="uint16" if modbus else None)
-        return _point(row, document, ("heartbeat", key), [tag], table, modbus)
-
-    inputs = points("to_plc", file.to_plc, ["Sim.Run", *(tag.name for tag in table.measured)])
-    outputs = points("from_plc", file.from_plc, list(table.valves))
-    frame, echo = beat("to_plc", FRAME), beat("from_plc", HEARTBEAT)
-    for index, point in enumerate(outputs):
-        if any(other.tag is point.tag for other in outputs[:index]):
-            raise point.error(f"{point.tag.name} is given twice. Keep one.")
+    listed = load_io_list(path.parent / file.io_list, table, modbus) if file.io_list else IoList()
+    if not (file.heartbeat or file.io_list):
+        raise UserError(f"{document.where(('heartbeat',))}: is missing.")
+    points = [*_points(file, document, table, modbus), *listed.points]
+    frame, echo = heartbeat_points(points, file.io_list or path)
+    inputs = [point for point in points if not point.is_output and point is not frame]
+    outputs = [point for point in points if point.is_output and point is not echo]
+    if not outputs:
+        raise UserError(f"{path}: nothing comes from the PLC. Allowed: {', '.join(_commands(table))}.")
+    for point in inputs:
+        if point.tag.name not in _measured(table):
+            raise point.error(f"{point.tag.name} cannot go to the PLC. Only the plant's measured numbers can.")
     for point in (*inputs, frame) if modbus else ():
-        if point.register.area in ("input", "discrete"):
+        if point.register.area in READ_ONLY_AREAS:
             raise point.error(f"{point.at!r} is read-only in Modbus. Use a holding register or a coil.")
-    _check_overlaps([frame, echo, *inputs, *outputs], modbus)
-    return Map(file, document.where(("plc",)), scheme, host, port, inputs, frame, echo, outputs)
+    check_together([frame, echo, *inputs, *outputs], modbus)
+    return Map(file, where, scheme, host, port, inputs, frame, echo, outputs, listed.notice)
+
+
+def _measured(table: TagTable) -> list[str]:
+    return ["Sim.Run", *(tag.name for tag in table.measured)]
+
+
+def _commands(table: TagTable) -> list[str]:
+    return [name for name, tag in table.tags.items() if User.CONTROLLER in tag.writers and name != HEARTBEAT]
+
+
+def _points(file: MapFile, document: Document, table: TagTable, modbus: bool) -> Iterator[Point]:
+    for key, allowed in (("to_plc", _measured(table)), ("from_plc", _commands(table))):
+        for index, row in enumerate(getattr(file, key)):
+            yield _point(row, document, (key, index), allowed, table, modbus)
+    for key, tag in (("to_plc", FRAME), ("from_plc", HEARTBEAT)) if file.heartbeat else ():
+        row = Row(tag=tag, at=getattr(file.heartbeat, key), type="uint16" if modbus else None)
+        yield _point(row, document, ("heartbeat", key), [tag], table, modbus)
 
 
 def _address(url: str, where: str) -> tuple[str, str, int]:
@@ -205,33 +147,7 @@ def _point(
             raise UserError(f"{tag.name} cannot {'go to' if sending else 'come from'} the PLC. {advice}")
     except UserError as error:
         raise UserError(f"{document.where((*location, 'tag'))}: {error}") from None
-    point = Point(tag, row.at, row.type or "", row.raw, row.range or (tag.low, tag.high), row.bad, where)
-    if row.range and not row.raw:
-        raise point.error("`range` needs `raw`, the PLC's numbers for its two ends.")
-    if row.raw and (row.raw[0] == row.raw[1] or point.range[0] == point.range[1]):
-        raise point.error("the two ends of `raw`, and of `range`, must differ.")
-    if not modbus:
-        if row.type:
-            raise point.error("`type` does not apply to opc.tcp://, where the PLC says it. Delete it.")
-        return point
-    if point.register.area in BIT_AREAS:
-        if tag.kind != Kind.FLAG or row.type or row.raw:
-            raise point.error(f"{row.at!r} is one bit, which takes only a flag, with no type or scaling.")
-        point.type = "bool"
-    elif not row.type:
-        point.type = "float32" if tag.kind == Kind.ANALOG else "uint16"
-    point.check_type()
-    return point
-
-
-def _check_overlaps(points: list[Point], modbus: bool) -> None:
-    """A heartbeat that shared its place with the frame would answer for a dead PLC."""
-    taken: dict[object, Point] = {}
-    for point in points:
-        places: list[object] = [point.at.strip()]
-        if modbus:
-            places = [(point.register.area, point.register.address + offset) for offset in range(point.size)]
-        for place in places:
-            if (other := taken.setdefault(place, point)) is not point:
-                size = f" A {other.type} takes {other.size} registers." if modbus and other.size > 1 else ""
-                raise point.error(f"{point.at!r} overlaps {other.tag.name} ({other.where}).{size}")
+    point = Point(tag, row.at, row.type or "", row.raw, row.range, row.bad, row.invert, where)
+    if row.type and not modbus:
+        raise point.error("`type` does not apply to opc.tcp://, where the PLC says it. Delete it.")
+    return point.checked(modbus)

@@ -11,9 +11,10 @@ from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.exceptions import ModbusException
 
 from exotherm.bridge.device import DeviceLost, keeping_cancellation
-from exotherm.bridge.mapping import BIT_AREAS, Map, Point
+from exotherm.bridge.mapping import Map
 from twin.modbus.messages import Code
-from twin.modbus.words import from_words, misordered, to_words
+from twin.wiring.points import BIT_AREAS, Point
+from twin.wiring.words import misordered
 
 MOST_REGISTERS = 120
 _WRONG_REQUEST = (Code.ILLEGAL_FUNCTION, Code.ILLEGAL_ADDRESS, Code.ILLEGAL_VALUE)
@@ -41,15 +42,18 @@ class _Block(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(point.size for _, point in self.members)
+        _, last = self.members[-1]
+        return last.register.address + last.size - self.address
 
 
 def _blocks(points: Sequence[Point]) -> list[_Block]:
     blocks: list[_Block] = []
-    for index, point in sorted(enumerate(points), key=lambda entry: entry[1].register):
+    for index, point in sorted(enumerate(points), key=lambda entry: entry[1].register[:2]):
         last = blocks[-1] if blocks else None
-        if not (last and (last.area, last.address + last.size) == point.register and last.size < MOST_REGISTERS):
-            blocks.append(_Block(*point.register, []))
+        area, address, _ = point.register
+        # The bits of one word must go in one request, however long it is by then.
+        if not (last and last.area == area and address < last.address + last.size + (last.size < MOST_REGISTERS)):
+            blocks.append(_Block(area, address, []))
         blocks[-1].members.append((index, point))
     return blocks
 
@@ -96,14 +100,13 @@ class ModbusDevice:
             if len(words) < block.size:
                 raise DeviceLost("it sent too few registers")
             for index, point in block.members:
-                own, words = words[: point.size], words[point.size :]
-                values[index] = own[0] if block.area in BIT_AREAS else self._number(point, own)
+                values[index] = self._number(point, words[point.register.address - block.address :][: point.size])
         return values
 
     def _number(self, point: Point, words: Sequence[int]) -> float:
         """A command in the wrong order becomes NaN, which the plant refuses. Scaling would have made it look valid."""
-        number = from_words(words, point.type, self._order)
-        if point.at in self._commands:
+        number = point.take(words, self._order)
+        if point.size > 1 and point.at in self._commands:
             ends = point.raw or (point.tag.low, point.tag.high)
             if cause := misordered(words, point.type, self._order, ends, lambda: self._commands[point.at]):
                 if point.at not in self._doubted:
@@ -115,13 +118,13 @@ class ModbusDevice:
 
     async def write(self, points: Sequence[Point], raw: Sequence[float]) -> None:
         for block in self._blocks(points):
+            placed: dict[int, int] = {}
+            for index, point in block.members:
+                point.put(raw[index], placed, self._order)
+            words = list(placed.values())
             if block.area in BIT_AREAS:
-                bits = [bool(raw[index]) for index, _ in block.members]
-                await self._ask(block, partial(self._client.write_coils, block.address, bits))
+                await self._ask(block, partial(self._client.write_coils, block.address, list(map(bool, words))))
             else:
-                words = [
-                    word for index, point in block.members for word in to_words(raw[index], point.type, self._order)
-                ]
                 await self._ask(block, partial(self._client.write_registers, block.address, words))
 
 

@@ -11,11 +11,12 @@ from asyncua.crypto import uacrypto
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 
 from exotherm.bridge.device import DeviceLost, keeping_cancellation
-from exotherm.bridge.mapping import LIMITS, Map, Point
+from exotherm.bridge.mapping import Map
 from twin.config.certificates import Certificates, thumbprint
 from twin.config.endpoint import is_loopback
 from twin.config.settings import Settings, dotenv
 from twin.errors import UserError
+from twin.wiring.points import LIMITS, Point
 
 _TYPES = {
     **{"Boolean": "bool", "SByte": "int8", "Byte": "uint8", "Float": "float32", "Double": "float64"},

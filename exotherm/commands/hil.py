@@ -10,17 +10,21 @@ from twin.errors import UserError
 
 if TYPE_CHECKING:
     from twin.config.settings import Settings
+    from twin.wiring.points import Point
+
+_PLC = click.option("--plc", metavar="URL", help="Where the PLC is: modbus://HOST:502 or opc.tcp://HOST:4840.")
 
 
 @click.command()
 @click.argument("map_file", metavar="MAP", type=Path)
 @click.option("--check", is_flag=True, help="Check the map and stop, without connecting to anything.")
+@_PLC
 @with_settings("plant", *CONNECTION)
-def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
+def bridge(settings: "Settings", map_file: Path, check: bool, plc: str | None) -> None:
     """Let a PLC that is only a server control the plant.
 
     It connects to the PLC over OPC UA or Modbus and to the plant as `controller`, and copies I/O both ways as the
-    file MAP says, until stopped.
+    file MAP says, until stopped. MAP is a map file, or your I/O list as CSV or a workbook.
     """
     import logging
 
@@ -28,8 +32,10 @@ def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
     from exotherm.bridge.process import Bridge, check_addresses
     from exotherm.launcher.serving import run_until_stopped
 
-    plan = load_map(map_file, settings.plant.table)
+    plan = load_map(map_file, settings.plant.table, plc)
     check_addresses(plan)
+    if plan.notice:
+        click.echo(plan.notice, err=True)
     if check:
         click.echo(
             f"{map_file} is valid: {len(plan.inputs)} to the PLC, {len(plan.outputs)} from it, and the heartbeat."
@@ -42,28 +48,50 @@ def bridge(settings: "Settings", map_file: Path, check: bool) -> None:
 
 @click.command()
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, to import into a PLC's tools.")
-@with_settings("plant")
-def registers(settings: "Settings", as_csv: bool) -> None:
-    """Print the Modbus register map."""
+@click.option("--16-bit", "short", is_flag=True, help="Print the scaled 16-bit registers, and their coils.")
+@with_settings("plant", "modbus_io_list")
+def registers(settings: "Settings", as_csv: bool, short: bool) -> None:
+    """Print the Modbus register map, or with --modbus-io-list how your I/O list is understood."""
     import csv
     import sys
 
-    from twin.modbus.registers import register_map, register_type
-    from twin.tags.declarations import User
+    from twin.modbus.layout import SHORT_FROM, layout_for
 
-    rows = [("address", "reference", "tag", "type", "access", "unit", "description")]
-    for address, tag in register_map(settings.plant.table).items():
-        access = "write" if User.CONTROLLER in tag.writers else "read"
-        rows.append(
-            (str(address), str(40001 + address), tag.name, register_type(tag), access, tag.unit, tag.description)
-        )
+    layout, own = layout_for(settings.modbus, settings.plant.table), settings.modbus.io_list is None
+    points = [
+        point
+        for point in layout.points
+        if not own or (point.register.area == "holding" and (point.register.address >= SHORT_FROM) == short)
+    ]
+    columns = ["address", "reference", "tag", "type", "access", "unit", *["raw", "range"] * (short or not own)]
+    described = [_described(point, own) for point in points]
+    rows = [[*columns, "description"], *([row[key] for key in (*columns, "description")] for row in described)]
+    if layout.notice:
+        click.echo(layout.notice, err=True)
     if as_csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
         return
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-    click.echo(f"\nEach value takes two registers. Word order: {settings.modbus.word_order}.")
+    click.echo(f"\nA 32-bit value takes two registers. Word order: {settings.modbus.word_order}.")
+
+
+def _described(point: "Point", own: bool) -> dict[str, str]:
+    area, address, bit = point.register
+    digit = {"coil": 0, "discrete": 1, "input": 3, "holding": 4}[area]
+    text = point.tag.description
+    return {
+        "address": str(address) if own else point.at,
+        "reference": f"{digit}{address + 1:04}" + ("" if bit is None else f".{bit}"),
+        "tag": point.tag.name,
+        "type": point.type + " inverted" * point.invert,
+        "access": "write" if point.is_output else "read",
+        "unit": point.tag.unit,
+        "raw": "{:g} to {:g}".format(*point.raw) if point.raw else "",
+        "range": "{:.7g} to {:.7g}".format(*point.span) if point.raw else "",
+        "description": "'" * text.startswith(tuple("=+-@")) + text,  # so that no spreadsheet takes it for a formula
+    }
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -11,7 +11,7 @@ from twin.tags.declarations import User
 if TYPE_CHECKING:
     from twin.config.settings import Settings
 
-_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION, "modbus_port")
+_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION, "modbus_port", "modbus_io_list")
 _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resuming the saved plant. History stays.")
 
 

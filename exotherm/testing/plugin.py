@@ -19,6 +19,7 @@ _OPTIONS = {
     "host": ("ADDRESS", "where the plant listens (default: localhost)"),
     "port": ("PORT", "its OPC UA port (default: a free one)"),
     "modbus-port": ("PORT", "switch Modbus TCP on; 0 takes a free port"),
+    "modbus-io-list": ("FILE", "your I/O list, in place of the plant's own Modbus map"),
     "state-dir": ("DIR", "keep passwords, certificates and history here (default: a temporary folder)"),
     "speed": ("X", "1 for real time (default: 0, paused and stepped in lockstep)"),
 }

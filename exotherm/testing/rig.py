@@ -81,7 +81,9 @@ class Rig:
         flags = own | {"speed": 0} | {name: value for name, value in given.items() if value is not None}
         try:
             flags["plant"] = config.getoption("plant") or _plant_in_ini(config)
-            settings = load_settings(file and Path(file), **flags, modbus=modbus_port and {"port": modbus_port})
+            modbus = {"port": modbus_port, "io_list": config.getoption("plant_modbus_io_list")}
+            flags["modbus"] = {key: value for key, value in modbus.items() if value is not None} or None
+            settings = load_settings(file and Path(file), **flags)
         except UserError as error:
             raise UserError(re.sub("^--(?!plant)", "--plant-", str(error))) from None
         if modbus_port is None and settings.modbus.port:

@@ -1,6 +1,7 @@
 """Settings of hardware-in-the-loop tests."""
 
 from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -18,5 +19,8 @@ class ControllerSettings(Section):
 
 class ModbusSettings(Section):
     port: int | None = Field(None, ge=0, le=65535, description="Switches Modbus TCP on; 0 takes a free port")
+    io_list: Path | None = Field(
+        None, description="Your I/O list, as CSV or a workbook, in place of the plant's own map"
+    )
     word_order: WordOrder = Field("high_first", description="Which half of a 32-bit value is in the lower register")
     peers: tuple[IPv4Network | IPv6Network, ...] = Field((), description="Who may connect from beyond loopback")

@@ -18,6 +18,8 @@ from twin.history.historian import Historian
 from twin.live.methods import Methods
 from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
+from twin.modbus.layout import layout_for
+from twin.modbus.server import ModbusServer
 from twin.simulation.simulation import Simulation
 
 log = logging.getLogger(__name__)
@@ -64,6 +66,9 @@ async def _assembled(
     """What the user can have got wrong is checked first, before the saved state is touched."""
     table = settings.plant.table
     scenario = (load_scenario(settings.scenario, table) if settings.scenario else Scenario()).with_seed(settings.seed)
+    if settings.modbus.io_list and settings.modbus.port is None:
+        raise UserError("an I/O list needs the Modbus server. Add --modbus-port.")
+    layout = None if settings.modbus.port is None else layout_for(settings.modbus, table)
     async with AsyncExitStack() as stack:
         folder, before = private_folder(private_folder(settings.state_dir) / "twin"), announced(settings)
         try:
@@ -90,10 +95,10 @@ async def _assembled(
         await history.flush()
         gc.freeze()  # or each full collection would walk the address space, and hold up a scan
         stack.callback(gc.unfreeze)
-        if modbus_sockets:
-            from twin.modbus.server import ModbusServer
-
-            modbus = ModbusServer(settings.modbus, plant)
+        if layout:
+            if layout.notice:
+                log.warning("%s", layout.notice)
+            modbus = ModbusServer(settings.modbus, plant, layout)
             stack.callback(modbus.close)
             await modbus.listen(modbus_sockets)
             plant.show_modbus_port(modbus_port := modbus_sockets[0].getsockname()[1])

@@ -17,11 +17,12 @@ from twin.errors import Refusal, Refused
 from twin.history.records import EventKind
 from twin.listeners import Listeners
 from twin.modbus import messages
+from twin.modbus.layout import IsBad, Layout
 from twin.modbus.messages import HEADER, Code, Rejected, Request
-from twin.modbus.registers import register_map, register_type
-from twin.modbus.words import from_words, misordered, to_words
-from twin.tags.declarations import Tag, User
+from twin.tags.declarations import Kind, User
 from twin.tags.hil import HEARTBEAT
+from twin.wiring.points import Point
+from twin.wiring.words import misordered
 
 if TYPE_CHECKING:
     from twin.live.plant import LivePlant
@@ -50,9 +51,8 @@ class Peer:
 
 
 class ModbusServer:
-    def __init__(self, settings: ModbusSettings, plant: "LivePlant") -> None:
-        self.settings, self.plant = settings, plant
-        self.tags = register_map(plant.table)
+    def __init__(self, settings: ModbusSettings, plant: "LivePlant", layout: Layout) -> None:
+        self.settings, self.plant, self.layout = settings, plant, layout
         self._listeners: Listeners | None = None
         self._peers: dict[str, Peer] = {}
         self._writers: dict[asyncio.StreamWriter, None] = {}  # the longest idle first
@@ -120,7 +120,7 @@ class ModbusServer:
     async def _answer(self, peer: Peer, message: bytes) -> bytes:
         try:
             request = messages.decode(message)
-            if request.reads.stop > next(reversed(self.tags)) + 2:
+            if request.reads and not self.layout.has(request.area, request.reads):
                 raise Rejected(Code.ILLEGAL_ADDRESS)
             answered = self._write(peer, request) if request.words else 0
         except Rejected as rejection:
@@ -130,39 +130,42 @@ class ModbusServer:
         return messages.reply(request, self._read(request) if request.reads else ())
 
     def _read(self, request: Request) -> Sequence[int]:
-        first, skipped = request.reads.start, request.reads.start % 2
-        tags = [self.tags.get(address) for address in range(first - skipped, request.reads.stop, 2)]
-        numbers = iter(self.plant.numbers([tag for tag in tags if tag]))
-        words: list[int] = []
-        for tag in tags:
-            number = next(numbers) if tag else 0.0
-            if request.function == messages.READ_BITS:
-                words += [bool(number) and not math.isnan(number), math.isnan(number)]
-            else:
-                words += to_words(number, register_type(tag), self.settings.word_order) if tag else [0, 0]
-        return words[skipped:][: len(request.reads)]
+        points, words = self.layout.within(request.area, request.reads), dict[int, int]()
+        for point, number in zip(points, self.plant.numbers([point.tag for point in points]), strict=True):
+            point.put(point.to_raw(number), words, self.settings.word_order)
+        return [words.get(address, 0) for address in request.reads]
 
     def _write(self, peer: Peer, request: Request) -> int:
         """The frame that it answers, or 0."""
-        address, words, values = request.address, request.words, dict[str, float | Refused]()
+        area, addresses = request.area, range(request.address, request.address + len(request.words))
+        place, values = "coil" if area == "coil" else "register", dict[str, float | Refused]()
         try:
-            if address % 2 or len(words) % 2:
-                raise Refused(Refusal.UNKNOWN_TAG, "That is half a value. Write both of its registers in one request.")
-            for offset in range(0, len(words), 2):
-                if (tag := self.tags.get(address + offset)) is None:
-                    raise Refused(Refusal.UNKNOWN_TAG, f"There is no register {address + offset}.")
-                values[tag.name] = self._value(tag, words[offset : offset + 2])
-            self.plant.command(peer, values, reads_tags=False)
+            unknown = {address for address in addresses if (area, address) not in self.layout.spare}
+            for point in self.layout.within(area, addresses):
+                own = range(point.register.address, point.register.address + point.size)
+                if own.start < addresses.start or own.stop > addresses.stop:
+                    raise Refused(Refusal.UNKNOWN_TAG, "That is half a value. Write both registers in one request.")
+                if (area == "coil" and point.tag.kind != Kind.FLAG) or isinstance(point, IsBad):
+                    raise Refused(Refusal.READ_ONLY, f"That bit of {point.tag.name} can only be read.")
+                unknown.difference_update(own)
+                values[point.tag.name] = self._value(point, request.words[own.start - addresses.start :][: len(own)])
+            if unknown:
+                raise Refused(Refusal.UNKNOWN_TAG, f"There is no {place} {min(unknown)}.")
+            if values:
+                self.plant.command(peer, values, reads_tags=False)
         except Refused as error:
-            self.report(f"controller ({peer.name}) wrote to register {address}.", str(error))
+            self.report(f"controller ({peer.name}) wrote to {place} {request.address}.", str(error))
             raise Rejected(_EXCEPTIONS.get(error.refusal, Code.ILLEGAL_VALUE)) from None
         return frame if isinstance(frame := values.get(HEARTBEAT), int) else 0
 
-    def _value(self, tag: Tag, words: Sequence[int]) -> float | Refused:
+    def _value(self, point: Point, words: Sequence[int]) -> float | Refused:
         """A refusal goes to the plant in the value's place, so that heartbeats stop counting until it is put right."""
-        kind, order = register_type(tag), self.settings.word_order
-        if User.CONTROLLER in tag.writers and (
-            cause := misordered(words, kind, order, (tag.low, tag.high), lambda: self.plant.numbers([tag])[0])
-        ):
+        order, tag = self.settings.word_order, point.tag
+
+        def previous() -> float:
+            return point.to_raw(self.plant.numbers([tag])[0])
+
+        wide = point.is_output and point.size > 1
+        if wide and (cause := misordered(words, point.type, order, point.raw or point.span, previous)):
             return Refused(Refusal.OUT_OF_RANGE, f"{tag.name} {cause}. The plant's modbus.word_order is {order}.")
-        return from_words(words, kind, order)
+        return point.from_raw(point.take(words, order))

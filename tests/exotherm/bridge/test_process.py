@@ -22,8 +22,8 @@ from tests.simulated import TABLE
 from twin.client import PlantClient
 from twin.config.certificates import Certificates
 from twin.errors import UserError
-from twin.modbus.words import to_words
 from twin.tags.declarations import User
+from twin.wiring.words import to_words
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "hil"
 
@@ -109,6 +109,19 @@ async def test_it_stops_at_whichever_moment_it_is_told_to(tmp_path, settings, st
             _, left = await asyncio.wait([task], timeout=10)
             await stop(task)
             assert not left, f"after {turns} turns of the event loop"
+
+
+async def test_an_io_list_is_a_map_by_itself(tmp_path, settings, standin, port):
+    plan = load_map(EXAMPLES / "io-list.csv", TABLE, f"modbus://127.0.0.1:{port}")
+    async with (
+        running(standin.serve_modbus(standin.Cascade(), port)),
+        running(Bridge(plan, settings).run()),
+        PlantClient(settings, User.INSTRUCTOR) as instructor,
+    ):
+        await instructor.call("Sim.Load", "seed: 1")
+        await becomes(instructor, "Controller.Active", True)
+        await instructor.step(5)
+        assert await instructor.value("Controller.FeedValve") == pytest.approx(66.7, abs=1)
 
 
 async def test_a_register_that_the_plc_lacks_names_its_line(tmp_path, settings, standin, port):

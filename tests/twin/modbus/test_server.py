@@ -19,6 +19,7 @@ from exotherm.cli import main
 from tests.live import make_settings, plant_in_thread, running_plant
 from tests.programs import require_program
 from tests.simulated import TABLE
+from tests.twin.wiring.test_io_list import LIST
 from twin.client import PlantClient
 from twin.config.settings import bundled_plant
 from twin.modbus.registers import ADDRESSES, register_map
@@ -125,6 +126,32 @@ async def test_mbpoll_takes_over_with_a_new_connection_for_each_request(instruct
     assert await instructor.value("Controller.Active")
 
 
+async def test_mbpoll_takes_over_with_nothing_but_16_bit_registers(instructor):
+    rows = csv.DictReader(CliRunner().invoke(main, ["registers", "--csv", "--16-bit"]).output.splitlines())
+    row = next(row for row in rows if row["tag"] == "TIC101.PV")
+    assert (row["address"], row["raw"], row["range"]) == ("7008", "0 to 27648", "270 to 470")
+    assert await mbpoll(instructor.port, 7008, "3") == {7008: round(80 / 200 * 27648)}
+    await mbpoll(instructor.port, 7000, "4", "6912")
+    await mbpoll(instructor.port, 7002, "4", str(int((await mbpoll(instructor.port, 7003, "4"))[7003])))
+    assert await mbpoll(instructor.port, 7004, "0") == await mbpoll(instructor.port, 7004, "1") == {7004: 1}
+    assert await mbpoll(instructor.port, 0, "4:float", "-B") == {0: 25}
+
+
+async def test_an_io_list_takes_the_place_of_the_map(tmp_path):
+    (tmp_path / "io.csv").write_text(LIST, encoding="utf-8")
+    async with running_plant(tmp_path, modbus={"port": 0, "io_list": str(tmp_path / "io.csv")}) as plant:
+        instructor = await plant.client()
+        port = await instructor.value("Controller.ModbusPort")
+        inputs = await mbpoll(port, 0, "3", "-c", "5")
+        assert (inputs[0], inputs[3]) == (4000 + 160 * 76.85, 0)
+        await mbpoll(port, 1, "0", "1")  # the beacon, which the plant does not have
+        await mbpoll(port, 0, "4", "13824", str(int(inputs[4])))
+        await instructor.call("SIS.Trip")
+        assert await instructor.value("Controller.FeedValve") == 50
+        assert await mbpoll(port, 0, "1") == {0: 1}
+        assert await ask(port, struct.pack(">BHH", 3, 16, 2)) == [bytes([0x83, ILLEGAL_ADDRESS])]
+
+
 async def test_modbus_is_off_unless_asked_for_and_the_word_order_is_a_setting(tmp_path):
     assert make_settings(tmp_path).modbus.port is None
     async with running_plant(tmp_path, interlock=False, modbus={"port": 0, "word_order": "low_first"}) as plant:
@@ -150,7 +177,12 @@ async def test_modbus_is_off_unless_asked_for_and_the_word_order_is_a_setting(tm
         (struct.pack(">BHHHHBf", 23, 60_000, 2, 0, 2, 4, 50), ILLEGAL_ADDRESS),
         (struct.pack(">BHH", 3, 0, 126), ILLEGAL_VALUE),
         (struct.pack(">BHHH", 22, 0, 0, 0x4248), ILLEGAL_FUNCTION),
-        (struct.pack(">BHH", 5, 0, 0xFF00), ILLEGAL_FUNCTION),
+        (struct.pack(">BHH", 5, 0, 0xFF00), ILLEGAL_ADDRESS),
+        (struct.pack(">BHH", 5, 14, 0xFF00), ILLEGAL_ADDRESS),
+        (struct.pack(">BHH", 5, 0, 1), ILLEGAL_VALUE),
+        (struct.pack(">BHHBB", 15, 0, 9, 1, 0), ILLEGAL_VALUE),
+        (struct.pack(">BHH", 15, 0, 1), ILLEGAL_VALUE),
+        (struct.pack(">BHH", 3, 6999, 2), ILLEGAL_ADDRESS),
         (b"\x10\x00", ILLEGAL_VALUE),
         (b"\x03", ILLEGAL_VALUE),
         (struct.pack(">BHH", 3, 0, 0), ILLEGAL_VALUE),
