@@ -19,6 +19,8 @@ class Inlet(KeysAndNames):
     flow: Value | None = None
     """Its volume flow. With `from`, this much is drawn off, and the rest goes on."""
     temperature: Value | None = None
+    heat_capacity: Value | None = None
+    """Of the fluid, per volume. If left out, that of its source, or else of the tank, or water's in an exchanger."""
 
 
 class Contents(KeysAndNames):
@@ -153,8 +155,6 @@ class StirredTank(Unit):
 
 
 class Side(Inlet):
-    heat_capacity: Value | None = None
-    """Of the fluid, per volume. That of the stream's source, or water's, if left out."""
     holdup: Value
     """The fluid's volume on this side, or its heat capacity."""
     bypass: Value | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from twin.description.entries import Entry, Scope
-from twin.description.expressions import Expr, Operand, clamp, field, fields_in, most, number, total
+from twin.description.expressions import Expr, Operand, clamp, field, fields_in, least, most, number, total
 from twin.description.flowsheet import DesignValue, Disturbance, ProcessState
 from twin.description.grammar import Quantity
 from twin.description.quantities import measure
@@ -15,7 +15,7 @@ ATMOSPHERE = 101_325.0  # Pa
 WATER_HEAT_CAPACITY = 4.18e6  # J/(m³·K)
 ROOM_TEMPERATURE = 293.15  # K
 
-_INLET_KEYS = ("from", "valve", "flow", "temperature", "heat_capacity", "holdup", "bypass")
+_INLET_KEYS = ("from", "valve", "flow", "temperature", "heat_capacity")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Stream:
     flow: Expr  # m³/s
     temperature: Expr
     concentrations: dict[str, Expr]  # mol/m³
-    heat_capacity: Expr | None = None  # J/(m³·K), where its source knows it
+    heat_capacity: Expr | None = None  # J/(m³·K), if it is known
 
 
 class ProcessUnit(Protocol):
@@ -48,8 +48,10 @@ class Process:
         self.disturbances: dict[str, Disturbance] = {}
         self.design_values: list[DesignValue] = []
         self.streams: list[tuple[str, str]] = []
-        self._configured = disturbances
-        self._inlets = [inlet for unit in units for inlet in _inlets(unit) if inlet["from"]]
+        # Outlets with a store of liquid behind them, each with the share of a draw that its level allows.
+        self.wetted: dict[str, Expr] = {}
+        self._configured, self._leaving = disturbances, dict[str, Expr]()
+        self._inlets = [(inlet, onward) for unit in units for inlet, onward in _inlets(unit) if inlet["from"]]
 
     def variable(
         self,
@@ -85,22 +87,61 @@ class Process:
 
     def outflow(self, outlet: str, leaving: Expr) -> Expr:
         """What goes on from an outlet, after the streams that draw a flow of their own from it."""
-        takers = [inlet for inlet in self._inlets if inlet["from"].text == outlet]
-        draws = [inlet for inlet in takers if inlet["valve"] or inlet["flow"]]
-        if len(takers) - len(draws) > 1:
-            raise takers[-1]["from"].error(
-                f"all of {outlet} already goes elsewhere. Give this stream a valve or a flow."
-            )
-        return most(leaving - total(self.flow(inlet, self.scope) for inlet in draws), 0) if draws else leaving
+        for inlet, _ in self._takers(outlet, drawing=False)[1:]:
+            raise inlet["from"].error(f"all of {outlet} already goes elsewhere. Give this stream a valve or a flow.")
+        self._leaving[outlet] = leaving
+        return most(leaving - self.drawn(outlet), 0) if self._takers(outlet, drawing=True) else leaving
 
-    def inlet(self, entry: Entry, unit: str, scope: Scope) -> Stream:
-        given = {key.key: key for key in entry if key.key not in _INLET_KEYS}
+    def drawn(self, outlet: str) -> Expr:
+        """What the streams with a flow of their own ask of an outlet."""
+        asked = total(self._asked(inlet) for inlet, _ in self._takers(outlet, drawing=True))
+        return asked * self.wetted.get(outlet, 1)
+
+    def _asked(self, inlet: Entry) -> Expr:
+        return self.flow(inlet, self.local_scope(str(inlet.location[1])))
+
+    def _takers(self, outlet: str, drawing: bool) -> list[tuple[Entry, str]]:
+        return [
+            (inlet, onward)
+            for inlet, onward in self._inlets
+            if inlet["from"].text == outlet and bool(inlet["valve"] or inlet["flow"].text) == drawing
+        ]
+
+    def _passes_to(self, outlet: str, target: str) -> bool:
+        """Whether what leaves `outlet` comes out at `target` in the same instant."""
+        for _ in self._inlets:
+            if outlet != target:
+                outlet = next((onward for _, onward in self._takers(outlet, drawing=False)), "")
+        return outlet == target
+
+    def _draw(self, inlet: Entry) -> Expr:
+        """Draws share what there is. A recycle that comes straight back to its source is never short."""
+        source = inlet["from"].text
+        if source in self.wetted:
+            return self._asked(inlet) * self.wetted[source]
+        draws = [(each, self._passes_to(onward, source)) for each, onward in self._takers(source, drawing=True)]
+        if (inlet, True) in draws:
+            return self._asked(inlet)
+        self[f"{source}.outflow"]
+        left = self._leaving[source] - total(self._asked(each) for each, returns in draws if returns)
+        wanted = total(self._asked(each) for each, returns in draws if not returns)
+        return self._asked(inlet) * least(most(left, 0) / most(wanted, 1e-30), 1)
+
+    def species_in(self, inlet: Entry) -> list[str]:
+        """Those that a stream can carry. It works nothing out, so a unit in a recycle can ask."""
+        if inlet["from"]:
+            return [name for name in self.species if f"{inlet['from'].text}.{name}" in self.scope.names]
+        return [name for name in self.species if name.lower() in (key.key.lower() for key in inlet)]
+
+    def inlet(self, entry: Entry, unit: str, scope: Scope, more_keys: tuple[str, ...] = ()) -> Stream:
+        given = {key.key: key for key in entry if key.key not in (*_INLET_KEYS, *more_keys)}
+        stated = scope.read(entry["heat_capacity"], "J/(L*K)", positive=True) if entry["heat_capacity"].text else None
         if not entry["from"]:
             concentrations = {
-                key.choice([*self.species, *_INLET_KEYS[:4]], "key or species", name): scope.read(key, "mol/L", low=0)
+                key.choice([*self.species, *_INLET_KEYS], "key or species", name): scope.read(key, "mol/L", low=0)
                 for name, key in given.items()
             }
-            return Stream(self.flow(entry, scope), scope.temperature(entry["temperature"]), concentrations)
+            return Stream(self.flow(entry, scope), scope.temperature(entry["temperature"]), concentrations, stated)
         outlets = [name.removesuffix(".outflow") for name in self.scope.names if name.endswith(".outflow")]
         source = entry["from"].text
         if entry["from"].choice(outlets, "outlet") != source:
@@ -112,12 +153,17 @@ class Process:
         def variable(item: str, unit: str) -> Expr:
             return self.scope.read(Entry(f"{source}.{item}", entry.origin, entry["from"].location), unit)
 
-        carried = [species for species in self.species if f"{source}.{species}" in self.scope.names]
+        carried = {
+            species: [item for item in (species, f"unmixed.{species}") if f"{source}.{item}" in self.scope.names]
+            for species in self.species_in(entry)
+        }
+        if stated is None and f"{source}.heat_capacity" in self.scope.names:
+            stated = variable("heat_capacity", "J/(L*K)")
         return Stream(
-            self.flow(entry, scope) if entry["valve"] or entry["flow"] else variable("outflow", "L/min"),
+            self._draw(entry) if entry["valve"] or entry["flow"].text else variable("outflow", "L/min"),
             scope.temperature(entry["temperature"]) if entry["temperature"] else variable("T", "K"),
-            {species: variable(species, "mol/L") for species in carried},
-            variable("heat_capacity", "J/(L*K)") if f"{source}.heat_capacity" in self.scope.names else None,
+            {species: total(variable(item, "mol/L") for item in items) for species, items in carried.items()},
+            stated,
         )
 
     def disturbed(self, value: Expr, plain: Disturbance, origin: float = 0.0) -> Expr:
@@ -153,8 +199,12 @@ class Process:
         )
 
 
-def _inlets(unit: Entry) -> Iterator[Entry]:
-    yield from (*unit["feeds"], unit["feed"], unit["cold"], unit["hot"])
+def _inlets(unit: Entry) -> Iterator[tuple[Entry, str]]:
+    """Each with the outlet that its flow goes straight on to, if there is one."""
+    overflows = unit["outlet"].text.lower() in ("", "overflow")
+    yield from ((feed, unit.key if overflows else "") for feed in unit["feeds"])
+    yield from ((unit[side], f"{unit.key}.{side}") for side in ("cold", "hot"))
+    yield unit["feed"], ""
 
 
 def state(

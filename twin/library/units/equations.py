@@ -7,7 +7,7 @@ from functools import partial
 from twin.description.entries import Entry
 from twin.description.flowsheet import ProcessState
 from twin.description.grammar import Quantity
-from twin.description.quantities import usual_unit
+from twin.description.quantities import measure, usual_unit
 from twin.library.process import Process, state, state_field
 
 
@@ -26,6 +26,8 @@ class Equations:
     def _variable(self, entry: Entry) -> Quantity:
         given = self._process.local_scope(self._spec.key).quantity(entry["value"])
         self._process.units[f"{self._spec.key}.{entry.key}"] = usual_unit(given.dimension)
+        if entry.key == "outflow" and given.dimension == measure("L/min").dimension:
+            return Quantity(self._process.outflow(self._spec.key, given.expr), given.dimension)
         return Quantity(given.expr, given.dimension)
 
     def states(self) -> Iterator[ProcessState]:

@@ -42,7 +42,7 @@ class _Side:
 
     @cached_property
     def inlet(self) -> Stream:
-        return self._process.inlet(self._spec, self._unit, self._process.scope)
+        return self._process.inlet(self._spec, self._unit, self._process.scope, ("holdup", "bypass"))
 
     @cached_property
     def bypass(self) -> Expr:
@@ -50,8 +50,7 @@ class _Side:
 
     @cached_property
     def heat_capacity(self) -> Expr:
-        own = WATER_HEAT_CAPACITY if self.inlet.heat_capacity is None else self.inlet.heat_capacity
-        return self._process.scope.read(self._spec["heat_capacity"], "J/(L*K)", own, positive=True)
+        return number(WATER_HEAT_CAPACITY) if self.inlet.heat_capacity is None else self.inlet.heat_capacity
 
     @cached_property
     def capacity_rate(self) -> Expr:

@@ -2,7 +2,7 @@
 
     dV/dt     = Σ q_in − q_out
     d(V·C)/dt = Σ q_in·C_in − q_out·C + V·Σ ν·r
-    V·ρCp·dT/dt = Σ q_in·ρCp·(T_in − T) − V·Σ ΔH·r + Q
+    V·ρCp·dT/dt = Σ q_in·ρCp_in·(T_in − T) − V·Σ ΔH·r + Q
 
 Each species' state is its amount over the full tank's volume, so that the balances hold in an empty tank too. With an
 agitator, feed first joins an unmixed layer, which does not react until it has been stirred in.
@@ -72,6 +72,8 @@ class StirredTank:
         self._temperature = state_field(f"{name}.T")
         self._heat = HeatTransfer(spec, process, self._disturbance)
         self._headspace = Headspace(spec, process) if spec["headspace"] else None
+        if self._has_level:
+            process.wetted[name] = clamp(self._fill / _EDGE, 0, 1)
         self._declare()
 
     def _declare(self) -> None:
@@ -83,6 +85,7 @@ class StirredTank:
         declare("level", "%", lambda: self._fill, lambda: (0, 1))
         declare("inflow", "L/min", lambda: self._inflow)
         declare("outflow", "L/min", lambda: self._process.outflow(self.name, self._outflow))
+        declare("spilled", "L/min", lambda: self._spilled)
         declare("heat_capacity", "kJ/(L*K)", lambda: self._heat_capacity)
         declare("reaction_heat", "kW", lambda: self._reaction_heat)
         declare("cooling", "kW", lambda: -self._heat_input)
@@ -114,7 +117,8 @@ class StirredTank:
 
     @cached_property
     def _layered(self) -> set[str]:
-        return {species for feed in self._feeds for species in feed.concentrations} if self._spec["agitator"] else set()
+        feeds = self._spec["feeds"] if self._spec["agitator"] else ()
+        return {species for feed in feeds for species in self._process.species_in(feed)}
 
     def _unmixed(self, species: str) -> Expr:
         return self._concentration(f"unmixed.{species}") if species in self._layered else number(0)
@@ -132,6 +136,9 @@ class StirredTank:
         if dimension == measure("J/(kg*K)").dimension:
             return read(entry, "J/(kg*K)", positive=True) * read(self._spec["density"], "kg/L", positive=True)
         return read(entry, "J/(L*K)", low=1e4, high=1e8)
+
+    def _heat_capacity_of(self, feed: Stream) -> Expr:
+        return self._heat_capacity if feed.heat_capacity is None else feed.heat_capacity
 
     @cached_property
     def _feeds(self) -> list[Stream]:
@@ -152,13 +159,22 @@ class StirredTank:
 
     @cached_property
     def _outflow(self) -> Expr:
-        """A full tank overflows, whatever its outlet."""
+        """Streams that draw more than the outlet passes take the rest from the contents."""
         if not self._has_level:
             return self._inflow
-        overflow = self._inflow * clamp((self._fill - 1) / _EDGE + (self._outlet == "overflow"), 0, 2)
-        if self._outlet in ("overflow", "none"):
-            return overflow
-        return overflow + self._scope.read(self._spec["outlet"], "L/min", low=0) * clamp(self._fill / _EDGE, 0, 1)
+        if self._outlet == "overflow":
+            passed = self._inflow * clamp((self._fill - 1) / _EDGE + 1, 0, 2)
+        elif self._outlet == "none":
+            passed = number(0)
+        else:
+            passed = self._scope.read(self._spec["outlet"], "L/min", low=0) * self._process.wetted[self.name]
+        drawn = self._process.drawn(self.name)
+        return passed if drawn.value == 0 else most(passed, drawn)
+
+    @cached_property
+    def _spilled(self) -> Expr:
+        """A tank with no overflow spills when it is overfilled, and that goes to no other unit."""
+        return number(0) if self._outlet == "overflow" else self._inflow * clamp((self._fill - 1) / _EDGE, 0, 2)
 
     @cached_property
     def _rates(self) -> list[Expr]:
@@ -236,10 +252,11 @@ class StirredTank:
     def states(self) -> Iterator[ProcessState]:
         name, T, capacity, initial = self.name, self._temperature, self._capacity, self._initial
         boiling = self._headspace.boiling(self._scope) if self._headspace else (number(0), number(0))
-        filling = (self._inflow - self._outflow - boiling[1]) / capacity
+        leaving = self._outflow + self._spilled
+        filling = (self._inflow - leaving - boiling[1]) / capacity
         if self._has_level:
             yield state(f"{name}.volume", filling, initial["volume"], 1.0, "L", self._volume)
-        washing = self._outflow / capacity
+        washing = leaving / capacity
         for species in self._species:
             fed = total(feed.flow / capacity * feed.concentrations.get(species, 0.0) for feed in self._feeds)
             if species in self._layered:
@@ -253,7 +270,7 @@ class StirredTank:
             rate = fed - washing * concentration + self._formation(species) * self._fill
             yield state(f"{name}.{species}", rate, initial.get(species, 0.0), self._richest, "mol/L", concentration)
 
-        carried_in = total(feed.flow * self._heat_capacity * (feed.temperature - T) for feed in self._feeds)
+        carried_in = total(feed.flow * self._heat_capacity_of(feed) * (feed.temperature - T) for feed in self._feeds)
         heat = carried_in + self._reaction_heat + self._heat_input - boiling[0]
         warming = heat * (1 / (self._heat_capacity * capacity * most(self._fill, _EDGE)))
         yield state(f"{name}.T", warming, initial["T"], 100.0, "K")
