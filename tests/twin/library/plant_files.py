@@ -8,8 +8,6 @@ from scipy.integrate import solve_ivp
 from twin.config.plants import load_plant
 from twin.description.expressions import evaluate
 
-NEVER = {"never": {"when": "R1.T > 2000 K"}}
-
 
 def plant_of(folder, **sections):
     path = folder / "plant.yaml"
@@ -17,9 +15,10 @@ def plant_of(folder, **sections):
     return load_plant(str(path))
 
 
-def free_plant(folder, units, **sections):
+def free_plant(folder, units, close=(), **sections):
     """With no loop, and started from its initial values."""
-    return plant_of(folder, units=units, trips=NEVER, starts={"first": {"steady": False}}, **sections)
+    trips = {"never": {"when": "R1.T > 2000 K", "close": close}}
+    return plant_of(folder, units=units, trips=trips, starts={"first": {"steady": False}}, **sections)
 
 
 def true(simulation, *names):

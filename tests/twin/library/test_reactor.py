@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from twin.process.reactor import rate_constant
 
 from exotherm.offline.protected import advance
 from tests.simulated import PLANT, record, simulate
+from tests.twin.library.plant_files import radau, run, true
 from twin.config.settings import bundled_plant
 
 # Coolant flow: the peak of T, then CA, T and Tj at each time, from CA 0.5, T 350 and Tj 300.
@@ -44,11 +44,11 @@ OPEN_LOOP = {
 
 def open_loop(coolant_flow, plant=PLANT):
     simulation = simulate(plant=plant)
-    reactor = simulation.state.reactor
-    reactor.vessel.reactant, reactor.vessel.product, reactor.vessel.jacket_temperature = 0.5, 0.5, 300
+    start = {"state.R101.A": 500, "state.R101.B": 500, "state.R101.Tj": 300}
+    for field, value in (start | {"valve.coolant_valve.position": coolant_flow / 2}).items():
+        simulation.values[plant.index[field]] = value
     simulation.write("TIC102.MODE", 0)
     simulation.write("TIC102.OP", coolant_flow / 2)
-    reactor.coolant_valve.position = coolant_flow / 2
     return simulation
 
 
@@ -69,7 +69,11 @@ def test_follows_the_reference_through_a_runaway(coolant_flow, scan_s):
 @pytest.mark.parametrize("temperature", [200, 290, 350, 450])
 def test_the_rate_constant_is_arrhenius(temperature):
     expected = 7.2e10 * math.exp(-8750 / temperature)
-    assert rate_constant.py_func(temperature, 7.2e10, 8750) == pytest.approx(expected, rel=1e-9)
+    model = simulate().model
+    values = model.start()
+    values[[PLANT.index[f"state.R101.{item}"] for item in "TAB"]] = temperature, 1, 0
+    made = model.rates(values)[[state.name for state in PLANT.flowsheet.states].index("R101.B")]
+    assert 60 * made == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_design_point_is_at_rest_and_makes_50_mol_a_minute():
@@ -94,3 +98,46 @@ def test_the_worst_pile_of_faults_stays_finite_with_no_interlock():
     assert np.isfinite(simulation.values).all()
     assert simulation.read("Truth.CA") >= 0
     assert 1000 < simulation.read("Truth.Peak") < 500 + 10 * 5e4 / 239
+
+
+def test_an_equal_percentage_coolant_valve_opens_further_for_the_same_flow():
+    plant = bundled_plant(valves={"coolant_rangeability": 50})
+    flow = PLANT.design["FI102.PV"]
+    assert plant.design["FI102.PV"] == pytest.approx(flow)
+    assert plant.design["TIC102.OP"] == pytest.approx(100 * math.log(1 + 49 * flow / 200, 50))
+
+
+@pytest.mark.parametrize(("film", "wall"), [(0.6, 0), (0, 20_000), (0.6, 20_000)])
+def test_a_film_and_a_wall_keep_the_design_point_and_change_the_way_from_it(film, wall):
+    plant = bundled_plant(jacket={"film_share": film}, reactor={"wall_heat_capacity_j_k": wall})
+    assert plant.design["FI102.PV"] == pytest.approx(PLANT.design["FI102.PV"])
+    UA = 50_000 / (1 - film + film * (80 / PLANT.design["FI102.PV"]) ** -0.8)
+
+    def rates(CA, T, Tj, Tw):
+        rate = 7.2e10 * math.exp(-8750 / T) * CA
+        taken, given = (2 * UA * (T - Tw), 2 * UA * (Tw - Tj)) if wall else (UA * (T - Tj),) * 2
+        jacket = 4 * (290 - Tj) + given / 83_600
+        return 1 - CA - rate, 350 - T + (5e6 * rate - taken) / 23_900, jacket, (taken - given) / (wall or 1)
+
+    expected = radau(rates, [0.5, 350, 300, (350 + PLANT.design["Truth.Tj"]) / 2], 1)
+    assert true(run(open_loop(80, plant), 60), "R101.T", "R101.Tj") == pytest.approx(expected[1:3], abs=1e-4)
+
+
+def test_the_feed_wanders_by_its_standard_deviation_over_ten_minutes():
+    plant = bundled_plant(reactor={"feed_wander_percent": 2}, control={"scan_s": 0.5})
+    simulation = simulate(plant=plant)
+    simulation.trip(1)
+    wander = np.array(
+        [run(simulation, 300).values[plant.index["change.feed_concentration.wander"]] for _ in range(2000)]
+    )
+    assert (wander.mean(), wander.std()) == pytest.approx((0, 2), abs=0.2)
+    assert np.corrcoef(wander[:-2], wander[2:])[0, 1] == pytest.approx(math.exp(-1), abs=0.06)
+    simulation = run(simulate(plant=plant), 3000)
+    assert 0.001 < abs(simulation.read("Truth.CA") + simulation.read("Truth.CB") - 1) < 0.06
+
+
+def test_the_instruments_parameters_reach_every_reading():
+    given = {"dead_time_s": 2, "noise_correlation_s": 5, "temperature_resolution_k": 0.1, "flow_resolution_l_min": 0.5}
+    for each in bundled_plant("train", instruments=given).flowsheet.instruments.values():
+        resolution = {"K": 0.1, "L/min": 0.5}.get(each.unit, 0)
+        assert (each.dead_time_s, each.noise_correlation_s.constant, each.resolution) == (2, 5, resolution)

@@ -14,6 +14,7 @@ from twin.config.settings import bundled_plant, load_settings
 from twin.errors import Refused, UserError
 from twin.plc import forces
 from twin.plc.alarms import Alarms
+from twin.simulation.migration import released_digest
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 
@@ -29,15 +30,16 @@ def annunciated(train, seconds):
 def test_the_reactor_runs_bit_for_bit_as_it_does_alone():
     fault = {"at_min": 2, "kind": "capacity", "target": "coolant_valve", "size": 0.15}
     alone, train = (simulate(fault, plant=plant, noise=True, variation=True, seed=4) for plant in (PLANT, TRAIN))
+    shared = [TRAIN.index[field] for field in PLANT.fields]
     for _ in range(60):
         advance(alone, 10)
         advance(train, 10)
-        assert train.values[: len(alone.values)].tobytes() == alone.values.tobytes()
+        assert train.values[shared].tobytes() == alone.values.tobytes()
     assert alone.state.tripped
 
 
 def test_the_reactor_alone_keeps_its_digest_and_loads_nothing_of_the_train():
-    assert PLANT.digest == TRAIN.of_kind("reactor").digest == "cfa14118f8967773" != TRAIN.digest
+    assert released_digest(PLANT) == "cfa14118f8967773" != released_digest(TRAIN)
     script = (
         "import sys, supervisor.live.process, exotherm.offline.runner\n"
         "from tests.simulated import simulate, advance\n"
