@@ -57,6 +57,7 @@ loops:
   FIC101: {moves: feed_valve, setpoint: 1 m3/h, action: reverse, gain: 20, reset: 3 s}
 
 calculations:
+  D101.Empty: {description: The drum is empty, value: LI102.PV < 2 %, range: [0, 100]}
   Truth.Unreacted:
     description: True anhydride in the reactor, mixed in or not
     value: R101.amount.anhydride
@@ -71,6 +72,10 @@ calculations:
 trips:
   high temperature: {when: R101.T > 80 °C, close: [feed_valve], open: [coolant_valve]}
   high pressure: {when: R101.P > 1 barg, close: [feed_valve], open: [coolant_valve]}
+
+alarms:  # the flow stops when the drum runs dry, and that is no fault
+  FIC101.DEV:
+    {below: -0.1 m3/h, above: 0.1 m3/h, delay: 20 s, unless: [SIS.Tripped, FIC101.MODE = MAN, D101.Empty = 100]}
 
 starts:
   hot: {}

@@ -36,8 +36,11 @@ loops:
   TIC101: {moves: cooling_water, setpoint: 455 K, action: direct, gain: 50, reset: 10 min}
 
 trips:
-  high temperature: {when: R101.T > 480 K, open: [cooling_water]}
+  high temperature: {when: R101.T > 476 K, open: [cooling_water]}
   high pressure: {when: R101.P > 10 barg, open: [cooling_water]}
+
+alarms:  # even a healthy batch outruns its cooling for a while
+  TIC101.HI: {above: 471 K, deadband: 1 K, message: The batch is hotter than a healthy one gets. Check the cooling.}
 
 supervisor:
   moves: {TIC101.SP: [140 °C, 185 °C]}

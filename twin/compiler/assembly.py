@@ -14,7 +14,7 @@ from twin.compiler.trips import Trips
 from twin.compiler.tuning import check_wiring, tune
 from twin.config import documents
 from twin.description.entries import Entry, Origin
-from twin.description.expressions import field
+from twin.description.expressions import evaluate, field
 from twin.description.flowsheet import Flowsheet, ProcessState
 from twin.description.parameters import Parameters
 from twin.description.plant import Plant, Source
@@ -43,6 +43,9 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     check_wiring(file, sheet)
     design = starts.start(first, file, sheet, constants, None)
     sheet, defaults = flowsheet(design, fixed)
+    for holds, entry, problem in process.requirements:
+        if not evaluate(holds, design):
+            raise entry.error(problem)
     starts.check_start(design, file, sheet)
     if not described and (tuning := tune(file, sheet, design, bool(first["steady"]))):
         sheet, defaults = flowsheet(design, tuning)

@@ -5,6 +5,7 @@ import numpy as np
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import evaluate
 from twin.description.flowsheet import Flowsheet, ProcessState
+from twin.errors import UserError
 from twin.library.blocks.pid import closed_mode
 from twin.library.blocks.scan import fields
 from twin.simulation.steady import Steady
@@ -77,13 +78,7 @@ def start(
     vector = np.array([*values.values()])
     solved = steady.solve(vector, with_design_values=design is None) if entry["steady"] else steady.at_rest(vector)
     if solved is None:
-        culprit = next(iter(file["loops"]), entry)
-        raise culprit.error(
-            "no steady state was found at the loops' setpoints. Check that each loop's valve can move what it measures, "
-            "and that no two loops hold the same thing. To start from the units' initial values instead, "
-            "add `starts: {design: {steady: false}}`.",
-            *(loop["setpoint"] for loop in file["loops"]),
-        )
+        raise _out_of_reach(entry, file, sheet, dict(zip(values, steady.at_rest(steady.furthest), strict=True)))
     values = dict(zip(values, solved.tolist(), strict=True))
     for state in states.values():
         if not np.isfinite(evaluate(state.rate, values)):
@@ -96,6 +91,26 @@ def start(
         for name, value in values.items()
         if name.startswith(("loop.", "sensor.", "valve.", "calculated."))
     }
+
+
+def _out_of_reach(start: Entry, file: Entry, sheet: Flowsheet, furthest: dict[str, float]) -> UserError:
+    """Blames a valve that the search drove to its stop, or else the loop that it left furthest from its setpoint."""
+    problem, setpoints = "no steady state was found at the loops' setpoints", [x["setpoint"] for x in file["loops"]]
+    for valve in sheet.valves.values():
+        if not 0 <= (position := furthest[f"{valve.field}.position"]) <= 99:
+            stop = "shut" if position < 0 else "fully open"
+            reason = f"they are out of reach with {valve.name} {stop}"
+            return file["valves"][valve.name].error(f"{problem}: {reason}.", *setpoints)
+
+    def missed(loop: Entry) -> float:
+        sensor = sheet.instruments[loop.key]
+        return abs(furthest[f"loop.{loop.key}.wsp"] - furthest[f"{sensor.field}.reading"]) / (sensor.high - sensor.low)
+
+    return max(file["loops"], key=missed, default=start).error(
+        f"{problem}. Check that each loop's valve can move what it measures, and that no two loops hold the same "
+        "thing. To start from the units' initial values instead, add `starts: {design: {steady: false}}`.",
+        *setpoints,
+    )
 
 
 def _state_value(entry: Entry, state: ProcessState, constants: Scope) -> float:

@@ -1,7 +1,7 @@
 """Finds a plant by its name or file, and builds it once: later loads come from the cache, with no numerics."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -60,12 +60,20 @@ def plant_source(name_or_file: str | None, overrides: Sequence[Overrides] = ()) 
             raise UserError(f"{path} is empty. For a plant file to start from, run: exotherm init FILE --from reactor")
         layers.insert(0, document)
         if not isinstance(base := keys.get("extends"), str):
-            return Source(name, tuple(layers), tuple(each for each in overrides if _under(*each)))
+            own = (_without_other_plants(*each, layers) for each in overrides)
+            return Source(name, tuple(layers), tuple(each for each in own if _under(*each)))
         try:
             path = plant_path(base, path.parent)
         except UserError as error:
             raise UserError(f"{document.where(('extends',))}: {error}") from None
     raise UserError(f"{layers[-1].where(('extends',))}: files can extend each other at most {_MOST_EXTENDED} deep.")
+
+
+def _without_other_plants(document: Document, root: Location, layers: Sequence[Document]) -> Overrides:
+    """One settings file can serve two plants: a group that is named after another bundled plant waits for that one."""
+    sections = (layer.data.get("parameters") for layer in layers)
+    own = {key for section in sections if isinstance(section, dict) for key in section}
+    return _narrowed(document, root, bundled_plants().keys() - own - {DEFAULT_PLANT}), root
 
 
 def _under(document: Document, root: Location) -> dict[str, object]:
@@ -107,9 +115,12 @@ def _built(source: Source, described: Plant | None) -> Plant:
     key = hashlib.sha256(repr((_code_digest(), source.name, given, described)).encode()).hexdigest()[:32]
 
     def build() -> Plant:
+        from threadpoolctl import threadpool_limits
+
         from twin.compiler.assembly import build
 
-        return build(source, described)
+        with threadpool_limits(1):  # on matrices this small, threads only wait for each other
+            return build(source, described)
 
     if key not in _loaded:
         if len(_loaded) >= 64:
@@ -121,8 +132,8 @@ def _built(source: Source, described: Plant | None) -> Plant:
 _loaded: dict[str, Plant] = {}
 
 
-def _narrowed(document: Document, root: Location) -> Document:
-    data: dict[str, object] = _under(document, root)
+def _narrowed(document: Document, root: Location, without: Container[str] = ()) -> Document:
+    data: dict[str, object] = {key: value for key, value in _under(document, root).items() if key not in without}
     for step in reversed(root):
         data = {str(step): data}
     return replace(

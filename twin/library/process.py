@@ -47,6 +47,8 @@ class Process:
         self.spans: dict[str, Callable[[], tuple[float, float]]] = {}
         self.disturbances: dict[str, Disturbance] = {}
         self.design_values: list[DesignValue] = []
+        # What must hold at the design point, and what to blame and say if it does not.
+        self.requirements: list[tuple[Expr, Entry, str]] = []
         self.streams: list[tuple[str, str]] = []
         # Outlets with a store of liquid behind them, each with the share of a draw that its level allows.
         self.wetted: dict[str, Expr] = {}

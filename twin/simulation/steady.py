@@ -23,6 +23,7 @@ class Steady:
     """The unknowns are the process states and the outputs of the closed loops. Outputs are not held to their limits.
 
     Modes, setpoints, faults and disturbances are taken from the state that it is given, which is also the first guess.
+    After a search that failed, `furthest` is as far as it came.
     """
 
     def __init__(self, sheet: Flowsheet, fields: Sequence[str]) -> None:
@@ -90,7 +91,7 @@ class Steady:
                 free,
                 np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free.tolist()]),
             )
-            solved = self._follow(values, unknowns)
+            solved, self.furthest = self._follow(values, unknowns), values
         return None if solved is None else self.at_rest(solved)
 
     def _is_closed(self, values: Array, name: str) -> bool:
@@ -119,7 +120,10 @@ class Steady:
                 self._move(values, unknowns, step)
 
     def _follow(self, values: Array, unknowns: Rows) -> Array | None:
-        """Newton homotopy: the residuals are taken away bit by bit, so that each solution is the next one's guess."""
+        """Newton homotopy: the residuals are taken away bit by bit, so that each solution is the next one's guess.
+
+        `values` is left at the last of them.
+        """
         start, left, stride = self._residuals(values)[unknowns], 1.0, 1.0
         for _ in range(60):
             aim = max(left - stride, 0.0)
@@ -128,7 +132,7 @@ class Steady:
             elif not aim:
                 return solved
             else:
-                values, left, stride = solved, aim, min(2 * stride, aim)
+                values[:], left, stride = solved, aim, min(2 * stride, aim)
         return None
 
     def _newton(self, values: Array, unknowns: Rows, aim: Array) -> Array | None:

@@ -74,7 +74,12 @@ def van_de_vusse(A, B, T, Tj):
     first, third = 1.287e12 * math.exp(-9758.3 / T), 9.043e9 * math.exp(-8560 / T) * A * A
     washing, exchanged, cp = 210 / 10.01, 4032 * 0.215 * (Tj - T), 0.9342 * 3.01
     warming = washing * (378.05 - T) + (11 * first * B - 4.2 * first * A + 41.85 * third + exchanged / 10.01) / cp
-    per_hour = [washing * (5.1 - A) - first * A - third, first * (A - B) - washing * B, warming, -(4250 + exchanged) / 10]
+    per_hour = [
+        washing * (5.1 - A) - first * A - third,
+        first * (A - B) - washing * B,
+        warming,
+        -(4250 + exchanged) / 10,
+    ]
     return [rate / 3600 for rate in per_hour]
 
 

@@ -72,7 +72,11 @@ def test_the_column_agrees_with_radau_after_a_step_in_reflux():
         up = np.append(np.full(STAGES - 1, BOILUP), 50)
         y = np.append(1.5 * x[:-1] / (1 + 0.5 * x[:-1]), x[-1])
         gained, light = (
-            np.append(falling[1:], 0) - falling + np.insert(rising[:-1], 0, 0) - rising + fed * (np.arange(STAGES) == 20)
+            np.append(falling[1:], 0)
+            - falling
+            + np.insert(rising[:-1], 0, 0)
+            - rising
+            + fed * (np.arange(STAGES) == 20)
             for falling, rising, fed in ((down, up, 100), (down * x, up * y, 50))
         )
         return np.concatenate([(light - x * gained) / holdup, gained])

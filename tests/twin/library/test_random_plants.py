@@ -95,7 +95,7 @@ class Tank:
 
     def rates(self, x, feeds, recycled):
         """Also the stream that goes on. Each stream is a flow, a temperature and concentrations."""
-        (V, T, Tj, Tw, gas), moles, layer = x[:5], x[5:9], x[9:]
+        (V, T, Tj, Tw), moles, layer = x[:4], x[5:9], x[9:]
         fill, inflow, spilled = V / self.capacity, sum(feed[0] for feed in feeds), 0
         if self.outlet == "overflow":
             outflow = inflow * np.clip(100 * fill - 99, 0, 2)

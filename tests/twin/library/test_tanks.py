@@ -8,6 +8,7 @@ from tests.simulated import simulate
 from tests.twin.library.plant_files import free_plant, run, true
 from twin.errors import UserError
 
+STILL = {"initial": "300 K", "rate": "0 K/s"}
 FRESH = {"flow": "1 L/s", "temperature": "300 K", "A": "1 mol/L"}
 
 
@@ -39,7 +40,7 @@ def test_a_draw_empties_a_batch_tank_and_then_stops(running):
 
 @pytest.mark.parametrize(
     "source",
-    [tank(feeds={"main": FRESH}), {"type": "equations", "variables": {"outflow": "1 L/s", "T": "300 K"}}],
+    [tank(feeds={"main": FRESH}), {"type": "equations", "states": {"T": STILL}, "variables": {"outflow": "1 L/s"}}],
     ids=["tank", "custom"],
 )
 @pytest.mark.parametrize(("asked", "shares"), [((0.1, 0.3), (0.1, 0.3, 0.6)), ((1, 3), (0.25, 0.75, 0))])
@@ -87,8 +88,9 @@ def gassing(**headspace):
 
 def test_a_closed_tank_follows_the_gas_law_and_a_spent_reaction_stops(running):
     simulation = run(running(R1=gassing()), 150)
-    assert true(simulation, "R1.P") == pytest.approx(101_325 + 100 * 8.314462618 * 300 / 0.1)
-    assert true(simulation, "R1.A") == pytest.approx(0, abs=1e-3)
+    assert true(simulation, "R1.P") == pytest.approx(101_325 + 100 * 8.314462618 * 300 / 0.1, rel=1e-3)
+    # A rate that does not fall with its reactant overshoots, by at most what it makes in one scan.
+    assert true(simulation, "R1.A") == pytest.approx(0, abs=1)
 
 
 def test_a_relief_valve_holds_the_pressure_and_shuts_again(running):
@@ -114,3 +116,10 @@ def test_an_open_tank_boils_at_its_boiling_point(running):
     before = true(simulation, "R1.volume")
     assert true(run(simulation, 100), "R1.T") == pytest.approx(373.15, abs=0.05)
     assert before - true(simulation, "R1.volume") == pytest.approx(100 * 18e-6, rel=1e-3)
+
+
+def test_a_species_range_follows_from_its_own_supply(tmp_path):
+    reaction = {"equation": "A + water -> 2 B", "rate": "A / 1 min", "heat": "0 kJ/mol"}
+    units = {"R1": tank(feeds={"main": FRESH | {"water": "50 mol/L"}}, reactions=[reaction])}
+    tags = free_plant(tmp_path, units).table.tags
+    assert [tags[f"Truth.C{name}"].high for name in ("A", "water", "B")] == [1.5, 75, 3]

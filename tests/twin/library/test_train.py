@@ -108,7 +108,8 @@ def test_a_failed_analyser_holds_its_loop_and_marks_what_follows_from_it():
     shown = train.measurements()
     assert np.isnan([shown["C301.Purity"], shown["C301.OnSpec"], shown["C301.SpecificEnergy"]]).all()
     assert shown["C301.Energy"] == pytest.approx(191.7, rel=0.03)
-    forces.force(train.values, train.table, train.table.tags["AIC301.PV"], 99.0)
+    forces.force(train.values, train.plant, train.table.tags["AIC301.PV"], 99.0)
+    advance(train, 1)
     assert train.measurements()["C301.Purity"] == 99
 
 
@@ -145,7 +146,7 @@ def test_the_train_is_chosen_by_flag_variable_or_file(tmp_path, monkeypatch):
     assert load_settings(plant="Train").plant == TRAIN
     assert load_settings(config, plant="train").plant.train.column.specification_percent == 97
     assert load_settings(config, plant="reactor").plant == PLANT
-    with pytest.raises(UserError, match="--plant: unknown plant 'trian'. Did you mean 'train'"):  # noqa: RUF043
+    with pytest.raises(UserError, match="--plant: no plant file or bundled plant named 'trian'. Did you mean 'train'"):  # noqa: RUF043
         load_settings(plant="trian")
     monkeypatch.setenv("EXOTHERM_PLANT", "train")
     monkeypatch.setenv("EXOTHERM_PLANT__TRIP__RATE_K_MIN", "25")
@@ -155,11 +156,11 @@ def test_the_train_is_chosen_by_flag_variable_or_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        ({"mixture": {"relative_volatility": 1.1}}, "beyond 41 stages"),
-        ({"column": {"boilup_max_mol_min": 300}}, "needs boilup_max_mol_min of at least 320.6"),
+        ({"mixture": {"relative_volatility": 1.1}}, "loops.AIC30.: no steady state"),
+        ({"column": {"boilup_max_mol_min": 300}}, "boilup_max_mol_min: .* with steam_valve fully open"),
         ({"column": {"holdup_mol": 5}}, "holdup_mol: is too small"),
         ({"column": {"holdup": 5}}, "Did you mean 'holdup_mol'"),
-        ({"preheater": {"design_outlet_k": 400}}, "design_outlet_k: is 400. Allowed"),
+        ({"preheater": {"design_outlet_k": 400}}, "design_outlet_k: .* with bypass_valve shut"),
     ],
 )
 def test_a_train_that_cannot_work_is_refused_with_the_cause(train, message):

@@ -115,6 +115,8 @@ class Column:
             process.design_values.append(
                 DesignValue(weir.name, 0.6 * self._holdup.constant, weir + lag * flow - self._holdup)
             )
+            problem = "is too small: at the design flows, more than this runs off a stage within its liquid_lag."
+            process.requirements.append((weir > 0, self._spec["holdup"], problem))
 
         down: list[Operand] = [most(M[stage] - weirs[stage > self._feed_stage], 0) / lag for stage in range(top)]
         down = [self._own("bottoms") + self._own("sump_overflow"), *down[1:], self._own("reflux")]

@@ -92,7 +92,7 @@ class StirredTank:
         declare("gas_made", "mol/min", lambda: self._gas_made)
         declare("agitator", "%", lambda: self._speed, lambda: (0, 1.2))
         for species in self._species:
-            declare(species, "mol/L", partial(self._concentration, species), lambda: (0, 1.5 * self._richest))
+            declare(species, "mol/L", partial(self._concentration, species), partial(self._span, species))
             declare(f"made.{species}", "mol/min", partial(self._made, species))
             declare(f"amount.{species}", "mol", partial(self._amount, species))
         for species in self._species if self._spec["agitator"] else ():
@@ -248,6 +248,23 @@ class StirredTank:
     def _richest(self) -> float:
         fed = (nominal(value) or 0.0 for feed in self._feeds for value in feed.concentrations.values())
         return max([*fed, *(self._initial.get(species, 0.0) for species in self._species), 0.0]) or 1000.0
+
+    def _span(self, species: str) -> tuple[float, float]:
+        """Half as much again as can be there: what is fed or charged, or what the scarcest reactant can make."""
+        most_of = {name: self._initial.get(name, 0.0) for name in self._species}
+        for feed in self._feeds:
+            for name, value in feed.concentrations.items():
+                most_of[name] = max(
+                    most_of.get(name, 0.0), self._richest if nominal(value) is None else nominal(value) or 0
+                )
+        supplied = dict(most_of)
+        for _, coefficients in self._reactions * 2:
+            extent = min(
+                (most_of.get(name, 0.0) / -count for name, count in coefficients.items() if count < 0), default=0
+            )
+            for name in most_of.keys() & coefficients.keys():
+                most_of[name] = max(most_of[name], supplied[name] + extent * coefficients[name])
+        return 0.0, 1.5 * (most_of[species] or self._richest)
 
     def states(self) -> Iterator[ProcessState]:
         name, T, capacity, initial = self.name, self._temperature, self._capacity, self._initial
