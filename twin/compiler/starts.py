@@ -106,7 +106,8 @@ def _out_of_reach(start: Entry, file: Entry, sheet: Flowsheet, furthest: dict[st
         sensor = sheet.instruments[loop.key]
         return abs(furthest[f"loop.{loop.key}.wsp"] - furthest[f"{sensor.field}.reading"]) / (sensor.high - sensor.low)
 
-    return max(file["loops"], key=missed, default=start).error(
+    masters = (loop for loop in file["loops"] if not sheet.loops[loop.key].master)
+    return max(masters, key=missed, default=start).error(
         f"{problem}. Check that each loop's valve can move what it measures, and that no two loops hold the same "
         "thing. To start from the units' initial values instead, add `starts: {design: {steady: false}}`.",
         *setpoints,
