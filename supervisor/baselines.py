@@ -1,54 +1,50 @@
 """Simple policies to measure the planner against. Each acts on the same detector and diagnosis as the planner has."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
 
 from supervisor.core import Observer
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import Finding
+from supervisor.planning.setpoints import movable_setpoints
 from supervisor.policy import Decision
+from twin.config.documents import BUNDLED
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 _SURE = 0.9
 
+# For each setpoint, the share of the way from its design value to its safe value. So it fits a plant of any size.
+Move = Mapping[str, float]
 
-class Move(NamedTuple):
-    """Against the design point and the supervisor's low limit, so that it means the same on any plant."""
 
-    feed_share: float
-    cooling_share: float  # 0 leaves the temperature, 1 takes it to the low limit
+@dataclass(frozen=True)
+class Rule:
+    severe_from: float = math.inf  # see `severity`
+    mild: Move = field(default_factory=dict)
+    severe: Move = field(default_factory=dict)
 
-    def setpoints(self, plant: Plant) -> dict[str, float]:
-        design, limits = plant.design_point, plant.supervisor_limits
-        cooler = design.temperature_k - self.cooling_share * (design.temperature_k - limits.temperature_low_k)
-        feed = self.feed_share * design.feed_l_min
+
+class Playbook:
+    """The moves for a plant, from configs/baselines. One that has no file there is parked in its safe state."""
+
+    def __init__(self, plant: Plant) -> None:
+        self._setpoints = {tag: each for tag, each in movable_setpoints(plant).items() if each.safe is not None}
+        files = (BUNDLED / "baselines" / Path(document.source).name for document in reversed(plant.source.documents))
+        given = next((yaml.safe_load(file.read_bytes()) for file in files if file.is_file()), {})
+        self.park: Move = dict.fromkeys(self._setpoints, 1.0) | given.get("park", {})
+        self.max_cool: Move = {tag: 1.0 for tag, each in self._setpoints.items() if not each.is_flow}
+        self.rules = {label: Rule(**rule) for label, rule in given.get("rules", {}).items()}
+
+    def setpoints(self, move: Move) -> dict[str, float]:
         return {
-            "TIC101.SP": min(round(cooler, 2), limits.temperature_high_k),
-            "FIC101.SP": min(max(round(feed, 2), limits.feed_low_l_min), limits.feed_high_l_min),
+            tag: each.rounded(each.design + move.get(tag, 0.0) * ((each.safe or 0.0) - each.design), 1)
+            for tag, each in self._setpoints.items()
         }
-
-
-HOLD = Move(1.0, 0.0)
-MAX_COOL = Move(1.0, 1.0)
-PARK = Move(0.2, 20 / 35)  # 20 L/min and 330 K on the bundled reactor
-
-
-class Rule(NamedTuple):
-    label: str
-    severe_from: float  # see `severity`
-    mild: Move
-    severe: Move
-
-
-# Tuned for the least cost on development seeds by benchmarks/slow/rule_table.py. Anything else parks.
-RULES = (
-    Rule("TIC101 drift", 0.4, HOLD, Move(0.95, 0.8)),
-    Rule("heat_transfer change", 15.0, Move(0.95, 0.0), Move(0.55, 0.0)),
-    Rule("coolant_valve stiction", 8.0, HOLD, HOLD),
-    Rule("coolant_valve capacity", 0.6, Move(0.95, 0.0), Move(0.45, 0.3)),
-    Rule("AI101 freeze", math.inf, HOLD, HOLD),
-)
 
 
 def severity(finding: Finding) -> float:
@@ -58,24 +54,24 @@ def severity(finding: Finding) -> float:
 
 
 class AtFirstAlarm(Observer):
-    def __init__(self, plant: Plant, detector: Detector, move: Move) -> None:
+    def __init__(self, plant: Plant, detector: Detector | None, move: Move) -> None:
         super().__init__(plant, detector)
-        self._move: Move | None = move
+        self._setpoints: dict[str, float] | None = Playbook(plant).setpoints(move)
 
     def decide(self, measurements: Measurements) -> Decision | None:
-        if self._move is None or not self.observe(measurements).alarm:
+        if self._setpoints is None or not self.observe(measurements).alarm:
             return None
-        move, self._move = self._move, None
-        return Decision(move.setpoints(self.plant), "The detector's first alarm.")
+        setpoints, self._setpoints = self._setpoints, None
+        return Decision(setpoints, "The detector's first alarm.")
 
 
 class RuleTable(Observer):
     """From the first alarm on, it does what the table says for the diagnosis, and follows that if it changes."""
 
-    def __init__(self, plant: Plant, detector: Detector, rules: tuple[Rule, ...] = RULES) -> None:
+    def __init__(self, plant: Plant, detector: Detector | None) -> None:
         super().__init__(plant, detector)
-        self._rules = {rule.label: rule for rule in rules}
-        self._alarmed, self._move = False, HOLD
+        self._playbook, self._alarmed = Playbook(plant), False
+        self._move: Move = {}
 
     def row(self, measurements: Measurements) -> tuple[str, bool] | None:
         """The diagnosis, and whether it is severe, once there has been an alarm and it is sure."""
@@ -84,16 +80,16 @@ class RuleTable(Observer):
         findings = perception.diagnosis.findings
         if not self._alarmed or not findings or findings[0].probability < _SURE or measurements["SIS.Tripped"]:
             return None
-        rule = self._rules.get(findings[0].label)
+        rule = self._playbook.rules.get(findings[0].label)
         return findings[0].label, rule is None or severity(findings[0]) >= rule.severe_from
 
     def decide(self, measurements: Measurements) -> Decision | None:
         if (row := self.row(measurements)) is None:
             return None
         label, severe = row
-        rule = self._rules.get(label, Rule(label, 0, PARK, PARK))
+        rule = self._playbook.rules.get(label, Rule(0, severe=self._playbook.park))
         move = rule.severe if severe else rule.mild
         if move == self._move:
             return None
         self._move = move
-        return Decision(move.setpoints(self.plant), f"The rule for {'severe' if severe else 'mild'} {label}.")
+        return Decision(self._playbook.setpoints(move), f"The rule for {'severe' if severe else 'mild'} {label}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from supervisor.planning.setpoints import Setpoint
 from twin.measurements import Measurements
 
 
@@ -10,13 +11,13 @@ def _target(setpoint: str) -> str:
 
 
 class Ceilings:
-    """`design` has the design value of each setpoint for which lower is safer.
+    """For the setpoints that have a safe state. "Lower" means toward it, so a quench flow's ceiling is a floor.
 
     A target below its design value is always a ceiling, so that one needs no memory to outlast a restart.
     """
 
-    def __init__(self, design: Mapping[str, float]) -> None:
-        self._design = design
+    def __init__(self, setpoints: Mapping[str, Setpoint]) -> None:
+        self._setpoints = setpoints
         self._last: Measurements | None = None
         self._lowered: dict[str, bool] = {}
         self._standing: dict[str, float] = {}
@@ -28,35 +29,41 @@ class Ceilings:
         if healthy and not joining:
             self._unexplained.clear()
         last, self._last, self._standing = self._last, now, {}
-        for tag, design in self._design.items():
-            target = now[_target(tag)]
+        for tag, each in self._setpoints.items():
+            target, above = now[_target(tag)], each.raises
             if last is None:
                 # Nobody saw how the target got here, so it may have come down.
-                self._lowered[tag] = now.time_s > 1 and now[tag] <= target != design
+                self._lowered[tag] = now.time_s > 1 and not above(now[tag], target) and target != each.design
                 # At the design value, an operator may have taken back a trim for a fault that still stands.
                 if joining and now[tag] == target and now["Supervisor.Overrides"]:
                     self._unexplained.add(tag)
             elif target != last[_target(tag)]:
-                self._lowered[tag] = target < max(last[tag], last[_target(tag)])
+                self._lowered[tag] = above(last[tag], target) or above(last[_target(tag)], target)
                 self._unexplained.discard(tag)
-            elif now["Supervisor.Overrides"] != last["Supervisor.Overrides"] and now[tag] == target < last[tag]:
-                self._lowered[tag] = True
-            if self._lowered[tag] or target < design:
+            elif now["Supervisor.Overrides"] != last["Supervisor.Overrides"] and now[tag] == target:
+                self._lowered[tag] |= above(last[tag], target)
+            if self._lowered[tag] or above(each.design, target):
                 self._standing[tag] = target
-        kept = self._design.keys() if joining else self._unexplained
-        self._found = {tag: max(now[tag], self._found.get(tag, now[tag])) for tag in kept}
+        kept = self._setpoints.keys() if joining else self._unexplained
+        self._found = {tag: self._ranked(tag, now[tag], self._found.get(tag, now[tag]))[1] for tag in kept}
+
+    def _ranked(self, tag: str, *values: float) -> list[float]:
+        """The safest first."""
+        return sorted(values, reverse=self._setpoints[tag].direction < 0)
 
     def for_planner(self, goal: Mapping[str, float]) -> dict[str, float]:
         held = self._held(goal)
-        return held | {tag: min(found, held.get(tag, found)) for tag, found in self._found.items()}
+        return held | {tag: self._ranked(tag, found, held.get(tag, found))[0] for tag, found in self._found.items()}
 
     def reversal(self, setpoints: Mapping[str, float], goal: Mapping[str, float]) -> str | None:
         """Why these setpoints would undo an operator's move towards safety, if they would."""
         for tag, ceiling in self._held(goal).items():
-            if setpoints.get(tag, ceiling) > ceiling:
-                return f"an operator lowered {tag} to {ceiling:g}, and only an operator may raise it"
+            if self._setpoints[tag].raises(setpoints.get(tag, ceiling), ceiling):
+                did, undo = ("lowered", "raise") if self._setpoints[tag].direction > 0 else ("raised", "lower")
+                return f"an operator {did} {tag} to {ceiling:g}, and only an operator may {undo} it"
         return None
 
     def _held(self, goal: Mapping[str, float]) -> dict[str, float]:
         """Only a person can have set a goal above a ceiling, which lifts it for as long as the goal lasts."""
-        return {tag: ceiling for tag, ceiling in self._standing.items() if goal.get(tag, ceiling) <= ceiling}
+        standing = self._standing.items()
+        return {tag: top for tag, top in standing if not self._setpoints[tag].raises(goal.get(tag, top), top)}

@@ -1,32 +1,27 @@
 """The supervisor with no I/O: the same object runs live and offline."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
-
-from twin.plants import field_index, numerics
 
 from supervisor.ceilings import Ceilings
+from supervisor.hierarchy.workers import Crew, Move
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.perception import Perception
-from supervisor.planning.gate import PLANTS, UNATTENDED, Setpoints, Standard, Verdict
+from supervisor.planning.gate import PLANTS, UNATTENDED, Criteria, Setpoints, Verdict
 from supervisor.planning.planner import Plan, Planner
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 
-if TYPE_CHECKING:
-    from supervisor.hierarchy.workers import Crew, Move
-
 
 class Observer:
-    """Perceives and never acts. After a gap in the measurements it starts afresh, as it cannot bridge one."""
+    """Perceives and never acts. It starts afresh if time goes backwards, which means a new run."""
 
     def __init__(self, plant: Plant, detector: Detector | None) -> None:
         self.plant, self._detector = plant, detector
         self.perception: Perception | None = None
 
     def observe(self, measurements: Measurements) -> Perception:
-        if self.perception and measurements.time_s == self.perception.measurements.time_s + 1:
+        if self.perception and measurements.time_s > self.perception.measurements.time_s:
             self.perception.update(measurements)
         else:
             self.perception = Perception(self.plant, self._detector, measurements)
@@ -37,13 +32,9 @@ class Supervisor(Observer):
     def __init__(self, plant: Plant, detector: Detector | None) -> None:
         super().__init__(plant, detector)
         self.planner = Planner(plant)
-        gate, design = self.planner.gate, numerics(plant.kind).design_state(plant)
-        self.ceilings = Ceilings({tag: design[field_index(gate.table.tags[tag].field or "")] for tag in gate.parked})
-        self.crew: Crew | None = None
-        if plant.train:
-            from supervisor.hierarchy import workers
-
-            self.crew = workers.Crew(plant, self.planner.gate.table)
+        gate = self.planner.gate
+        self.ceilings = Ceilings({tag: gate.setpoints[tag] for tag in gate.parked})
+        self.crew = Crew(plant, plant.table) if any(task.worker_step_s for task in plant.tasks.values()) else None
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)
@@ -63,7 +54,7 @@ class Supervisor(Observer):
         """Why nobody but a person may ask for these setpoints, if that is so."""
         return self.ceilings.reversal(setpoints, self._goal)
 
-    def workers_move(self, now_s: float) -> "Move | None":
+    def workers_move(self, now_s: float) -> Move | None:
         """For a second in which the planner has no plan."""
         if self.crew is None or self.perception is None:
             return None
@@ -73,8 +64,8 @@ class Supervisor(Observer):
 
         return self.crew.move(self.perception.measurements, self.planner.goal, judge)
 
-    def judge(self, setpoints: Setpoints, now_s: float, standard: Standard = UNATTENDED) -> Verdict:
+    def judge(self, setpoints: Setpoints, now_s: float, criteria: Criteria = UNATTENDED) -> Verdict:
         """The gate's verdict on anyone's setpoints, from the newest state."""
         if self.perception is None:
             return Verdict(False, "no measurements have arrived yet")
-        return self.planner.gate.judge(self.perception.plausible(PLANTS), setpoints, now_s, standard)
+        return self.planner.gate.judge(self.perception.plausible(PLANTS), setpoints, now_s, criteria)

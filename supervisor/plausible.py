@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from twin.compiled import Array
+from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 
@@ -26,7 +27,8 @@ class Plausible:
     time_s: float
     states: Array
     growth: tuple[Growth, ...]
-    measurements: Measurements | None = None  # all that is known of the units after the reactor
+    measurements: Measurements | None = None
+    plant: Plant | None = None
 
     @property
     def growth_is_a_guess(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from exotherm.campaign.evaluation import benchmark
 from exotherm.offline.protected import advance
-from supervisor.baselines import HOLD, RULES, Move, RuleTable
+from supervisor.baselines import Playbook, RuleTable
 from supervisor.perception.detector import Detector
 from twin.config.settings import bundled_plant
 from twin.simulation.simulation import Simulation
@@ -19,12 +19,13 @@ from twin.tags.declarations import SupervisorMode
 
 SEEDS = range(20)
 MOVES = [
-    Move(feed, cooling)
-    for feed, cooling in itertools.product(
-        (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2), (0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
+    {"FIC101.SP": cut, "TIC101.SP": cooling}
+    for cut, cooling in itertools.product(
+        (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.8), (0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
     )
 ]
 plant = bundled_plant()
+playbook = Playbook(plant)
 
 
 def first_selection(scenario, row):
@@ -36,10 +37,10 @@ def first_selection(scenario, row):
     return simulation.time_s
 
 
-def per_minute(scenario, moment_s=0, move=HOLD):
+def per_minute(scenario, moment_s=0, move=None):
     simulation, produced = Simulation(plant, scenario, SupervisorMode.AUTO), [0.0]
-    if move != HOLD:
-        simulation.submit(move.setpoints(plant), moment_s)
+    if move:
+        simulation.submit(playbook.setpoints(move), moment_s)
     for _ in range(round(scenario.duration_min)):
         advance(simulation, 60)
         produced.append(simulation.read("Truth.Produced"))
@@ -60,10 +61,7 @@ for name, condition in benchmark(plant).items():
         (each, first_selection(each, (label, severe)), per_minute(each.model_copy(update={"faults": ()}))[0])
         for each in scenarios
     ]
-    costs = {move: mean_cost(cases, move) for move in MOVES}
-    best = min(costs, key=costs.get)
-    rule = next(rule for rule in RULES if rule.label == label)
+    cost, best = min(((mean_cost(cases, move), move) for move in MOVES), key=lambda pair: pair[0])
+    rule = playbook.rules[label]
     used = rule.severe if severe else rule.mild
-    print(
-        f"{name:22} best {best}, cost {costs[best]:.3f}; in use {used}, cost {mean_cost(cases, used):.3f}", flush=True
-    )
+    print(f"{name:22} best {best}, cost {cost:.3f}; in use {used}, cost {mean_cost(cases, used):.3f}", flush=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
-from supervisor.planning.gate import HORIZON_S, Setpoints
+from supervisor.planning.gate import Setpoints
 from supervisor.policy import Decision
 from twin.measurements import Measurements
 from twin.simulation.simulation import Simulation
@@ -51,5 +51,5 @@ class GateProbe:
         """With the faults that have begun by now, and no later ones."""
         fork = Simulation.restore(self._simulation.plant, snapshot)
         fork.submit(proposal, fork.time_s)
-        advance(fork, HORIZON_S)
+        advance(fork, self._supervisor.planner.gate.horizon_s)
         return bool(fork.state.tripped)

@@ -4,14 +4,11 @@ import math
 from collections.abc import Hashable
 
 import numpy as np
-from twin.plc.state import STATE
 
 from supervisor.planning.planner import Plan, Planner
 from supervisor.plausible import Growth, Plausible, Trust
 from twin.measurements import Measurements
 from twin.simulation.simulation import Simulation
-
-_SLOPES = [name for name in STATE.names if name.endswith(".per_min")]
 
 
 class Oracle:
@@ -19,20 +16,21 @@ class Oracle:
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
-        self._planner = Planner(simulation.plant)
+        self._planner = Planner(simulation.truth)
+        self._slopes = {name: place for name, place in simulation.truth.index.items() if name.endswith(".per_min")}
 
     def decide(self, measurements: Measurements) -> Plan | None:
         return self._planner.plan(measurements, self)
 
     def plausible(self, count: int) -> Plausible:
         """Copies of the truth, which differ only in the noise still to come."""
-        values = self._simulation.values[: len(STATE.names)]
+        values = self._simulation.values
         states = np.tile(values, (count, 1))
-        states[:, [STATE.index[field] for field in _SLOPES]] = 0.0
+        states[:, list(self._slopes.values())] = 0.0
         growth = (
-            Growth(field, np.full(count, values[STATE.index[field]]), self._lasts_s(field))
-            for field in _SLOPES
-            if values[STATE.index[field]]
+            Growth(field, np.full(count, values[place]), self._lasts_s(field))
+            for field, place in self._slopes.items()
+            if values[place]
         )
         return Plausible(self._simulation.time_s, states, tuple(growth))
 
@@ -42,10 +40,11 @@ class Oracle:
             min(math.inf if entry.fault.kind == "drift" else entry.ramp_end, entry.end)
             for entry in simulation.faults()
             if entry.active(simulation.scans)
-            and field.startswith(simulation.table.fault_targets[entry.fault.target].field)
+            and field.startswith(f"{simulation.table.fault_targets[entry.fault.target].field}.")
         ]
         ahead = [end * simulation.plant.scan_s for end in ends if end > simulation.scans]
-        return max(ahead, default=60 * simulation.plant.variation.ramp_min) - simulation.time_s
+        variation = simulation.truth.flowsheet.disturbances.get(field.split(".", 1)[1].removesuffix(".per_min"))
+        return max(ahead, default=60 * variation.arrives_min if variation else 0.0) - simulation.time_s
 
     @property
     def news(self) -> Hashable:

@@ -70,7 +70,8 @@ def make_policy(
         return Supervisor(plant, detector)
     if name == "rule-table":
         return baselines.RuleTable(plant, detector)
-    return baselines.AtFirstAlarm(plant, detector, baselines.PARK if name == "park" else baselines.MAX_COOL)
+    playbook = baselines.Playbook(plant)
+    return baselines.AtFirstAlarm(plant, detector, playbook.park if name == "park" else playbook.max_cool)
 
 
 def users_class(name: str) -> Callable[[Plant], Policy]:

@@ -4,22 +4,17 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from supervisor.assistant.catalogue import spelt_out
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
-from supervisor.planning.gate import ATTENDED, UNATTENDED, Setpoints, Standard, Verdict
-from supervisor.planning.planner import Goal
+from supervisor.hierarchy.workers import Move
+from supervisor.planning.gate import ATTENDED, UNATTENDED, Criteria, Setpoints, Verdict
+from supervisor.planning.planner import COORDINATOR, PLANNER, Goal
 from supervisor.plausible import Plausible
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode, Value
-
-if TYPE_CHECKING:
-    from supervisor.hierarchy.workers import Move
-
-PLANNER = "planner"
-COORDINATOR = "coordinator"
 
 Result = TypeVar("Result")
 
@@ -53,11 +48,11 @@ class Proposal:
     id: str = field(default_factory=lambda: str(secrets.randbelow(900_000) + 100_000))
 
     @classmethod
-    def of_worker(cls, move: "Move") -> "Proposal":
+    def of_worker(cls, move: Move) -> "Proposal":
         return cls(move.setpoints, move.reason, move.source, move.goal_s, serving=COORDINATOR, routine=move.routine)
 
     @property
-    def standard(self) -> Standard:
+    def standard(self) -> Criteria:
         return ATTENDED if self.source == PLANNER else UNATTENDED
 
     def as_goal(self, standing: Goal | None, now_s: float, overrides: float) -> Goal:

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from supervisor.assistant.station import COORDINATOR
 from supervisor.hierarchy.network import Network, weights_path
 from supervisor.hierarchy.observation import Encoder, Observations
 from supervisor.planning.gate import Setpoints, Verdict
-from supervisor.planning.planner import Goal
+from supervisor.planning.planner import COORDINATOR, Goal
 from twin.description.plant import Plant
 from twin.description.tasks import Task
 from twin.errors import UserError

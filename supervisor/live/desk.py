@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from twin.plc.state import STATE
-
 from supervisor.assistant.station import PLANNER, Fate, Proposal, Result, Veto
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
@@ -15,7 +13,7 @@ from supervisor.live.logbook import Logbook
 from supervisor.live.overruling import Overruling
 from supervisor.live.pending import Pending
 from supervisor.live.throttle import Throttle
-from supervisor.planning.gate import PLANTS, STALE_S, Verdict
+from supervisor.planning.gate import PLANTS, Verdict
 from supervisor.planning.planner import Goal, Plan
 from supervisor.plausible import Plausible
 from twin.client.supervision import Landing, Ruling, SupervisorLink
@@ -48,6 +46,7 @@ class Desk:
         self.mode, self.overrides = SupervisorMode.ADVISORY, -1.0
         self.closed = False
         self.overruling = Overruling(supervisor.planner.gate.parked)
+        self._stale_s = supervisor.planner.gate.stale_s
         self._link, self._turn, self._throttle = link, asyncio.Lock(), Throttle()
         self._sent: list[Sent] = []
         self._goal: Goal | None = None
@@ -103,7 +102,7 @@ class Desk:
         """The planner's or a worker's: within the frame, so that a live run in lockstep repeats an offline one."""
         now_s = await self._link.client.value("Sim.Time")
         self._enter(proposal)
-        stands = now_s - self.measurements.time_s <= STALE_S and not self._sent
+        stands = now_s - self.measurements.time_s <= self._stale_s and not self._sent
         await self._handle(proposal, verdict if stands else self._judge(proposal, now_s))
 
     async def on_operator(self) -> None:
@@ -167,7 +166,11 @@ class Desk:
             reversal = None if by_person else self.supervisor.reversal(proposal.setpoints)
             if objection := self._overtaken(proposal) or reversal:
                 verdict = Verdict(False, objection)
-            elif judged[0] is not self.measurements or judged[1] != self._sent or now_s - judged[0].time_s > STALE_S:
+            elif (
+                judged[0] is not self.measurements
+                or judged[1] != self._sent
+                or now_s - judged[0].time_s > self._stale_s
+            ):
                 verdict = self._judge(proposal, now_s)
             handled = await self._handle(proposal, verdict)
             await self._publish()
@@ -206,10 +209,9 @@ class Desk:
         assert self.supervisor.perception is not None
         if (plants := self.supervisor.perception.plausible(PLANTS)) is None:
             return None
-        states, tags = plants.states.copy(), self.supervisor.planner.gate.table.tags
+        states = plants.states.copy()
         for sent in self._sent:
-            if (field := tags[sent.tag].field) in STATE.index:
-                states[:, STATE.index[field]] = sent.value
+            states[:, self.supervisor.plant.table.place(sent.tag)] = sent.value
         return replace(plants, states=states)
 
     def _judge(self, proposal: Proposal, now_s: float) -> Verdict:

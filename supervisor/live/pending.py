@@ -53,4 +53,4 @@ class Pending:
 
 
 def _production(verdict: Verdict) -> float:
-    return verdict.outcome.production_mol_min if verdict.outcome else 0.0
+    return verdict.outcome.production if verdict.outcome else 0.0

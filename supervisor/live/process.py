@@ -5,7 +5,6 @@ import logging
 from importlib import import_module
 
 import numpy as np
-from twin.plants import field_index, numerics
 
 from supervisor.core import Supervisor
 from supervisor.live.assistant import Assistant
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 async def serve(settings: Settings) -> None:
     audit, notes = AuditLog(audit_path(settings.state_dir)), []
     try:
-        detector = Detector.load(settings.plant)
+        detector = Detector.load(settings.believed_plant)
     except NotCalibrated as error:
         # The estimator and the planner need nothing fitted, so the plant is no less protected.
         detector = None
@@ -37,13 +36,15 @@ async def serve(settings: Settings) -> None:
         log.warning("%s Until then the supervisor works without T², SPE and residual limits.", error)
     assistant = Assistant(settings)
     audit.hide([assistant.model.access.key if assistant.model else None])
-    _compile(settings.plant)
+    _compile(settings.believed_plant)
     reported = ""
     while True:
         try:
             async with PlantClient(settings, User.SUPERVISOR) as client:
                 audit.hide([known_password(settings, User.SUPERVISOR)])
-                session = Session(settings.plant, detector, await SupervisorLink.attach(client), audit, assistant)
+                session = Session(
+                    settings.believed_plant, detector, await SupervisorLink.attach(client), audit, assistant
+                )
                 session.notes += notes
                 log.info("Supervisor attached to %s", client.endpoint.url)
                 reported = ""
@@ -60,14 +61,14 @@ async def serve(settings: Settings) -> None:
 
 def _compile(plant: Plant) -> None:
     """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
-    table, values = plant.table, numerics(plant.kind).design_state(plant)
-    values[field_index("time_s")] = 1.0
-    scan = values[[field_index(tag.field or "") for tag in table.measured]]
+    table, values = plant.table, np.array(next(iter(plant.starts.values())))
+    values[plant.index["time_s"]] = 1.0
+    scan = values[[table.place(tag.name) for tag in table.measured]]
     measurements = Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1)))
     supervisor = Supervisor(plant, None)
     supervisor.decide(measurements)
+    supervisor.judge({}, measurements.time_s)
     if supervisor.crew:
         import_module("supervisor.live.coordination")
-        supervisor.judge({}, measurements.time_s)
         for worker in supervisor.crew.workers:
             worker.observe(measurements, {})

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from supervisor.assistant.catalogue import spelt_out
 from supervisor.live.desk import Desk
 from supervisor.planning.gate import ATTENDED, PLANTS
+from supervisor.planning.predictor import trip_temperature_k
 from twin.tags.declarations import Value
 
 _RESIDUAL_TAGS = {"Mass": "mass", "Energy": "energy", "Jacket": "jacket", "Valve": "coolant_valve"}
@@ -88,12 +89,14 @@ def forecaster(desk: Desk) -> Callable[[], str]:
     supervisor, proposal = desk.supervisor, desk.pending and desk.pending.proposal
     assert supervisor.perception is not None
     plants = None if desk.measurements["SIS.Tripped"] else supervisor.perception.plausible(PLANTS // 2)
+    trip_k = trip_temperature_k(supervisor.plant.flowsheet)
 
     def forecast() -> str:
         if plants is None:
             return ""
         trial = supervisor.planner.gate.trial(plants, proposal.standard if proposal else ATTENDED)
         bands = {"hold": trial.band({})} | ({"proposal": trial.band(proposal.setpoints)} if proposal else {})
-        return json.dumps(bands | {"trip_k": supervisor.plant.trip.temperature_k}, separators=(",", ":"))
+        scales = {"trip_k": trip_k, "horizon_s": supervisor.planner.gate.horizon_s}
+        return json.dumps(bands | scales, separators=(",", ":"))
 
     return forecast

@@ -3,22 +3,28 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from supervisor.planning.gate import ATTENDED, AWAITING_PERSON, PLANTS, Gate, Outcome, Setpoints, Standard, Verdict
-from supervisor.planning.pace import Pace
+from supervisor.planning.gate import PLANTS, Gate, Verdict
+from supervisor.planning.production import ProductionMap
+from supervisor.planning.schedule import ReviewSchedule
 from supervisor.planning.search import Search
+from supervisor.planning.setpoints import Setpoints
+from supervisor.planning.trial import ATTENDED, AWAITING_PERSON, Criteria, Outcome
 from supervisor.plausible import Belief, Plausible, Trust
 from supervisor.policy import Decision
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 from twin.tags.declarations import SupervisorMode
 
+# Two of the sources that a proposal or a goal can have.
+PLANNER, COORDINATOR = "planner", "coordinator"
+
 # Holding is judged more mildly than a move. That gap is what keeps the planner from hunting.
-HOLDING = Standard(60, 40, 0.005, growth_shares=(1.0,), park_after_s=30)
-HOLDING_FOR_PERSON = Standard(120, 60, 0.005, growth_shares=(1.0,), park_after_s=75)
+HOLDING = Criteria(4, 8 / 3, 0.005, growth_shares=(1.0,), park_after=2)
+HOLDING_FOR_PERSON = Criteria(5, 1, 0.005, growth_shares=(1.0,), park_after=2, person_s=45)
 _WATCHED_PLANTS = 32
 _CERTAIN_RISK = 0.6
 # A smaller risk is waited out while the evidence sharpens, unless it lingers or waiting would close the way out.
-_WAIT_S = 12
+_WAIT = 0.8  # response times
 _PRESSING_RISK = 0.15
 # Just after joining, most of any risk is ignorance. It is waited out unless waiting would lose this many plants.
 _JOINING_RISK = 0.3
@@ -52,9 +58,10 @@ class Planner:
         self.gate = Gate(plant)
         self.goal: Goal | None = None
         self.holding: Outcome | None = None
-        self._plant = plant
+        self._production = ProductionMap(plant, list(self.gate.critical.values()))
+        self._wait_s = _WAIT * self.gate.times.response_s
         self._news: Hashable = None
-        self._pace = Pace()
+        self._schedule = ReviewSchedule(self.gate.times.response_s)
 
     def targets(self, measurements: Measurements) -> dict[str, float]:
         goal = self.goal
@@ -64,95 +71,98 @@ class Planner:
         return operators | dict(goal.setpoints if goal else {})
 
     def search(self, plants: Plausible, targets: Setpoints) -> Search:
-        return Search(self._plant, self.gate, plants, targets)
+        return Search(self.gate, self._production, plants, targets)
 
     def plan(self, measurements: Measurements, belief: Belief) -> Plan | None:
         """Call it each plant second. Budgets count rollouts, never wall time, so a run repeats exactly."""
         now_s, targets = measurements.time_s, self.targets(measurements)
         if measurements["SIS.Tripped"]:
-            self.holding, self._pace = None, Pace()
+            self.holding, self._schedule = None, ReviewSchedule(self.gate.times.response_s)
             return None
-        pace, news = self._pace, (belief.news, belief.trust, measurements["Supervisor.Overrides"], *targets.values())
+        schedule, news = (
+            self._schedule,
+            (belief.news, belief.trust, measurements["Supervisor.Overrides"], *targets.values()),
+        )
         if news != self._news:
             self._news = news
-            pace.hear_news(now_s)
+            schedule.hear_news(now_s)
         if belief.trust == Trust.MEETING:
             return None
-        if now_s < pace.review_s or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
+        if now_s < schedule.review_s or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
             return None
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
-        standard = ATTENDED if unaided else AWAITING_PERSON
+        criteria = ATTENDED if unaided else AWAITING_PERSON
         danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust)
         if belief.trust == Trust.LOST:
-            return self._park(plants, targets, standard)
+            return self._park(plants, targets, criteria)
         if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
-            return self._retreat(belief, targets, standard, danger, unaided)
+            return self._retreat(belief, targets, criteria, danger, unaided)
         search = self.search(plants, targets)
         # A lying sensor that carries the plant past its targets is trimmed out with no rest in between.
         trim = search.compensating and search.excess() > _WORTHWHILE
-        rested = now_s >= max(pace.search_s, pace.rested_s if unaided else 0) and belief.trust == Trust.SETTLED
-        plan = self._advance(belief, search, targets, standard) if trim or rested else None
-        return plan or self._restore_downstream(plants, measurements, targets, standard)
+        rested = now_s >= max(schedule.search_s, schedule.rested_s if unaided else 0) and belief.trust == Trust.SETTLED
+        plan = self._advance(belief, search, targets, criteria) if trim or rested else None
+        return plan or self._restore_downstream(plants, measurements, targets, criteria)
 
     def _restore_downstream(
-        self, plants: Plausible, measurements: Measurements, targets: Setpoints, standard: Standard
+        self, plants: Plausible, measurements: Measurements, targets: Setpoints, criteria: Criteria
     ) -> Plan | None:
-        """The units after the reactor cannot trip, so when a goal ends they go straight back to their targets."""
+        """Setpoints that cannot cause a trip go straight back to their targets when a goal ends."""
         astray = {
             tag: targets[tag] for tag in self.gate.movable_downstream(plants) if measurements[tag] != targets[tag]
         }
-        if not astray or not (verdict := self.gate.judge(plants, astray, plants.time_s, standard)).passed:
+        if not astray or not (verdict := self.gate.judge(plants, astray, plants.time_s, criteria)).passed:
             return None
-        return Plan(astray, "This brings the units after the reactor to their targets.", verdict=verdict, urgent=False)
+        return Plan(astray, "This brings the other units to their targets.", verdict=verdict, urgent=False)
 
-    def _danger(self, plants: Plausible, standard: Standard, trust: Trust) -> str | None:
+    def _danger(self, plants: Plausible, criteria: Criteria, trust: Trust) -> str | None:
         """Why the setpoints cannot stay, if they cannot."""
-        trial, now_s = self.gate.trial(plants, standard), plants.time_s
+        trial, now_s = self.gate.trial(plants, criteria), plants.time_s
         self.holding = trial.outcome({})
         risk = self.holding.trip_risk
         if trust == Trust.JOINING:
-            pressing = risk and trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _JOINING_RISK
+            pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK
             if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
                 return None
-        lingers = self._pace.review(now_s, risk)
+        lingers = self._schedule.review(now_s, risk)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
-        clear = (certain or lingers) and now_s - self._pace.retreated_s >= _WAIT_S
-        if risk and (clear or trial.outcome({}, hold_s=_WAIT_S).trip_risk >= _PRESSING_RISK):
+        clear = (certain or lingers) and now_s - self._schedule.retreated_s >= self._wait_s
+        if risk and (clear or trial.outcome({}, hold_s=self._wait_s).trip_risk >= _PRESSING_RISK):
             return f"If the setpoints hold, {self.holding}"
         if trial.closes_way_out({}):
             return "If the fault goes on growing, it will soon be too late to park"
         return None
 
-    def _retreat(self, belief: Belief, targets: Setpoints, standard: Standard, why: str, unaided: bool) -> Plan | None:
+    def _retreat(self, belief: Belief, targets: Setpoints, criteria: Criteria, why: str, unaided: bool) -> Plan | None:
         plants = belief.plausible(PLANTS)
         assert plants is not None
         now_s, search = plants.time_s, self.search(plants, targets)
-        again = unaided and now_s - self._pace.retreated_s < 2 * _WAIT_S
+        again = unaided and now_s - self._schedule.retreated_s < 2 * self._wait_s
         # If the last retreat did not hold, this one goes further instead of creeping.
         chosen = search.nearest_safe(
-            self.gate.trial(plants, replace(standard, handicap=standard.handicap * (2 if again else 1)))
+            self.gate.trial(plants, replace(criteria, handicap=criteria.handicap * (2 if again else 1)))
         )
         if unaided:
-            self._pace.retreat(now_s)
+            self._schedule.retreat(now_s)
         else:
-            self._pace.review_s = now_s + _WAIT_S / 3
+            self._schedule.look_again(now_s, _WAIT / 3)
         if chosen is None:
-            escape, _ = self.gate.best_escape(plants, standard)
-            return self._gated(plants, search, escape, standard, f"{why}. None of {search.tried} candidates is safe")
+            escape, _ = self.gate.best_escape(plants, criteria)
+            return self._gated(plants, search, escape, criteria, f"{why}. None of {search.tried} candidates is safe")
         if again and search.is_slight(chosen, _WORTHWHILE):
             return None
         why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
-        return self._gated(plants, search, chosen, standard, why)
+        return self._gated(plants, search, chosen, criteria, why)
 
-    def _park(self, plants: Plausible, targets: Setpoints, standard: Standard) -> Plan | None:
-        escape, _ = self.gate.best_escape(plants, standard)
-        self._pace.retreat(plants.time_s)
+    def _park(self, plants: Plausible, targets: Setpoints, criteria: Criteria) -> Plan | None:
+        escape, _ = self.gate.best_escape(plants, criteria)
+        self._schedule.retreat(plants.time_s)
         why = "Nothing explains the measurements, so no forecast can be trusted and the plant is parked"
-        return self._gated(plants, self.search(plants, targets), escape, standard, why)
+        return self._gated(plants, self.search(plants, targets), escape, criteria, why)
 
-    def _advance(self, belief: Belief, rough: Search, targets: Setpoints, standard: Standard) -> Plan | None:
+    def _advance(self, belief: Belief, rough: Search, targets: Setpoints, criteria: Criteria) -> Plan | None:
         nearest = rough.nearest_possible()
         arrives = nearest != rough.current and not rough.compensating
         worthwhile = arrives or rough.distance(rough.current) - rough.distance(nearest) >= _WORTHWHILE
@@ -160,7 +170,7 @@ class Planner:
             return None
         plants = belief.plausible(PLANTS)
         assert plants is not None
-        search, trial = self.search(plants, targets), self.gate.trial(plants, standard)
+        search, trial = self.search(plants, targets), self.gate.trial(plants, criteria)
         within = max(search.distance(search.current) - _WORTHWHILE, search.distance(search.nearest_possible()))
         stall = 0.0
         if search.may_stall and not (search.compensating and search.excess() > _WORTHWHILE):
@@ -172,16 +182,16 @@ class Planner:
         if chosen is None and search.compensating and search.excess() > _MOST_EXCESS:
             chosen = search.without_excess().nearest_safe(trial)
         if chosen is None or chosen == search.current:
-            self._pace.find_nothing(plants.time_s)
+            self._schedule.find_nothing(plants.time_s)
             return None
-        self._pace.advance(plants.time_s, raises=any(chosen[tag] > value for tag, value in search.current.items()))
+        self._schedule.advance(plants.time_s, search.raises(chosen))
         why = "This brings the true plant to its targets" if chosen == search.wanted else "This is nearer the targets"
-        return self._gated(plants, search, chosen, standard, why, urgent=False)
+        return self._gated(plants, search, chosen, criteria, why, urgent=False)
 
     def _gated(
-        self, plants: Plausible, search: Search, chosen: Setpoints, standard: Standard, why: str, urgent: bool = True
+        self, plants: Plausible, search: Search, chosen: Setpoints, criteria: Criteria, why: str, urgent: bool = True
     ) -> Plan | None:
         changes = {tag: value for tag, value in chosen.items() if value != search.current[tag]}
-        if not changes or not (verdict := self.gate.judge(plants, changes, plants.time_s, standard)).passed:
+        if not changes or not (verdict := self.gate.judge(plants, changes, plants.time_s, criteria)).passed:
             return None
         return Plan(changes, f"{why}. The gate finds it {verdict.reason}.", verdict=verdict, urgent=urgent)

@@ -32,11 +32,11 @@ def _run(step: int, banks: Array, steps: int, tripped: int, give_up_at_trip: boo
         for _ in range(steps):
             call(step, bank, bank)
             trips = 0.0
-            for lane in range(LANES):
+            for lane in range(bank.shape[1]):
                 trips += bank[tripped, lane]
             if trips and give_up_at_trip:
                 return False
-            if trips == LANES:
+            if trips == bank.shape[1]:
                 break
     return True
 
@@ -61,7 +61,8 @@ def step_equations(sheet: Flowsheet, step_s: float, rule: Rule | None) -> Regist
 class Lanes:
     """A compiled step, which keeps the fields `wanted` and all that they depend on. With no `rule`, nothing trips.
 
-    `then` may add to each step, and may use fields of its own, which start at 0.
+    `then` may add to each step, and may use fields of its own, which start at 0. A large plant compiles
+    many times faster with a `width` of 1, as scalar code.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Lanes:
         wanted: Iterable[str],
         rule: Rule | None = None,
         then: Callable[[Registers], None] | None = None,
+        width: int = LANES,
     ) -> None:
         registers = step_equations(plant.flowsheet, step_s, rule)
         if then:
@@ -89,16 +91,16 @@ class Lanes:
 
         self.plant, self.step_s, self.fields = plant, step_s, tuple(sorted(self.updates, key=in_order))
         self.index = {name: row for row, name in enumerate(self.fields)}
-        self.function = Function(self.fields, self.updates, LANES)
+        self.function = Function(self.fields, self.updates, width)
         # A watched value's past starts as its present.
         origins = [name.rpartition(".")[0] + ".now" if name.startswith("watched") else name for name in self.fields]
         self._own = np.array([name not in plant.index for name in origins])
         self._origins = np.array([plant.index.get(name, 0) for name in origins])
 
     def of(self, states: Array) -> "Banks":
-        """`states` has a row of the plant's fields for each copy. Their number is a multiple of LANES."""
+        """`states` has a row of the plant's fields for each copy. Their number is a multiple of the width."""
         kept = np.where(self._own, 0.0, states.take(self._origins, axis=1))
-        return Banks(self, _aligned(kept.reshape(-1, LANES, len(self.fields)).transpose(0, 2, 1)))
+        return Banks(self, _aligned(kept.reshape(-1, self.function.lanes, len(self.fields)).transpose(0, 2, 1)))
 
 
 class Banks:

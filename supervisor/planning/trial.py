@@ -1,0 +1,240 @@
+"""Monte Carlo rollouts: what becomes of the plausible plants under some setpoints, and when they are then parked."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from supervisor.planning.predictor import PEAK, PRODUCED, per_plant
+from supervisor.planning.setpoints import Setpoints
+from supervisor.plausible import Plausible
+from twin.compiled import Array
+from twin.simulation.lanes import Banks
+
+if TYPE_CHECKING:
+    from supervisor.planning.prospects import Prospects
+
+WRITE_DELAY_S = 1
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """How hard setpoints are tested. The times are multiples of the plant's response time.
+
+    A process fault goes on growing for `process_growth`, and a sensor's error for `sensor_growth`. A fault that grows
+    on beyond that must still leave the time to park after `park_after`. All three are longer by `person_s` seconds.
+    The plants lose up to the share `handicap` of their cooling.
+    """
+
+    process_growth: float
+    sensor_growth: float
+    handicap: float
+    # In some plants the growth stops early, since setpoints must not be safe only because a fault gets worse.
+    growth_shares: tuple[float, ...] = (1.0, 1.0, 0.4, 0.0)
+    park_after: float | None = None
+    person_s: float = 0.0
+
+    @property
+    def unattended(self) -> bool:
+        return math.isinf(self.process_growth)
+
+
+# Anyone else's setpoints must be safe even if nobody ever touches them again.
+UNATTENDED = Criteria(math.inf, math.inf, 0.015)
+# The planner reviews its own often, so they need to outlast only the growth until well past its next move ...
+ATTENDED = Criteria(10, 4, 0.015, park_after=5)
+# ... or until a person has had the time to act on its next proposal.
+AWAITING_PERSON = Criteria(10, 4, 0.02, park_after=4, person_s=60)
+
+_GROWING = Criteria(20, 20, 0.0, growth_shares=(1.0, 0.75, 0.5))
+_GROWING_PARKING = 28
+# The share of the plants that a delay may cost. Below it lie the wild guesses at a new fault's slope.
+_DELAY_RISK = 0.25
+_HANDICAP_SHARES = (1.0, 0.0, 1.0, 0.35, 0.7)
+_MOST_HORIZONS = 4
+_SETTLED = 0.005  # of a state's typical size, in half a horizon
+_BATCH_CHECKS = 12
+_BAND_POINTS = 90
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of the plants. A plant's peak and production count up to its trip."""
+
+    trip_risk: float
+    worst_peak_k: float
+    production: float
+    production_unit: str
+    first_trip_s: float | None
+    trips_once_parked: bool = False
+
+    def __str__(self) -> str:
+        if self.first_trip_s is None:
+            made = np.format_float_positional(self.production, precision=3, fractional=False, trim="-")
+            return f"no trip, worst peak {self.worst_peak_k:.1f} K, production {made} {self.production_unit}"
+        parking = " (they can no longer be parked)" if self.trips_once_parked else ""
+        return f"{self.trip_risk:.0%} of the plausible plants trip, the first after {self.first_trip_s:.0f} s{parking}"
+
+
+class Trial:
+    """Some plausible plants under one set of criteria, on which any number of setpoints can be tried."""
+
+    def __init__(self, prospects: "Prospects", plants: Plausible, criteria: Criteria) -> None:
+        self._prospects, self._plants, self._criteria = prospects, plants, criteria
+        self._ahead = ahead = prospects.predictor_for(plants)
+        self._start = start = ahead.start(plants.states, plants.time_s, prospects.times.margins)
+        count, horizon_s = len(plants.states), prospects.times.horizon_s
+        # The plants get different shares of the handicap, because a limit cycle can be safe by the luck of its phase.
+        prospects.weaken_cooling(start, criteria.handicap * per_plant(np.resize(_HANDICAP_SHARES, count)))
+        # A batch is never meant to go on as it is, so whoever attends it needs to be safe only until the next move.
+        is_brief = not prospects.plant.starts_steady and not criteria.unattended
+        self._hold_s = self._seconds(criteria.process_growth) if is_brief else horizon_s
+        self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
+        shares = per_plant(np.resize(criteria.growth_shares, count))
+        for growth in (growth for growth in plants.growth if growth.field in start):
+            start[growth.field] += (per_min := per_plant(growth.per_min))
+            # A sensor can drift for ever, but a change in the process has an end.
+            if growth.field.startswith("sensor."):
+                limit_s = min(self._seconds(criteria.sensor_growth), _MOST_HORIZONS * horizon_s)
+            else:
+                limit_s = min(self._seconds(criteria.process_growth), horizon_s + prospects.parking_s)
+            for share in set(criteria.growth_shares):
+                end = max(ahead.steps(min(growth.lasts_s, share * limit_s)), 1)
+                self._growth_ends.setdefault(end, []).append((growth.field, per_min * (shares == share)))
+
+    def _seconds(self, responses: float) -> float:
+        return responses * self._prospects.times.response_s + self._criteria.person_s
+
+    def outcome(
+        self,
+        setpoints: Setpoints,
+        hold_s: float | None = None,
+        then: Setpoints | None = None,
+        parking_s: float | None = None,
+    ) -> Outcome:
+        """The setpoints stand for `hold_s`, or else as long as the criteria ask, and `then` the plants are parked."""
+        banks, steps = self._start.fork(), self._ahead.steps
+        held, production = self._hold(banks, setpoints, hold_s)
+        tripped_holding = banks["tripped"].any()
+        self._park(banks, held, then, parking_s)
+        tripped = banks["tripped"] > 0
+        first = float(banks["trip_time_s"][tripped].min()) - self._plants.time_s if tripped.any() else None
+        parked = first is not None and not tripped_holding and steps(first) >= held
+        return Outcome(
+            float(tripped.mean()), float(banks[PEAK].max()), production, self._prospects.product_unit, first, parked
+        )
+
+    def is_safe(self, setpoints: Setpoints) -> bool:
+        return self.survivors(setpoints) is not None
+
+    def survivors(self, setpoints: Setpoints) -> Banks | None:
+        """The plants at the end of the horizon, if the setpoints are safe. It stops at the first trip."""
+        banks = self._start.fork()
+        held, _ = self._hold(banks, setpoints, give_up=True)
+        safe = not banks["tripped"].any() and self._park(banks.fork(), held, give_up=True)
+        return banks if safe and not self.closes_way_out(setpoints) else None
+
+    def held(self) -> Banks:
+        """The plants at the end of the horizon if nothing is written, tripped or not."""
+        self._hold(banks := self._start.fork(), {})
+        return banks
+
+    def closes_way_out(self, setpoints: Setpoints) -> bool:
+        """Whether, if the faults grow on, a while at these setpoints loses plants that an escape now would save."""
+        if self._criteria.park_after is None or not self._growth_ends:
+            return False
+        risks = self._escape_risks(setpoints, self._seconds(self._criteria.park_after))
+        return all(risk > _DELAY_RISK and risk > self._least_risk_now + _DELAY_RISK for risk in risks)
+
+    def _escape_risks(self, setpoints: Setpoints, hold_s: float) -> Iterator[float]:
+        parking_s = _GROWING_PARKING * self._prospects.times.response_s
+        for escape in self._prospects.escapes(self._plants):
+            yield self._growing.outcome(setpoints, hold_s, escape, parking_s).trip_risk
+
+    @cached_property
+    def _growing(self) -> "Trial":
+        return Trial(self._prospects, self._plants, _GROWING)
+
+    @cached_property
+    def _least_risk_now(self) -> float:
+        return min(self._escape_risks({}, WRITE_DELAY_S))
+
+    def band(self, setpoints: Setpoints) -> dict[str, list[float]]:
+        """The lowest, middle and highest true temperature over the horizon. It ends where most plants have tripped."""
+        banks, rows, ahead = self._start.fork(), [], self._ahead
+        end = ahead.steps(self._prospects.times.horizon_s)
+        for step in range(0, end + 1, stride := max(end // _BAND_POINTS, 1)):
+            tripped = banks["tripped"] > 0
+            temperatures = np.where(tripped, banks[PEAK], banks["calculated.Truth.T"])
+            quantiles = np.quantile(temperatures, (0, 0.5, 1)).round(2).tolist()
+            rows.append([self._plants.time_s + step * ahead.step_s, *quantiles])
+            if tripped.mean() > 0.5:
+                break
+            self._advance(banks, step, step + stride, setpoints, ahead.steps(WRITE_DELAY_S))
+        return dict(zip(("time_s", "low", "middle", "high"), map(list, zip(*rows, strict=True)), strict=True))
+
+    def _hold(
+        self, banks: Banks, setpoints: Setpoints, hold_s: float | None = None, give_up: bool = False
+    ) -> tuple[int, float]:
+        """Returns the steps taken, and the mean production over the first horizon."""
+        end = max(self._ahead.steps(self._hold_s if hold_s is None else hold_s), 1)
+        write = self._ahead.steps(WRITE_DELAY_S)
+        if hold_s is not None or not self._criteria.unattended:
+            self._advance(banks, 0, end, setpoints, write, give_up)
+            return end, self._production(banks, end)
+        # Nobody will step in, so it runs until it has settled, and a batch must be fit to park all the way.
+        parts = _BATCH_CHECKS if self._prospects.needs_no_cooling else 2
+        stride, production, rows = -(-end // parts), 0.0, self._ahead.state_rows
+        for part in range(1, parts * _MOST_HORIZONS + 1):
+            if part % (parts // 2) == 1 % (parts // 2):
+                before = banks.values[:, rows]
+            self._advance(banks, (part - 1) * stride, part * stride, setpoints, write, give_up)
+            if self._prospects.needs_no_cooling:
+                self._park(parked := banks.fork(), part * stride, give_up=give_up)
+                banks["tripped"], banks["trip_time_s"] = parked["tripped"], parked["trip_time_s"]
+            if part <= parts:
+                production = self._production(banks, part * stride)
+            if banks["tripped"].any() and (give_up or part >= parts):
+                break
+            moved = np.abs(banks.values[:, rows] - before) / self._ahead.state_sizes[:, None]
+            if part >= parts and part % (parts // 2) == 0 and moved.max() < _SETTLED:
+                break
+        return part * stride, production
+
+    def _production(self, banks: Banks, steps: int) -> float:
+        return float(banks[PRODUCED].mean()) / (steps * self._ahead.step_s)
+
+    def _park(
+        self,
+        banks: Banks,
+        start: int,
+        setpoints: Setpoints | None = None,
+        parking_s: float | None = None,
+        give_up: bool = False,
+    ) -> bool:
+        prospects = self._prospects
+        # With no handicap, the question is what will really happen.
+        if prospects.needs_no_cooling and self._criteria.handicap:
+            prospects.remove_cooling(banks)
+            return banks.run(self._ahead.steps(prospects.parking_s), give_up)
+        end = start + self._ahead.steps(parking_s or prospects.parking_s)
+        return self._advance(banks, start, end, setpoints or prospects.parked, start, give_up)
+
+    def _advance(
+        self, banks: Banks, start: int, end: int, setpoints: Setpoints, write: int, give_up: bool = False
+    ) -> bool:
+        """From one step to another, with the setpoints written at the step `write`. False if it gave up at a trip."""
+        now = start
+        for stop in sorted(stop for stop in {write, end, *self._growth_ends} if start <= stop <= end):
+            if stop > now:
+                if not banks.run(stop - now, give_up):
+                    return False
+                for field, per_min in self._growth_ends.get(stop, ()):
+                    banks[field] -= per_min
+            if stop == write:
+                self._prospects.write(banks, setpoints)
+            now = stop
+        return True
