@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from twin.config.tables import read_sheets
 from twin.errors import UserError
@@ -72,7 +73,7 @@ def read_entries(path: Path) -> Iterator[Entry]:
         columns, heading = dict[str, list[int]](), list[str]()
         for number, row in enumerate(rows, 1):
             where = f"{path}, {f'sheet {sheet}, ' * (len(sheets) > 1)}row {number}"
-            cells = [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in row]
+            cells = [" ".join(normalize("NFKC", cell).split()) if isinstance(cell, str) else cell for cell in row]
             if not columns:
                 if number > _HEADING_WITHIN:
                     break

@@ -33,7 +33,7 @@ _DIRECTIONS = {"input": "[fs]?[ad]i|in|(analog|analogue|digital)?input", "output
 _ANSWERS = {"yes": "yes|y|x|true|1|inverted", "no": "no|n|false|0|"}
 _NOT_WIRED = "|none|no|na|spare"
 _NUMBER = r"[-+−–]? ?[\d.,]*\d(?: \d{3})*"
-_ENDS = re.compile(rf"({_NUMBER}) ?(?:\.{{2,3}}|…|to|[-–—/~]) ?({_NUMBER}) ?(.*)")
+_ENDS = re.compile(rf"({_NUMBER}) ?(?:\.{{2,3}}|to|[-–—/~]) ?({_NUMBER}) ?(.*)")
 
 
 @dataclass
@@ -58,7 +58,7 @@ def load_io_list(path: Path, table: TagTable, modbus: bool = True) -> IoList:
     for entry in entries:
         try:
             if tag := _tag(entry, table, names):
-                point = _point(entry, tag, _address(entry, references) if modbus else entry.text("address"), modbus)
+                point = _point(entry, tag, modbus, references)
             elif "address" in entry.cells:
                 strangers.append(entry)
         except UserError as error:
@@ -119,8 +119,8 @@ def _is_discrete(entry: Entry) -> bool:
 
 def _address(entry: Entry, references: bool) -> str:
     """As a map file writes it."""
-    given = entry.text("address")
-    found = re.fullmatch(r"([a-z ]*?|[0134]x)[ :]*(\d{1,6})(?:[.:/](\d\d?))?", given.lower())
+    given = re.sub(r"(?<=\d)[., ](?=\d{3}$)", "", entry.text("address"))  # a separator of thousands
+    found = re.fullmatch(r"([a-z ]*?|[0134]x)[ :]*(\d{1,6})(?:[.,:/](\d\d?))?", given.lower())
     if not found or not (_word(found[1], _AREAS) or not found[1]):
         vendor = " PLCs differ in how they map such a name, so add a column Modbus address." * given.startswith("%")
         raise UserError(f"{given[:40]!r} is not a Modbus address. Write 40001, or 'holding 0'.{vendor}")
@@ -163,9 +163,13 @@ def _ends(entry: Entry, key: str, whole: bool) -> tuple[Ends | None, str]:
     return (read_number(found[1], whole), read_number(found[2], whole)), found[3]
 
 
-def _point(entry: Entry, tag: Tag, at: str, modbus: bool) -> Point:
-    if not at:
+def _point(entry: Entry, tag: Tag, modbus: bool, references: bool) -> Point:
+    if not (at := entry.text("address")):
         raise UserError(f"{tag.name} has no address.")
+    if modbus:
+        at = _address(entry, references)
+        # A program that exports the column as decimal numbers writes 40001.0.
+        at = at if tag.kind == Kind.FLAG and not at.startswith(BIT_AREAS) else at.removesuffix(".0")
     if not (invert := _word(entry.text("invert"), _ANSWERS)):
         raise UserError(f"write yes or no for the inversion, not {entry.text('invert')[:40]!r}.")
     kind = _type(entry) if modbus else ""
@@ -208,7 +212,7 @@ def _scale(point: Point, entry: Entry, modbus: bool) -> None:
 
 def _spelt(unit: str, tag: Tag) -> str:
     """As a plant file would have it. Left alone, "deg C" would be an angle times a temperature."""
-    unit = re.sub(r"(?i)^(?:deg(?:rees?)?\.?|[°º]) ?([CF])$", lambda found: f"°{found[1].upper()}", unit)
+    unit = re.sub(r"(?i)^(?:deg(?:rees?)?\.?|[°o]) ?([CF])$", lambda found: f"°{found[1].upper()}", unit)
     unit = re.sub(r"(?i)^(m?bar|psi|[kM]Pa) ?\(?([ag])\)?$", lambda found: found[1] + found[2].lower(), unit)
     return tag.unit if unit.lower() in ("", tag.unit.lower()) else unit
 

@@ -77,6 +77,8 @@ def test_a_workbook_with_a_cover_and_a_sheet_for_each_card(tmp_path):
         ("Holding register", "40011", "holding 10"),
         ("Holding register", "12288", "holding 12288"),
         ("", "40011.15", "holding 10.15"),
+        ("", "40.011", "holding 10"),
+        ("", "10011.0", "discrete 10"),
         ("", "00011", "coil 10"),
         ("Coil", "10", "coil 10"),
     ],
