@@ -94,20 +94,14 @@ def start(
 
 
 def _out_of_reach(start: Entry, file: Entry, sheet: Flowsheet, furthest: dict[str, float]) -> UserError:
-    """Blames a valve that the search drove to its stop, or else the loop that it left furthest from its setpoint."""
+    """Blames a valve that the search drove to its stop, if there is one."""
     problem, setpoints = "no steady state was found at the loops' setpoints", [x["setpoint"] for x in file["loops"]]
     for valve in sheet.valves.values():
         if not 0 <= (position := furthest[f"{valve.field}.position"]) <= 99:
             stop = "shut" if position < 0 else "fully open"
             reason = f"they are out of reach with {valve.name} {stop}"
             return file["valves"][valve.name].error(f"{problem}: {reason}.", *setpoints)
-
-    def missed(loop: Entry) -> float:
-        sensor = sheet.instruments[loop.key]
-        return abs(furthest[f"loop.{loop.key}.wsp"] - furthest[f"{sensor.field}.reading"]) / (sensor.high - sensor.low)
-
-    masters = (loop for loop in file["loops"] if not sheet.loops[loop.key].master)
-    return max(masters, key=missed, default=start).error(
+    return (file["loops"] or start).error(
         f"{problem}. Check that each loop's valve can move what it measures, and that no two loops hold the same "
         "thing. To start from the units' initial values instead, add `starts: {design: {steady: false}}`.",
         *setpoints,

@@ -156,7 +156,7 @@ def test_the_train_is_chosen_by_flag_variable_or_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        ({"mixture": {"relative_volatility": 1.1}}, "loops.AIC30.: no steady state"),
+        ({"mixture": {"relative_volatility": 1.1}}, "no steady state"),
         ({"column": {"boilup_max_mol_min": 300}}, "boilup_max_mol_min: .* with steam_valve fully open"),
         ({"column": {"holdup_mol": 5}}, "holdup_mol: is too small"),
         ({"column": {"holdup": 5}}, "Did you mean 'holdup_mol'"),
