@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from exotherm.testing.rig import Rig
+from exotherm.launcher.rig import Rig
 from exotherm.testing.trial import Setup, Trial
 from twin.config.settings import load_settings
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from exotherm.launcher.rig import Rig
     from exotherm.testing.handles import AsyncPlant, Plant
-    from exotherm.testing.rig import Rig
     from exotherm.testing.trial import Trial
 
 _TRIAL = pytest.StashKey["Trial"]()
@@ -55,14 +55,14 @@ def _plant_rigs(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[[str | None], "Rig"]]:
     """Starts each plant once, when a test first asks for it."""
-    from exotherm.testing.rig import Rig
+    from exotherm.testing.options import rig_from_options
 
     rigs: dict[str | None, Rig] = {}
     with ExitStack() as stack:
 
         def rig_for(plant: str | None) -> Rig:
             if plant not in rigs:
-                rig = Rig.from_options(request.config, lambda: tmp_path_factory.mktemp("exotherm"), plant)
+                rig = rig_from_options(request.config, lambda: tmp_path_factory.mktemp("exotherm"), plant)
                 stack.callback(rig.close)
                 rig.open()
                 rigs[plant] = rig
@@ -74,7 +74,7 @@ def _plant_rigs(
 @pytest.fixture(scope="session")
 def plant_rig(_plant_rigs: Callable[[str | None], "Rig"]) -> "Rig":
     """The session's twin and interlock, for fixtures that start a controller: url, modbus_port, environment()."""
-    from exotherm.testing.rig import failing
+    from exotherm.testing.options import failing
 
     with failing():
         return _plant_rigs(None)
@@ -82,7 +82,7 @@ def plant_rig(_plant_rigs: Callable[[str | None], "Rig"]) -> "Rig":
 
 @pytest.fixture
 def _plant_trial(request: pytest.FixtureRequest, _plant_rigs: Callable[[str | None], "Rig"]) -> Iterator["Trial"]:
-    from exotherm.testing.rig import failing
+    from exotherm.testing.options import failing
     from exotherm.testing.trial import Setup, Trial
     from twin.config.plants import plant_path
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from exotherm.testing.rig import Rig
+from exotherm.launcher.rig import Rig
 from twin.client import PlantClient
 from twin.client.controller import Control, run_controller
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_scenario

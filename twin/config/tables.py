@@ -35,7 +35,10 @@ def _workbook(path: Path, content: bytes) -> dict[str, Rows]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        return {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise UserError(f"cannot read {path} as a workbook: {error}.") from None
 

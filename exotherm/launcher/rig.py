@@ -1,49 +1,30 @@
-"""The processes that a test session shares, and the thread from which they are driven."""
+"""A twin and its interlock for tests and proofs, and the thread from which they are driven."""
 
 import asyncio
 import logging
 import os
-import re
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
-
-import pytest
+from typing import Any, TypeVar
 
 from exotherm.launcher.child import Child, account_of_end
 from exotherm.launcher.roles import INTERLOCK, SUPERVISOR, TWIN, Role, with_passwords
 from twin.client import PlantClient
 from twin.client.connection import ConnectionLost
-from twin.config.documents import Document
-from twin.config.plants import plant_path
 from twin.config.secrets import known_password, password_variable
-from twin.config.settings import PREFIX, Settings, load_settings, settings_from
+from twin.config.settings import PREFIX, Settings
 from twin.errors import UserError
 from twin.tags.declarations import User
 
 START_WITHIN_S = 300.0  # the first start on a machine compiles the model
 
 Result = TypeVar("Result")
-
-
-@contextmanager
-def failing() -> Iterator[None]:
-    """A mistake in the set-up gets its message, and no traceback through the plugin."""
-    try:
-        yield
-    except UserError as error:
-        raise pytest.fail.Exception(f"Exotherm: {error}", pytrace=False) from None
-
-
-def _plant_in_ini(config: pytest.Config) -> str | None:
-    name = config.getini("plant")
-    return str(plant_path(name, config.inipath.parent if config.inipath else Path())) if name else None
 
 
 class Rig:
@@ -62,41 +43,6 @@ class Rig:
         self._stack, self._launches = AsyncExitStack(), ExitStack()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="exotherm", daemon=True)
-
-    @classmethod
-    def from_options(cls, config: pytest.Config, temporary: Callable[[], Path], marked: str | None = None) -> Self:
-        """Where the user's own plant listens and keeps its state counts only when attaching to it.
-
-        A plant that a test has `marked` runs beside the session's, so the options' ports and folder are not its own.
-        """
-        if marked:
-            modbus = config.getoption("plant_modbus_port") and {"port": 0}
-            speed = config.getoption("plant_speed") or 0
-            flags = {"plant": marked, "host": "localhost", "port": 0, "state_dir": str(temporary()), "speed": speed}
-            settings = settings_from([Document("pytest.mark.plant", flags | ({"modbus": modbus} if modbus else {}))])
-            return cls(settings, speed=settings.speed)
-        given = {name: config.getoption(f"plant_{name}") for name in ("host", "port", "state_dir", "speed")}
-        attach, file, modbus_port = (config.getoption(f"plant_{name}") for name in ("attach", "config", "modbus_port"))
-        own: dict[str, Any] = {} if attach else {"host": "localhost", "port": 0, "state_dir": temporary()}
-        flags = own | {"speed": 0} | {name: value for name, value in given.items() if value is not None}
-        try:
-            flags["plant"] = config.getoption("plant") or _plant_in_ini(config)
-            modbus = {"port": modbus_port, "io_list": config.getoption("plant_modbus_io_list")}
-            flags["modbus"] = {key: value for key, value in modbus.items() if value is not None} or None
-            settings = load_settings(file and Path(file), **flags)
-        except UserError as error:
-            raise UserError(re.sub("^--(?!plant)", "--plant-", str(error))) from None
-        if modbus_port is None and settings.modbus.port:
-            settings = settings.model_copy(update={"modbus": settings.modbus.model_copy(update={"port": 0})})
-        shared = attach or settings.port or settings.modbus.port or given["state_dir"]
-        if shared and getattr(config, "workerinput", {}).get("workercount", 1) > 1:
-            raise UserError(
-                "xdist's workers cannot share one plant. Drop -n, or else --plant-attach, --plant-state-dir "
-                "and fixed ports."
-            )
-        rig = cls(settings, attach, settings.speed, config.getoption("plant_controller"))
-        rig.chosen = {"PLANT": flags["plant"], "CONFIG": file}
-        return rig
 
     def environment(self) -> dict[str, str]:
         """The variables for a controller's process: this one's, and where and how `controller` logs in."""
@@ -181,7 +127,7 @@ class Rig:
         """Raises the error of a process that has ended by itself."""
         for child, task in self._children.values():
             if task.done():
-                raise UserError("\n".join([str(task.exception()).replace("with --", "with --plant-"), *child.output]))
+                raise UserError("\n".join([str(task.exception()), *child.output]))
         for process, name, log in self._launched:
             if (code := process.poll()) is not None and code > 0:  # a test may stop its controller on purpose
                 output = log.read_text(encoding="utf-8", errors="replace").splitlines()[-60:]
