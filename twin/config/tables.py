@@ -27,7 +27,7 @@ def read_sheets(path: Path, most_bytes: int) -> dict[str, Rows]:
         raise UserError(f"cannot read {path}: {error.strerror}.") from None
     if len(content) > most_bytes:
         raise UserError(f"{path} is larger than the limit of {most_bytes / 2**20:g} MiB.")
-    return _workbook(path, content) if path.suffix.lower() in WORKBOOKS else {"": _separated(path, content)}
+    return _workbook(path, content) if path.suffix.lower() in WORKBOOKS else {"": split_text(path, content)[2]}
 
 
 def _workbook(path: Path, content: bytes) -> dict[str, Rows]:
@@ -43,7 +43,8 @@ def _workbook(path: Path, content: bytes) -> dict[str, Rows]:
         raise UserError(f"cannot read {path} as a workbook: {error}.") from None
 
 
-def _separated(path: Path, content: bytes) -> Rows:
+def split_text(path: Path, content: bytes) -> tuple[str, str, Rows]:
+    """The encoding, the separator and the rows of a CSV file, or of its beginning."""
     from charset_normalizer import from_bytes
 
     if (decoded := from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()) is None:
@@ -58,7 +59,8 @@ def _separated(path: Path, content: bytes) -> Rows:
         return max(Counter(len(row) for row in islice(rows(separator), 200) if row[1:]).values(), default=0)
 
     try:
-        return list(rows(max("\t;|,", key=regularity)))
+        separator = max("\t;|,", key=regularity)
+        return decoded.encoding, separator, list(rows(separator))
     except csv.Error as error:
         raise UserError(f"cannot read {path} as CSV: {error}.") from None
 
