@@ -22,7 +22,10 @@ class Growth:
 
 @dataclass(frozen=True)
 class Plausible:
-    """`states` has a row per plant, in the reactor's own layout. All are equally likely."""
+    """`states` has a row per plant, and all are equally likely.
+
+    They are in the layout of `plant`, whose equations can hold what has been learned. None is the plant as described.
+    """
 
     time_s: float
     states: Array

@@ -10,22 +10,20 @@ from exotherm.campaign.tasks import Result, Task
 from exotherm.offline.protected import advance
 from supervisor.core import Observer
 from supervisor.perception.diagnosis import NO_FAULT
+from supervisor.perception.followed import followed
 from supervisor.perception.residuals import Balances
-from supervisor.perception.screening import SENSORS
 from twin.compiled import Array
 from twin.config.scenario import draw
 from twin.simulation.simulation import Simulation
 
 WINDOW_S = 300
-# A window ends at each of these after the onset, or at the trip if that comes first.
+# A window ends at each of these after the onset, or at the trip if that comes first. A slower plant's are longer.
 WINDOW_ENDS_S = (60, 120, 180, 240, 300)
-
-_SIGNALS = (*(f"{sensor}.PV" for sensor in SENSORS), "TIC101.OP", "TIC102.OP", "FIC101.OP")
 
 
 def watch(task: Task) -> Result:
     """Alarms, and the diagnosis and the baselines' features for each window."""
-    return _watch(task, Observer(task.plant, task.detector))
+    return _watch(task, Observer(task.believed or task.plant, task.detector))
 
 
 def features_only(task: Task) -> Result:
@@ -34,40 +32,46 @@ def features_only(task: Task) -> Result:
 
 def ask_model(task: Task) -> Result:
     assert task.model is not None
-    with closing(ModelDiagnoser(task.plant, task.detector, task.model)) as diagnoser:
+    with closing(ModelDiagnoser(task.believed or task.plant, task.detector, task.model)) as diagnoser:
         return _watch(task, None, diagnoser) | {"model": diagnoser.tally()}
 
 
 def _watch(task: Task, observer: Observer | None, diagnoser: ModelDiagnoser | None = None) -> Result:
     simulation, scenario = Simulation(task.plant, task.scenario), task.scenario
     faults, seconds = simulation.faults(), scenario.seconds
+    believed = task.believed or task.plant
+    instruments, pace = followed(believed).instruments, max(round(followed(believed).pace), 1)
+    loops = (each.name for each in instruments if each.name in believed.flowsheet.loops)
+    tags, window_s = [*(each.tag for each in instruments), *(f"{name}.OP" for name in loops)], WINDOW_S * pace
     onsets = [entry.start * task.plant.scan_s for entry in faults]
     onset_s = min(onsets) if faults else scenario.duration_min * draw(scenario.seed, "window", 7.5, 15)
-    ends = {int(onset_s) + after for after in WINDOW_ENDS_S}
+    ends = {int(onset_s) + after * pace for after in WINDOW_ENDS_S}
     balances, signals, residuals, alarms, windows = None, [], [], [], []
     for second in range(1, seconds + 1):
         advance(simulation, 1)
         measurements, tripped = simulation.measurements(), bool(simulation.state.tripped)
-        balances = balances or Balances(task.plant, measurements)
-        signals.append([measurements[tag] for tag in _SIGNALS])
-        residuals.append(balances.update(measurements))
+        balances = balances or Balances(believed, measurements)
+        signals.append([measurements[tag] for tag in tags])
+        residuals.append(balances.update(measurements.scans))
         perception = observer.observe(measurements) if observer else None
         if perception and perception.alarm and not tripped:
             alarms.append(second)
         if second in ends or (tripped and onset_s < second < max(ends)):
             begun = {
-                f"{entry.fault.target} {entry.fault.kind}" for entry in faults if entry.active(simulation.scans - 10)
+                f"{entry.fault.target} {entry.fault.kind}"
+                for entry in faults
+                if entry.active(simulation.scans - believed.scans_per_second)
             }
             window: dict[str, Any] = {
                 "truth": " + ".join(sorted(begun)) or NO_FAULT,
-                "raw": _features(np.array(signals[-WINDOW_S:])),
-                "residual": _features(np.array(residuals[-WINDOW_S:])),
+                "raw": _features(np.array(signals[-window_s:])),
+                "residual": _features(np.array(residuals[-window_s:])),
             }
             if perception:
                 likely = sorted(finding.label for finding in perception.diagnosis.findings if finding.probability > 0.5)
                 window["diagnosis"] = " + ".join(likely) if len(begun) > 1 and likely else perception.diagnosis.label
             if diagnoser:
-                window |= diagnoser(_SIGNALS, np.array(signals[-WINDOW_S:]), np.array(residuals[-WINDOW_S:]))
+                window |= diagnoser(tags, np.array(signals[-window_s:]), np.array(residuals[-window_s:]))
             windows.append(window)
         found = faults and alarms and alarms[-1] > onset_s
         if tripped or (second >= max(ends) and (found or observer is None)):

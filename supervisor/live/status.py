@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 from supervisor.assistant.catalogue import spelt_out
 from supervisor.live.desk import Desk
+from supervisor.perception.summary import summary
 from supervisor.planning.gate import ATTENDED, PLANTS
 from supervisor.planning.predictor import trip_temperature_k
 from twin.tags.declarations import Value
-
-_RESIDUAL_TAGS = {"Mass": "mass", "Energy": "energy", "Jacket": "jacket", "Valve": "coolant_valve"}
 
 
 def situation(desk: Desk) -> str:
@@ -65,18 +64,7 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
 def numbers(desk: Desk) -> dict[str, Value]:
     perception, planner = desk.supervisor.perception, desk.supervisor.planner
     assert perception is not None
-    estimator, detection = perception.estimator, perception.detection
-    values = {
-        "TripRisk": 100 * planner.holding.trip_risk if planner.holding else 0.0,
-        "Temperature": estimator["temperature"],
-        "Concentration": estimator["reactant"],
-        "HeatTransfer": 100 + estimator["variation.heat_transfer"] + estimator["level.heat_transfer"],
-        "CoolantCapacity": 100 * (1 + estimator["level.coolant_valve"]),
-        "SensorOffset": estimator["level.tic101"],
-    }
-    if detection:
-        values |= {"T2": detection.t2, "SPE": detection.spe}
-        values |= {f"{tag}Residual": detection.residuals[name] for tag, name in _RESIDUAL_TAGS.items()}
+    values = {"TripRisk": 100 * planner.holding.trip_risk if planner.holding else 0.0} | summary(perception)
     tags = ((planner.gate.table.tags[f"Supervisor.{name}"], value) for name, value in values.items())
     return {tag.name: min(max(tag.low, round(value, 4)), tag.high) for tag, value in tags}
 

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from supervisor.perception.detector import Detection
-from supervisor.perception.estimator import Estimator, typical_sizes
-from supervisor.perception.hypotheses import KINDS, NOISY_ANALYSER, RAMP_BITS, UNKNOWN
-from supervisor.perception.kalman import LEVELS, RAMPING, SLOPES
-from supervisor.perception.model import FAULTS
-from supervisor.perception.screening import SENSORS
-from twin.tags.table import TagTable
+from supervisor.perception.estimation.estimator import Estimator
+from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, UNKNOWN
+from supervisor.perception.residuals import residual_words
+from twin.description.flowsheet import Disturbance, Instrument, Valve
 
 NO_FAULT = "no fault"
 UNKNOWN_FAULT = "unknown"
@@ -20,19 +18,11 @@ _WORTH_LISTING = 0.05
 _NEGLIGIBLE = 0.025
 _OUTLOOK_MIN = 3.0
 
-_RESIDUAL_WORDS = {
-    "mass": "mass balance",
-    "energy": "reactor heat balance",
-    "jacket": "jacket heat balance",
-    "coolant_valve": "coolant flow against its command",
-    "coolant_scatter": "scatter of coolant flow about its command",
-    "feed_valve": "feed flow against its command",
-    "supply": "coolant supply temperature",
-}
-
 
 @dataclass(frozen=True)
 class Finding:
+    """`sentence` says it plainly, for an operator."""
+
     target: str
     kind: str
     probability: float
@@ -40,6 +30,7 @@ class Finding:
     size: float | None = None
     unit: str = ""
     per_min: float = 0.0
+    sentence: str = ""
 
     @property
     def label(self) -> str:
@@ -64,23 +55,37 @@ class Diagnosis:
         return self.findings[0].label if self.findings and self.fault_probability > 0.5 else NO_FAULT
 
     @property
+    def likely(self) -> list[Finding]:
+        likely = [finding for finding in self.findings if finding.probability > 0.5] or list(self.findings[:1])
+        return likely if self.label != NO_FAULT else []
+
+    @property
     def headline(self) -> str:
-        likely = [finding for finding in self.findings if finding.probability > 0.5] or self.findings[:1]
-        return "; ".join(finding.headline for finding in likely) if self.label != NO_FAULT else NO_FAULT
+        return "; ".join(finding.headline for finding in self.likely) or NO_FAULT
 
     def __str__(self) -> str:
+        """Plain sentences, and then a line of evidence for each finding."""
         if self.label == NO_FAULT:
             return NO_FAULT
-        return "; ".join(f"{finding.headline}: {finding.evidence}" for finding in self.findings[:4])
+        plainly = " ".join("Perhaps: " * (finding.probability < 0.8) + finding.sentence for finding in self.likely)
+        return "\n".join([plainly, *(f"{finding.headline}: {finding.evidence}" for finding in self.findings[:4])])
+
+
+def _unknown(probability: float, evidence: str) -> Finding:
+    return Finding(
+        "", UNKNOWN_FAULT, probability, evidence, sentence="Something is wrong that no known fault explains."
+    )
+
+
+def _valve_words(valve: Valve) -> str:
+    return f"The {valve.description[0].lower()}{valve.description[1:]}" if " " in valve.description else valve.name
 
 
 class Diagnoser:
-    def __init__(self, estimator: Estimator, table: TagTable) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         self._estimator = estimator
-        targets = {name.lower(): target for name, target in table.fault_targets.items()}
-        self._targets = [targets[name] for name in FAULTS.names]
-        self._units = {name: target.unit for name, target in table.fault_targets.items()}
-        self._negligible = _NEGLIGIBLE * np.array([typical_sizes(estimator.plant)[name] for name in FAULTS.names])
+        self._negligible = _NEGLIGIBLE * estimator.events.steps
+        self._outlook_min = _OUTLOOK_MIN * estimator.model.part.pace
 
     def __call__(self, detection: Detection | None) -> Diagnosis:
         modelled, probability = self._from_hypotheses(detection)
@@ -88,76 +93,91 @@ class Diagnoser:
         probability = max([probability, *(finding.probability for finding in findings)])
         findings.sort(key=lambda finding: -round(finding.probability, 2))
         if self._estimator.lost_s or self._estimator.tangled:
-            evidence = "no known fault, nor a few together, fits the measurements" + _residual_words(detection)
+            evidence = "no known fault, nor a few together, fits the measurements" + self._residual_words(detection)
             others = (finding for finding in findings if finding.label != UNKNOWN_FAULT)
-            return Diagnosis((Finding("", UNKNOWN_FAULT, 1.0, evidence), *others), 1.0)
+            return Diagnosis((_unknown(1.0, evidence), *others), 1.0)
         return Diagnosis(tuple(findings), probability)
 
     def _from_signals(self) -> Iterator[Finding]:
         estimator, screening = self._estimator, self._estimator.screening
-        for sensor, name in enumerate(SENSORS):
-            if screening.failed[sensor]:
-                yield Finding(name, "fail", 1.0, "its quality is Bad")
+        for sensor, each in enumerate(estimator.model.part.instruments):
+            name = each.name
+            if screening.failed[sensor] and estimator.intake.has[sensor]:
+                yield Finding(name, "fail", 1.0, "its quality is Bad", sentence=f"{name} has failed.")
             elif screening.frozen[sensor]:
-                yield Finding(name, "freeze", 1.0, "its reading has stopped moving")
+                yield Finding(name, "freeze", 1.0, "its reading has stopped moving", sentence=f"{name} is frozen.")
             elif screening.noisy(sensor):
-                evidence = f"it scatters {screening.noise[sensor] / screening.rated[sensor]:.0f} times as much as rated"
-                yield Finding(name, "noise", 1.0, evidence, screening.noise[sensor], self._units[name])
-        for name, valve in (("feed_valve", estimator.feed_valve), ("coolant_valve", estimator.coolant_valve)):
-            if not valve.sticks:
+                noise = float(screening.noise[sensor])
+                evidence = f"it scatters {noise / screening.usual[sensor]:.0f} times as much as it should"
+                yield Finding(name, "noise", 1.0, evidence, noise, each.unit, sentence=f"{name} has become noisy.")
+        for valve, observer in zip(estimator.model.part.valves, estimator.valves, strict=True):
+            if not observer.sticks:
                 continue
-            held, slipped = valve.best.least_stiction, valve.best.most_stiction
-            evidence = f"its flow held while the command moved {held:.1f} % away"
+            held, slipped, words = observer.best.least_stiction, observer.best.most_stiction, _valve_words(valve)
+            evidence, probability = (
+                f"its flow held while the command moved {held:.1f} % away",
+                observer.sticking_probability(),
+            )
             if slipped > 100 and held > 30:
-                yield Finding(name, "stuck", valve.sticking_probability(), evidence)
+                yield Finding(valve.name, "stuck", probability, evidence, sentence=f"{words} is stuck.")
             else:
                 evidence += f", and slipped at {slipped:.1f} %" if slipped <= 100 else ""
-                yield Finding(name, "stiction", valve.sticking_probability(), evidence, held, "%")
+                yield Finding(valve.name, "stiction", probability, evidence, held, "%", sentence=f"{words} sticks.")
 
     def _from_hypotheses(self, detection: Detection | None) -> tuple[list[Finding], float]:
         bank = self._estimator.bank
-        rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys != 0))
-        weights, keys, means = bank.weights[rows], bank.keys[rows, None], bank.means[rows]
+        rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys & 2 * UNKNOWN - 1 != 0))
+        weights = bank.weights[rows]
         if weights.sum() < _WORTH_LISTING:
             return [], float(weights.sum())
-        kinds = np.arange(KINDS)
-        ramping = (keys >> (RAMP_BITS + kinds) & 1) > 0
-        sizes = np.abs(means[:, LEVELS:SLOPES])
-        sizes[:, :RAMPING] += _OUTLOOK_MIN * np.abs(means[:, SLOPES:])
-        present = ((keys >> kinds & 1) > 0) & (sizes > self._negligible)
-        findings = []
+        manners, levels, slopes = self._estimator.levels(rows)
+        noisy, unknown = manners == NOISY, bank.keys[rows] & UNKNOWN > 0
+        present = (manners >= 0) & ~noisy & (np.abs(levels) + self._outlook_min * np.abs(slopes) > self._negligible)
+        findings, targets = [], [fault.target for fault in self._estimator.model.faults]
+        if weights @ unknown > _WORTH_LISTING:
+            findings.append(_unknown(float(weights @ unknown), "several quantities jumped at once"))
         for fault in np.flatnonzero(weights @ present > _WORTH_LISTING).tolist():
             share = weights * present[:, fault]
-            probability = float(share.sum())
-            level = float(share @ means[:, LEVELS + fault]) / probability
-            growing = fault < RAMPING and share @ ramping[:, fault] > probability / 2
-            slope = float(share @ means[:, SLOPES + fault]) / probability if growing else 0.0
-            findings.append(self._describe(fault, probability, level, slope, _residual_words(detection)))
-        others = (keys >> np.array([UNKNOWN, NOISY_ANALYSER]) & 1) > 0
-        unknown, noisy = (weights @ others).tolist()
-        if unknown > _WORTH_LISTING:
-            findings.insert(0, Finding("", UNKNOWN_FAULT, unknown, "several quantities jumped at once"))
-        if noisy > _WORTH_LISTING:
-            findings.append(Finding("AI101", "noise", noisy, "its samples scatter about the mass balance"))
-        return findings, float(weights @ (present.any(axis=1) | others.any(axis=1)))
+            probability, growing = float(share.sum()), float(share @ (manners[:, fault] == RAMPING))
+            level = float(share @ levels[:, fault]) / probability
+            slope = float(share @ slopes[:, fault]) / probability if growing > probability / 2 else 0.0
+            if isinstance(targets[fault], Instrument):  # a drift and a bias are two findings
+                probability = max(growing, probability - growing)
+            findings.append(_describe(targets[fault], probability, level, slope, self._residual_words(detection)))
+        for fault in np.flatnonzero(weights @ noisy > _WORTH_LISTING).tolist():
+            name, evidence = targets[fault].name, "its samples scatter about the balances"
+            findings.append(
+                Finding(name, "noise", float(weights @ noisy[:, fault]), evidence, sentence=f"{name} has become noisy.")
+            )
+        return findings, float(weights @ ((present | noisy).any(axis=1) | unknown))
 
-    def _describe(self, fault: int, probability: float, level: float, slope: float, residuals: str) -> Finding:
-        name, unit, kinds = self._targets[fault].name, self._targets[fault].unit, self._targets[fault].kinds
-        if "capacity" in kinds:
-            evidence = f"the valve delivers {1 + level:.0%} of the flow for its position{residuals}"
-            return Finding(name, "capacity", probability, evidence, 1 + level)
-        if "change" in kinds:
-            evidence = f"the balances close with {name.replace('_', ' ')} at {level:+.3g} {unit}{residuals}"
-            return Finding(name, "change", probability, evidence, level, unit, slope)
-        evidence = (
-            f"the balances close if it reads {abs(level):.3g} {unit} too {'high' if level > 0 else 'low'}{residuals}"
-        )
-        if slope:
-            return Finding(name, "drift", probability, evidence, slope, f"{unit} per min")
-        return Finding(name, "bias", probability, evidence, level, unit)
+    def _residual_words(self, detection: Detection | None) -> str:
+        largest = sorted(detection.residuals.items(), key=lambda item: -abs(item[1]))[:2] if detection else []
+        words = [
+            f"{residual_words(self._estimator.plant)[name]} {value:+.1f} σ" for name, value in largest if abs(value) > 2
+        ]
+        return f" ({', '.join(words)})" if words else ""
 
 
-def _residual_words(detection: Detection | None) -> str:
-    largest = sorted(detection.residuals.items(), key=lambda item: -abs(item[1]))[:2] if detection else []
-    words = [f"{_RESIDUAL_WORDS[name]} {value:+.1f} σ" for name, value in largest if abs(value) > 2]
-    return f" ({', '.join(words)})" if words else ""
+def _describe(
+    target: Disturbance | Instrument | Valve, probability: float, level: float, slope: float, residuals: str
+) -> Finding:
+    name = target.name
+    if isinstance(target, Valve):
+        evidence = f"the valve delivers {1 + level:.0%} of the flow for its position{residuals}"
+        sentence = f"{_valve_words(target)} passes {max(1 + level, 0):.0%} of its usual flow."
+        return Finding(name, "capacity", probability, evidence, 1 + level, sentence=sentence)
+    unit, pace = target.unit, f", by {abs(slope):.2g} {target.unit} a minute" * bool(slope)
+    if isinstance(target, Disturbance):
+        evidence = f"the balances close with {name.replace('_', ' ')} at {level:+.3g} {unit}{residuals}"
+        trend = f" and {'rising' if slope > 0 else 'falling'}{pace}" * bool(slope)
+        sentence = f"{target.description} is {abs(level):.2g} {unit} {'up' if level > 0 else 'down'}{trend}."
+        return Finding(name, "change", probability, evidence, level, unit, slope, sentence)
+    reads = f"reads {abs(level):.3g} {unit} too {'high' if level > 0 else 'low'}"
+    evidence, sentence = (
+        f"the balances close if it {reads}{residuals}",
+        f"{name} {reads}{' and is drifting' * bool(slope)}{pace}.",
+    )
+    if slope:
+        return Finding(name, "drift", probability, evidence, slope, f"{unit} per min", sentence=sentence)
+    return Finding(name, "bias", probability, evidence, level, unit, sentence=sentence)

@@ -1,47 +1,45 @@
 """Everything that the supervisor makes of its measurements."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
-from supervisor.perception.detector import Detection, Detector
+from supervisor.perception.detector import Detection, Detector, Monitor
 from supervisor.perception.diagnosis import Diagnoser, Diagnosis
-from supervisor.perception.estimator import Estimator
-from supervisor.perception.mirror import Mirror
-from supervisor.perception.residuals import SETTLING_S, Balances
-from supervisor.perception.sampling import plausible_plants
+from supervisor.perception.estimation.estimator import Estimator
+from supervisor.perception.learnable import learnable
+from supervisor.perception.residuals import Balances
+from supervisor.perception.sampling import Sampler
 from supervisor.plausible import Plausible, Trust
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 _ALARM_PROBABILITY = 0.99
+# In seconds at the usual pace.
 _LOST_S = 10
 _MEETING_S = 2
 _ACQUAINTED_S = 30
 
 
 class Perception:
-    """Follows one unbroken series of seconds, from `first`. With no `detector`, the estimator alone raises alarms."""
+    """Follows one run from `first` on, through any gaps. With no `detector`, the estimator alone raises alarms."""
 
     def __init__(self, plant: Plant, detector: Detector | None, first: Measurements) -> None:
-        table = plant.table
         self.estimator = Estimator(plant, first)
-        self._mirror = Mirror(plant, table)
-        self._balances = Balances(plant, first)
-        self._diagnoser = Diagnoser(self.estimator, table)
-        self._detector = detector
-        # Joining in mid-run, the mass balance starts from an analyser sample of unknown age.
-        self._settled_s = first.time_s + (SETTLING_S if first.time_s > 1 else 0)
+        self._part = self.estimator.model.part
+        self._diagnoser, self._sampler = Diagnoser(self.estimator), Sampler(self.estimator)
+        self._balances, self._monitor = Balances(plant, first), detector and Monitor(detector, self._part.pace)
+        self.measurements, self.diagnosis = first, Diagnosis((), 0.0)
         self.update(first)
 
     def update(self, measurements: Measurements) -> None:
+        estimator, seconds = self.estimator, measurements.time_s - self.measurements.time_s
         self.measurements = measurements
-        self.estimator.update(measurements)
-        self._mirror.update(measurements)
-        self.residuals = self._balances.update(measurements)
+        for scans in estimator.follow(measurements):
+            self.residuals = self._balances.update(scans)
         self.detection: Detection | None = None
-        if self._detector and measurements.time_s >= self._settled_s and not measurements["SIS.Tripped"]:
-            self.detection = self._detector(self.residuals)
-        self.diagnosis: Diagnosis = self._diagnoser(self.detection)
+        if self._monitor and not estimator.intake.tripped:
+            healthy = self.diagnosis.fault_probability < 0.5
+            self.detection = self._monitor(self.residuals, seconds, self.joining, healthy)
+        self.diagnosis = self._diagnoser(self.detection)
 
     @property
     def alarm(self) -> bool:
@@ -50,30 +48,38 @@ class Perception:
     def plausible(self, count: int) -> Plausible | None:
         if not self.estimator.following:
             return None
-        return replace(plausible_plants(self.estimator, self._mirror.values, count), measurements=self.measurements)
+        states, growth = self._sampler.plants(count)
+        return Plausible(self.measurements.time_s, states, growth, self.measurements, learnable(self.estimator.plant))
+
+    def estimates(self) -> dict[str, tuple[float, str]]:
+        """Each followed state's true value and unit, by its name in the plant file."""
+        variables = self.estimator.plant.flowsheet.variables
+        names = (state.name for state in self._part.states if state.name in variables)
+        return {name: (self.estimator[name], variables[name][1]) for name in names}
 
     @property
     def joining(self) -> bool:
-        """It met the plant in mid-run, and has yet to weigh a sample that the analyser took since."""
-        return self.estimator.met_s < self.estimator.plant.instruments.analyser_period_s + _ACQUAINTED_S
+        """It has only just met the plant, and has yet to weigh a sample that the slowest instrument took since."""
+        slowest_s = max((each.period_s for each in self._part.instruments), default=0.0)
+        return self.estimator.met_s < min(slowest_s, 120 * self._part.pace) + _ACQUAINTED_S * self._part.pace
 
     @property
     def trust(self) -> Trust:
-        if self.estimator.lost_s >= _LOST_S:
+        estimator, pace = self.estimator, self._part.pace
+        if estimator.lost_s >= _LOST_S * pace:
             return Trust.LOST
-        if self.estimator.met_s < _ACQUAINTED_S:
-            return Trust.MEETING if self.estimator.met_s < _MEETING_S else Trust.JOINING
-        return Trust.LEARNING if self.estimator.lost_s or self.estimator.joining or self.joining else Trust.SETTLED
+        if estimator.met_s < _ACQUAINTED_S * pace:
+            return Trust.MEETING if estimator.met_s < _MEETING_S * estimator.model.step_s else Trust.JOINING
+        return Trust.LEARNING if estimator.lost_s or estimator.afresh or self.joining else Trust.SETTLED
 
     @property
     def news(self) -> Hashable:
         estimator, screening = self.estimator, self.estimator.screening
-        valves = (estimator.feed_valve, estimator.coolant_valve)
         return (
             estimator.leader,
             estimator.surprises,
             *screening.failed,
             *screening.frozen,
-            *screening.noise,
-            *(valve.sticks and 1 + valve.best.least_stiction // 3 for valve in valves),
+            *screening.noise.tolist(),
+            *(valve.sticks and 1 + valve.best.least_stiction // 3 for valve in estimator.valves),
         )

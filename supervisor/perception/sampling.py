@@ -1,34 +1,43 @@
 """Draws whole plants, ready to run, from what the estimator believes."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
-from twin.plc.state import STATE
 
-from supervisor.perception.estimator import Estimator
-from supervisor.perception.kalman import TRACKED
-from supervisor.perception.model import ESTIMATE, FAULTS
-from supervisor.perception.screening import SENSORS
-from supervisor.plausible import Growth, Plausible
+from supervisor.perception.estimation.estimator import Estimator
+from supervisor.perception.estimation.hypotheses import SLOTS, slots_of
+from supervisor.perception.estimation.model import model_for
+from supervisor.perception.followed import followed
+from supervisor.perception.learnable import learnable, rangeability, unknowns
+from supervisor.plausible import Growth
 from twin.compiled import Array
+from twin.compiler.native import LANES, Function
+from twin.description.expressions import field
+from twin.description.flowsheet import Valve
+from twin.description.plant import Plant
+from twin.library.blocks import instrument, valve
+from twin.library.blocks.registers import Registers
+from twin.simulation.model import model_of
 
-_DISTURBANCES = tuple(name for name in FAULTS.names if f"reactor.disturbances.{name}.value" in STATE.index)
-_RAMPED_IN = ("feed_concentration", "feed_temperature")
 _DOUBT = 0.01
+# For how long the steady state of the units that are not followed is good, at the usual pace.
+_REST_S = 20
 
 
 @cache
-def _fixed_draws(count: int) -> tuple[Array, Array]:
+def _fixed_draws(count: int, size: int) -> tuple[Array, Array]:
     """The same draws every time, so that a verdict changes only when the evidence does."""
     generator = np.random.default_rng(count)
-    half = generator.standard_normal((count // 2, TRACKED))
-    normals = np.stack((half, -half), axis=1).reshape(count, TRACKED)
+    half = generator.standard_normal((count // 2, size))
+    normals = np.stack((half, -half), axis=1).reshape(count, size)
     return normals, generator.permutation((np.arange(count) + 0.5) / count)
 
 
-def _draw(estimator: Estimator, count: int) -> Array:
-    bank, (normals, quantiles) = estimator.bank, _fixed_draws(count)
+def _draw(estimator: Estimator, count: int) -> tuple[Array, Array]:
+    """Each plant's filter state, and the key of the hypothesis that it comes from."""
+    bank, model = estimator.bank, estimator.model
+    normals, quantiles = _fixed_draws(count, bank.means.shape[1])
     # A suspicion that is only seconds old has no size yet, and is mostly one odd reading. It counts once it is sure.
     settled = np.where(bank.ages > 0, bank.weights, 0.0)
     weights = settled / settled.sum() if settled.sum() > _DOUBT else bank.weights
@@ -37,56 +46,141 @@ def _draw(estimator: Estimator, count: int) -> Array:
     draws = bank.means[rows]
     for row in set(rows.tolist()):
         covariance = bank.covariances[row]
-        free = np.flatnonzero(covariance.diagonal() > 0)
+        wanted = covariance.diagonal() > 0
+        wanted[model.common + 2 * (slots_of(bank.keys[[row]])[0] >= 0).sum() :] = False
+        wanted[model.colours : model.variations] = wanted[model.moving : model.moving + len(estimator.valves)] = False
+        free = np.flatnonzero(wanted)
         scale = np.sqrt(covariance.diagonal()[free])
         variances, axes = np.linalg.eigh(covariance[np.ix_(free, free)] / np.outer(scale, scale))
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
         lanes = np.flatnonzero(rows == row)
         draws[np.ix_(lanes, free)] += normals[np.ix_(lanes, free)] @ root * scale
-    return draws
+    return draws, bank.keys[rows]
 
 
-def plausible_plants(estimator: Estimator, plc: Array, count: int) -> Plausible:
-    """`plc` is a state that holds the controllers and the readings; the rest is drawn."""
-    plant, screening, time_s = estimator.plant, estimator.screening, STATE.view(plc).time_s
-    draws, states = _draw(estimator, count), np.tile(plc, (count, 1))
+@lru_cache(maxsize=32)
+def _completions(plant: Plant) -> tuple[Function, ...]:
+    """From the departures to the learned fields; then to the openings; then to all else that the truth decides."""
+    learning, part = learnable(plant), followed(plant)
+    sheet = learning.flowsheet
+    openings = {
+        f"{each.field}.opening": valve.opening(Registers(), each, field(f"{each.field}.position"))
+        for each in sheet.valves.values()
+    }
+    true = {f"{watched.field}.{item}": watched.value for watched in sheet.watched for item in ("now", "ago")}
+    true |= {x.field: x.value for x in sheet.calculations.values() if x.name.startswith("Truth.") and not x.is_total}
+    for place, each in enumerate(part.instruments):
+        lags = model_for(plant).lags.get(place, {})
+        sensed = field(f"{each.field}.sensed") if lags else sheet.instruments[each.name].true_value
+        held = [f"{each.field}.sensed", f"{each.field}.oldest", *instrument.delay_line(each, sheet.scan_s)]
+        true |= {name: sensed for name in held if name in learning.index}
+    return (
+        Function(
+            [each.departure for each in unknowns(plant)] or ["none"], [each.value for each in unknowns(plant)], LANES
+        ),
+        Function(learning.fields, openings, LANES),
+        Function(learning.fields, true, LANES),
+    )
 
-    def drawn(name: str) -> Array:
-        return draws[:, ESTIMATE.index[name]] if name in ESTIMATE.index else np.zeros(count)
 
-    def put(field: str, value: Array | float) -> None:
-        states[:, STATE.index[f"reactor.{field}"]] = value
+class Sampler:
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator, self._plant, self._rested_s = estimator, learnable(estimator.plant), -math.inf
+        self._rest = np.array(next(iter(self._plant.starts.values())))
+        own = {state.field for state in estimator.model.part.states}
+        self._others = [state for state in self._plant.flowsheet.states if not (state.field in own or state.is_total)]
 
-    growth = []
-    arrived = estimator.variation_arrived(time_s)
-    for name in _DISTURBANCES:
-        field, variation = f"disturbances.{name}", drawn(f"variation.{name}")
-        put(f"{field}.value", drawn(f"level.{name}") + variation * (arrived if name in _RAMPED_IN else 1))
-        growth.append(Growth(f"reactor.{field}.per_min", drawn(f"per_min.{name}"), math.inf))
-        if name in _RAMPED_IN and arrived < 1:
-            ramp_min = plant.variation.ramp_min
-            growth.append(Growth(f"reactor.{field}.per_min", variation / ramp_min, 60 * ramp_min - time_s))
-    for sensor, name in enumerate(map(str.lower, SENSORS)):
-        put(f"sensors.{name}.offset.value", drawn(f"level.{name}"))
-        growth.append(Growth(f"reactor.sensors.{name}.offset.per_min", drawn(f"per_min.{name}"), math.inf))
-        put(f"sensors.{name}.frozen", screening.frozen[sensor])
-        put(f"sensors.{name}.extra_noise", math.sqrt(screening.noise[sensor] ** 2 - screening.rated[sensor] ** 2))
-    for name, valve in (("feed_valve", estimator.feed_valve), ("coolant_valve", estimator.coolant_valve)):
-        stiction = valve.stiction_at(_fixed_draws(count)[1][::-1])
-        put(f"{name}.demand", valve.best.demand)
-        put(f"{name}.position", valve.best.position)
-        put(f"{name}.stiction", stiction)
-        put(f"{name}.stuck", (stiction > 100).astype(float))
-        put(f"{name}.capacity", np.maximum(1 + drawn(f"level.{name}"), 0))
+    def plants(self, count: int) -> tuple[Array, tuple[Growth, ...]]:
+        """Rows in the layout of the learnable plant, and the slopes that are kept out of them."""
+        estimator, model, index = self._estimator, self._estimator.model, self._plant.index
+        (draws, keys), states = _draw(estimator, count), np.tile(self._around(), (count, 1))
+        faults, lanes = slots_of(keys)[0], np.arange(count)
+        point, slopes = draws[:, : model.variations].copy(), np.zeros((count, model.variations))
+        point[:, model.colours :] = 0.0
+        point[:, : model.colours] = np.clip(point[:, : model.colours], model.equations.low, model.equations.high)
+        for slot in range(SLOTS):
+            present = lanes[faults[:, slot] >= 0]
+            columns = estimator.events.columns[faults[present, slot]]
+            point[present, columns] += draws[present, model.common + 2 * slot]
+            slopes[present, columns] = draws[present, model.common + 2 * slot + 1]
+        for name, place in model.index.items():
+            name = name.replace(".delayed", ".sensed") if f"{name[:-8]}.sensed" not in model.index else name
+            if name in index:
+                states[:, index[name]] = point[:, place]
+        learned, openings, true = _completions(estimator.plant)
+        if departures := [model.index[each.departure] for each in unknowns(estimator.plant)]:
+            states[:, [index[each.field] for each in unknowns(estimator.plant)]] = learned(point[:, departures])
+        self._put_instruments(states, point[:, model.colours :])
+        for place, each in enumerate(model.part.valves):
+            self._put_valve(states, place, each, point)
+        growth = [
+            Growth(f"{x.target.field}.{'offset.' * (x.column >= model.colours)}per_min", slopes[:, x.column], math.inf)
+            for x in model.faults
+        ]
+        for place, each in enumerate(model.arriving):
+            # It goes on until it has arrived, but not out of its range.
+            lasts_min = max(each.arrives_min - estimator.known_s / 60, each.arrives_min / 4)
+            room = np.array(each.variation)[:, None] - draws[:, model.equations.varied[place]]
+            per_min = np.clip(
+                draws[:, model.variations + place],
+                *(np.array([np.minimum(room[0], 0), np.maximum(room[1], 0)]) / lasts_min),
+            )
+            growth.append(Growth(f"{each.field}.per_min", per_min, 60 * lasts_min))
+        return true(openings(states)), tuple(part for part in growth if part.per_min.any())
 
-    reactant = np.maximum(drawn("reactant"), 0)
-    richness = 1 + states[:, STATE.index["reactor.disturbances.feed_concentration.value"]] / 100
-    put("vessel.reactant", reactant)
-    put("vessel.product", np.maximum(plant.reactor.feed_concentration_mol_l * richness - reactant, 0))
-    put("vessel.temperature", drawn("temperature"))
-    put("vessel.jacket_temperature", drawn("jacket_temperature"))
-    put("sensors.tic101.sensed", drawn("sensed_temperature"))
-    put("sensors.tic102.sensed", drawn("sensed_jacket"))
-    put("sensors.ti103.sensed", drawn("sensed_supply"))
-    states[:, STATE.index["noise_scale"]] = screening.noise_is_on
-    return Plausible(time_s, states, tuple(part for part in growth if part.per_min.any()))
+    def _around(self) -> Array:
+        """The mirror's controllers and readings. Units that are not followed rest at their steady state."""
+        estimator, described = self._estimator, self._estimator.plant
+        plc, values = estimator.intake.mirror.values, self._rest.copy()
+        values[: len(plc)] = plc
+        values[described.index["clock_ms"]] = round(1000 * values[described.index["time_s"]])
+        values[described.index["noise_scale"]] = estimator.screening.noise_is_on
+        if not self._others:
+            return values
+        if estimator.known_s >= self._rested_s + _REST_S * estimator.model.part.pace:
+            guess, self._rested_s = plc.copy(), estimator.known_s
+            for name in (x.field for x in self._others):
+                guess[described.index[name]] = self._rest[described.index[name]]
+            for name, place in estimator.model.index.items():
+                if name in described.index:
+                    guess[described.index[name]] = estimator.point[place]
+            steady = model_of(described).steady
+            rested = steady.solve(guess, near=True) if not guess[described.index["tripped"]] else None
+            self._rest[: len(plc)] = steady.at_rest(guess) if rested is None else rested
+        part = estimator.model.part
+        own = tuple(f"{each.field}." for each in (*part.valves, *part.instruments))
+        for place, name in enumerate(described.fields):
+            hidden = (
+                name.startswith(("state.", "valve.", "design."))
+                or name.endswith((".sensed", ".oldest"))
+                or ".past" in name
+            )
+            if hidden and not name.startswith(own):
+                values[place] = self._rest[place]
+        return values
+
+    def _put_instruments(self, states: Array, offsets: Array) -> None:
+        screening, index = self._estimator.screening, self._plant.index
+        for place, each in enumerate(self._estimator.model.part.instruments):
+            states[:, index[f"{each.field}.offset.value"]] = offsets[:, place]
+            states[:, index[f"{each.field}.frozen"]] = screening.frozen[place]
+            states[:, index[f"{each.field}.extra_noise"]] = math.sqrt(
+                screening.noise[place] ** 2 - screening.rated[place] ** 2
+            )
+
+    def _put_valve(self, states: Array, place: int, valve: Valve, point: Array) -> None:
+        observer, index, model = self._estimator.valves[place], self._plant.index, self._estimator.model
+        normals, quantiles = _fixed_draws(len(states), len(self._estimator.valves))
+        best, stiction = observer.best, observer.stiction_at(quantiles)
+        bend = point[:, model.index[f"{valve.field}.bend"]] if f"{valve.field}.bend" in model.index else np.zeros(1)
+        fields = {
+            f"{valve.field}.demand": best.demand,
+            f"{valve.field}.position": min(max(best.position, 0.0), 100.0),
+            f"{valve.field}.stiction": stiction,
+            f"{valve.field}.stuck": stiction > 100,
+            f"{valve.field}.capacity": np.maximum(states[:, index[f"{valve.field}.capacity"]], 0),
+            f"learned.{valve.name}.lag": best.lag_s * np.exp(min(best.lag_deviation, 0.3) * normals[:, place]),
+            f"learned.{valve.name}.rangeability": [rangeability(best.curve + each) for each in bend.tolist()],
+        }
+        for name, value in fields.items():
+            states[:, index[name]] = value

@@ -17,7 +17,6 @@ from supervisor.llm.messages import ModelFailed
 from supervisor.llm.tools import Arguments
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
-from supervisor.perception.residuals import RESIDUALS
 from twin.compiled import Array
 from twin.description.plant import Plant
 
@@ -58,7 +57,7 @@ class ModelDiagnoser:
             declared = self._table.tags[tag]
             data[tag] = {"is": declared.description, "unit": declared.unit} | summarise(seconds, values)
         if with_residuals:
-            columns = zip(RESIDUALS.names, self._detector.pca.standardise(residuals).T, strict=True)
+            columns = zip(self._detector.names, self._detector.pca.standardise(residuals).T, strict=True)
             data["residuals"] = {name: summarise(seconds, values.round(1)) for name, values in columns}
         message, before_s = with_data(data, _TASK.format(residuals=_RESIDUALS * with_residuals)), self._latency_s
         cycle = Cycle(

@@ -1,7 +1,6 @@
 import math
 
 import pytest
-from twin.plc.state import STATE
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
@@ -54,16 +53,16 @@ def test_each_fault_is_named_with_its_size_and_its_evidence(kind, target, size):
 def test_the_plausible_plants_are_spread_around_the_truth():
     plant, _, perception = watched("drift-severe", 720, seed=1)
     states = perception.plausible(64).states
-    for field in ("vessel.temperature", "disturbances.heat_transfer.value", "sensors.tic101.offset.value"):
-        drawn, truth = states[:, STATE.index[f"reactor.{field}"]], plant.values[STATE.index[f"reactor.{field}"]]
+    for field in ("state.R101.T", "change.heat_transfer.value", "sensor.TIC101.offset.value"):
+        drawn, truth = states[:, PLANT.index[field]], plant.values[PLANT.index[field]]
         assert 0 < drawn.std() < 0.3
         assert abs(drawn.mean() - truth) < 4 * drawn.std()
 
 
 def test_it_knows_what_the_controllers_hold_inside():
     plant, _, perception = watched("fouling-severe", 700, seed=1)
-    for field in ("tic101.reset", "tic101.filtered_pv", "tic102.reset", "fic101.reset"):
-        index = STATE.index[f"reactor.{field}"]
+    for field in ("TIC101.reset", "TIC101.filtered_pv", "TIC102.reset", "FIC101.reset"):
+        index = PLANT.index[f"loop.{field}"]
         assert perception.plausible(16).states[0, index] == pytest.approx(plant.values[index], abs=1e-6)
 
 
@@ -122,8 +121,8 @@ def test_what_no_known_fault_explains_is_unknown():
     """A thermometer that swings on its own is nothing that a scenario can describe."""
     plant, supervisor, _ = watched("nominal", 150)
     for second in range(40):
-        plant.state.reactor.sensors.ti103.offset.value = 2 * math.sin(second * 2.0)
-        plant.state.reactor.sensors.fi102.offset.value = 15 * math.cos(second * 1.3)
+        plant.values[PLANT.index["sensor.TI103.offset.value"]] = 2 * math.sin(second * 2.0)
+        plant.values[PLANT.index["sensor.FI102.offset.value"]] = 15 * math.cos(second * 1.3)
         (perception,) = watch(plant, supervisor, 1)
     assert (perception.diagnosis.label, perception.trust) == (UNKNOWN_FAULT, Trust.LOST)
 

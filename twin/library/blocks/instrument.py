@@ -34,7 +34,7 @@ def delay_line(instrument: Instrument, scan_s: float) -> list[str]:
 
 def begin(registers: Registers, instrument: Instrument, true_value: Expr) -> None:
     """Before the process moves: the lag works on the mean of the step's two ends."""
-    if instrument.lag_s.constant:
+    if instrument.lag_s.value != 0:
         registers[f"{instrument.field}.before"] = true_value
 
 
@@ -44,7 +44,7 @@ def read(
     """Take a reading if one is due. A frozen, failed or forced sensor keeps its last."""
     sensor = registers.block(instrument.field)
     previous = sensor.sensed
-    if instrument.lag_s.constant:
+    if instrument.lag_s.value != 0:
         sensor.sensed += lag_gain(step_s, instrument.lag_s) * ((sensor.before + true_value) / 2 - sensor.sensed)
     else:
         sensor.sensed = true_value

@@ -71,10 +71,10 @@ def finish(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
     registers[PEAK] = most(registers[PEAK], now(sheet.temperature))
     for calculation in sheet.calculations.values():
         if not calculation.is_total and calculation.field != PEAK:
-            _calculate(registers, calculation, step_s)
+            calculate(registers, calculation, step_s)
 
 
-def _calculate(registers: Registers, calculation: Calculation, step_s: float) -> None:
+def calculate(registers: Registers, calculation: Calculation, step_s: float) -> None:
     now, last = registers.now(), registers[calculation.field]
     value = now(calculation.value)
     if calculation.filter_s:

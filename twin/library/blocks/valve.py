@@ -12,7 +12,7 @@ FIELDS = ("demand", "position", "stiction", "stuck", "capacity", "opening")
 def characteristic(valve: Valve, position: Expr) -> Expr:
     """The fraction of the full flow that a healthy valve passes at `position`, which is in %."""
     R, x = valve.rangeability, position * 0.01
-    return x if R.constant == 1 else (R**x - 1) / (R - 1)
+    return x if R.value == 1 else (R**x - 1) / (R - 1)
 
 
 def opening(registers: Registers, valve: Valve, position: Expr) -> Expr:

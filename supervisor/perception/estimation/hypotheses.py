@@ -1,0 +1,339 @@
+"""Rival explanations of the measurements, each a Kalman filter of its own.
+
+A hypothesis says which faults are present and which of them are still ramping. At every step the likeliest ones
+branch into all that could just have happened: a step, the start or the end of a ramp, a fault clearing, or
+something unknown. Branches that say the same and are of like age are merged, and the unlikeliest are dropped.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from supervisor.perception.estimation import kalman
+from supervisor.perception.estimation.kalman import Equations, Step
+from twin.compiled import Array, inlined, kernel
+from twin.simulation.solver import Places
+
+# A hypothesis's key has a slot for each fault present, in the order of their numbers. A slot holds 4 × (number + 1),
+# plus the fault's manner.
+SLOTS, SLOT_BITS = 4, 12
+STEADY, RAMPING, NOISY = range(3)
+# Then come whether something unknown has happened, and whether the feed is on its way within its normal range.
+UNKNOWN, VARYING = 1 << SLOTS * SLOT_BITS, 2 << SLOTS * SLOT_BITS
+# Last is a quantity that wanders although the description does not say so: 1 + its row in `Events.wanders`.
+WANDER_SHIFT = SLOTS * SLOT_BITS + 2
+_SLOT, _FAULTS = (1 << SLOT_BITS) - 1, UNKNOWN - 1
+
+OLD = 2
+_PARENTS = 3
+_PARENT_WEIGHT = 0.02
+_FORGOTTEN = 1e-200
+_YOUTH = 6  # steps, after which a young branch joins the middle-aged of its kind
+_NOISIER = 64.0
+# More strides than this in half a step are a runaway that is too stiff for the filter.
+_MOST_STRIDES = 30
+
+# Chances per second, at the usual pace.
+_ONSET = 1e-5
+_ONSET_TOGETHER = 5e-7
+_ANOTHER_STEP = 5e-4
+_ANOTHER_RAMP = 2e-4
+_RAMP_ENDS = 2e-3
+_CLEARS = 1e-3
+_UNKNOWN_ONSET = 1e-9
+_VARIATION_BEGINS, _VARIATION_ENDS = 1e-7, 1e-2
+_WANDER_BEGINS = 1e-8
+
+
+class Events(NamedTuple):
+    """What can happen to a plant. The first four have a value for each fault."""
+
+    columns: Places
+    steps: Array  # the deviation of a step
+    slopes: Array  # and of a ramp's slope, or 0
+    manners: Places  # NOISY if only the model can tell that it is, and RAMPING if it can hide behind `thermometer`
+    thermometer: int
+    upsets: Array  # the deviation of each common state in an unknown event
+    variation: Array  # and of each slope of the normal variation
+    wanders: Array  # rows of a state and its variance in a step
+
+
+class Moment(NamedTuple):
+    number: int  # of the step
+    seconds: float  # its length at the usual pace
+    middle_age: int  # in steps
+    kept: int
+    boost: float  # multiplies the chance of a fault's onset
+    novelty: float  # and that of a habit which was not known
+
+
+class Bank(NamedTuple):
+    """A weight of 0 marks a free row. The last row is scratch space."""
+
+    weights: Array
+    keys: Places
+    ages: Places
+    means: Array
+    covariances: Array
+
+    @classmethod
+    def empty(cls, kept: int, common: int, events: Events) -> "Bank":
+        rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 3 * SLOTS + 4) + 2
+        keys, ages = np.zeros((2, rows), dtype=np.int64)
+        size = common + 2 * SLOTS
+        return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
+
+
+def slots_of(keys: Places) -> tuple[Places, Places]:
+    """For each key and slot: the fault's number, or -1, and its manner."""
+    codes = keys[:, None] >> SLOT_BITS * np.arange(SLOTS) & _SLOT
+    return (codes >> 2) - 1, codes & 3
+
+
+def key_of(fault: int, manner: int) -> int:
+    return 4 * (fault + 1) + manner
+
+
+@inlined
+def _code(key: int, slot: int) -> int:
+    return key >> SLOT_BITS * slot & _SLOT
+
+
+@inlined
+def _count(key: int) -> int:
+    count = 0
+    while count < SLOTS and _code(key, count):
+        count += 1
+    return count
+
+
+@inlined
+def _merge(bank: Bank, source: int, into: int, size: int) -> None:
+    """Match the first two moments of both."""
+    total = bank.weights[source] + bank.weights[into]
+    share = bank.weights[source] / total
+    means, kept, added = bank.means, bank.covariances[into], bank.covariances[source]
+    for state in range(size):
+        means[source, state] -= means[into, state]
+        means[into, state] += share * means[source, state]
+    for state in range(size):
+        spread = share * (1 - share) * means[source, state]
+        for other in range(size):
+            kept[state, other] = (
+                (1 - share) * kept[state, other] + share * added[state, other] + spread * means[source, other]
+            )
+    bank.weights[into], bank.weights[source] = total, 0.0
+
+
+@inlined
+def _find(bank: Bank, key: int, age: int) -> int:
+    """The likeliest row with this key and age, or else a free one, cleared."""
+    free = found = -1
+    for row in range(len(bank.weights) - 1):
+        if bank.weights[row] == 0:
+            free = row if free < 0 else free
+        elif bank.keys[row] == key and bank.ages[row] == age and (found < 0 or bank.weights[row] > bank.weights[found]):
+            found = row
+    if found >= 0:
+        return found
+    bank.keys[free], bank.ages[free] = key, age
+    bank.means[free], bank.covariances[free] = 0.0, 0.0
+    return free
+
+
+@inlined
+def _inherit(bank: Bank, parent: int, key: int, common: int, origins: Places) -> int:
+    """Copy a parent to the scratch row, with its faults in the slots that they have in `key`. Returns the size."""
+    size, parent_key = common + 2 * _count(key), bank.keys[parent]
+    for slot in range(_count(key)):
+        origins[common + 2 * slot] = origins[common + 2 * slot + 1] = -1
+        for old in range(SLOTS):
+            if _code(parent_key, old) >> 2 == _code(key, slot) >> 2:
+                origins[common + 2 * slot], origins[common + 2 * slot + 1] = common + 2 * old, common + 2 * old + 1
+    given, copy = bank.covariances[parent], bank.covariances[-1]
+    for state in range(size):
+        origin = origins[state]
+        bank.means[-1, state] = bank.means[parent, origin] if origin >= 0 else 0.0
+        if origin >= 0:
+            for other in range(common):
+                copy[state, other] = given[origin, other]
+        for other in range(common if origin >= 0 else 0, size):
+            copy[state, other] = given[origin, origins[other]] if min(origin, origins[other]) >= 0 else 0.0
+    return size
+
+
+@inlined
+def _slot(key: int, fault: int) -> int:
+    """The slot that a fault has, or would take."""
+    slot = 0
+    while slot < SLOTS and 0 < _code(key, slot) >> 2 <= fault:
+        slot += 1
+    return slot
+
+
+@inlined
+def _manner(key: int, fault: int) -> int:
+    """-1 if the fault is absent."""
+    slot = _slot(key, fault)
+    return _code(key, slot) & 3 if slot < SLOTS and _code(key, slot) >> 2 == fault + 1 else -1
+
+
+@inlined
+def _with(key: int, fault: int, manner: int) -> int:
+    """The key with a fault in a new manner, or without it for -1."""
+    shift, faults = SLOT_BITS * _slot(key, fault), key & _FAULTS
+    later = faults >> shift + (SLOT_BITS if _manner(key, fault) >= 0 else 0)
+    if manner >= 0:
+        later = later << SLOT_BITS | 4 * (fault + 1) + manner
+    return key - faults | later << shift | faults & (1 << shift) - 1
+
+
+# A drifting thermometer and a process ramp that begin together can mimic another pair closely, and neither alone
+# leads for long enough to have the other branch from it. So that pair is an event of its own.
+_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR, _SCATTER, _UPSET, _VARY, _WANDER = range(9)
+
+
+@inlined
+def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -> tuple[float, int]:
+    """An event's chance per second, and the key after it."""
+    if event == _UPSET:
+        chance = _CLEARS if which else _ONSET if key & UNKNOWN else _UNKNOWN_ONSET * moment.boost
+        return (chance * (key & UNKNOWN > 0), key & ~UNKNOWN) if which else (chance, key | UNKNOWN)
+    if event == _VARY:
+        return _VARIATION_ENDS if key & VARYING else _VARIATION_BEGINS * moment.novelty, key ^ VARYING
+    if event == _WANDER:
+        wandering, new = key >> WANDER_SHIFT, which + 1 if which < len(events.wanders) else 0
+        chance = 0.0 if new == wandering else _ANOTHER_RAMP if wandering else _WANDER_BEGINS * moment.novelty
+        return chance, key & (1 << WANDER_SHIFT) - 1 | new << WANDER_SHIFT
+    manner, room = _manner(key, which), SLOTS - _count(key)
+    if event == _CLEAR:
+        return _CLEARS * (manner >= 0), _with(key, which, -1)
+    if event == _STOP:
+        return _RAMP_ENDS * (manner == RAMPING), _with(key, which, STEADY)
+    if manner == NOISY or (manner < 0 and room < (2 if event == _RAMP_WITH_DRIFT else 1)):
+        return 0.0, key
+    if event == _SCATTER:
+        return _ONSET * moment.boost * (manner < 0 and events.manners[which] == NOISY), _with(key, which, NOISY)
+    if event == _STEP:
+        return _ANOTHER_STEP if manner >= 0 else _ONSET * moment.boost, _with(key, which, max(manner, STEADY))
+    key = _with(key, which, RAMPING)
+    if event == _RAMP:
+        return (events.slopes[which] > 0) * (_ANOTHER_RAMP if manner >= 0 else _ONSET * moment.boost), key
+    if manner >= 0 or events.manners[which] != RAMPING or _manner(key, events.thermometer) >= 0:
+        return 0.0, key
+    return _ONSET_TOGETHER, _with(key, events.thermometer, RAMPING)
+
+
+@inlined
+def _happen(bank: Bank, key: int, event: int, which: int, equations: Equations, events: Events, size: int) -> None:
+    """Apply an event to the scratch row, which has its new key's slots."""
+    mean, covariance, level = bank.means[-1], bank.covariances[-1], equations.common + 2 * _slot(key, which)
+    if event == _STEP:
+        covariance[level, level] += events.steps[which] ** 2
+    elif event in (_RAMP, _RAMP_WITH_DRIFT):
+        covariance[level + 1, level + 1] += events.slopes[which] ** 2
+        if event == _RAMP_WITH_DRIFT:
+            slope = equations.common + 2 * _slot(key, events.thermometer) + 1
+            covariance[slope, slope] += events.slopes[events.thermometer] ** 2
+    elif event == _STOP:
+        kalman.forget(mean, covariance, level + 1, size)
+    elif event == _UPSET and not which:
+        for state in range(equations.common):
+            covariance[state, state] += events.upsets[state] ** 2
+    elif event == _VARY:
+        for place in range(len(events.variation)):
+            slope = equations.variations + place
+            kalman.forget(mean, covariance, slope, size)
+            covariance[slope, slope] = events.variation[place] ** 2 * (key & VARYING > 0)
+
+
+@inlined
+def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) -> None:
+    ranked, scratch = np.argsort(-bank.weights), len(bank.weights) - 1
+    for row in ranked[moment.kept :]:
+        bank.weights[row] = 0.0
+    origins = np.arange(bank.means.shape[1])
+    for rank in range(_PARENTS):
+        parent = ranked[rank]
+        weight = bank.weights[parent]
+        if rank > 0 and weight < _PARENT_WEIGHT:
+            break
+        for event in range(_WANDER + 1):
+            count = len(events.columns) if event < _UPSET else 2 if event == _UPSET else min(len(events.variation), 1)
+            # What shows only slowly need not be dated to the step.
+            every = _YOUTH if event == _WANDER else 1 if event in (_STEP, _CLEAR, _SCATTER, _UPSET) else 2
+            for which in range(0 if moment.number % every else len(events.wanders) + 1 if event == _WANDER else count):
+                chance, key = _outcome(bank.keys[parent], event, which, events, moment)
+                if chance > 0:
+                    bank.weights[scratch] = weight * chance * moment.seconds * every
+                    size = _inherit(bank, parent, key, equations.common, origins)
+                    _happen(bank, key, event, which, equations, events, size)
+                    _merge(bank, scratch, _find(bank, key, 0), size)
+
+
+@inlined
+def _age(bank: Bank, common: int, moment: Moment) -> None:
+    for age in (1, 0):
+        if moment.number % (moment.middle_age if age else _YOUTH) == 0:
+            for row in range(len(bank.weights) - 1):
+                if bank.weights[row] > 0 and bank.ages[row] == age:
+                    _merge(bank, row, _find(bank, bank.keys[row], age + 1), common + 2 * _count(bank.keys[row]))
+
+
+@inlined
+def _columns(key: int, events: Events, columns: Places) -> int:
+    for slot in range(_count(key)):
+        columns[slot] = events.columns[(_code(key, slot) >> 2) - 1]
+    return _count(key)
+
+
+@kernel
+def update(
+    bank: Bank, equations: Equations, events: Events, step: Step, moment: Moment, innovations: Array, point: Array
+) -> bool:
+    """Take in one step. False if the filters have broken down.
+
+    `innovations` gets those of the hypothesis that led before it, and `point` the mean of `kalman.Work.point`.
+    """
+    work, columns = kalman.workspace(equations, step, bank.means.shape[1]), np.zeros(SLOTS, np.int64)
+    _age(bank, equations.common, moment)
+    leader = np.argmax(bank.weights)
+    kalman.locate(equations, bank.means[leader], columns, _columns(bank.keys[leader], events, columns), work.point)
+    strides = kalman.strides(equations, work, step.seconds)
+    if not strides <= _MOST_STRIDES:
+        return False
+    work.probes[equations.variations] = step.seconds / 2 / strides
+    _branch(bank, equations, events, moment)
+    scores, variances = np.full(len(bank.weights), -math.inf), step.variances.copy()
+    for row in range(len(bank.weights) - 1):
+        if bank.weights[row] == 0:
+            continue
+        key, mean, covariance = bank.keys[row], bank.means[row], bank.covariances[row]
+        faults = _columns(key, events, columns)
+        for sensor in range(len(variances)):
+            variances[sensor] = step.variances[sensor]
+        for slot in range(faults):
+            if _code(key, slot) & 3 == NOISY:
+                variances[columns[slot] - equations.colours] *= _NOISIER
+        if key >> WANDER_SHIFT:
+            state = int(events.wanders[(key >> WANDER_SHIFT) - 1, 0])
+            covariance[state, state] += events.wanders[(key >> WANDER_SHIFT) - 1, 1]
+        score = kalman.advance(equations, mean, covariance, columns, faults, step, variances, int(strides), work)
+        if math.isfinite(score + mean.sum()):
+            scores[row] = math.log(bank.weights[row]) + score
+        for sensor in range(len(variances) if row == leader else 0):
+            innovations[sensor] = work.innovations[sensor]
+    best = scores.max()
+    if best == -math.inf:
+        return False
+    weights = np.exp(scores - best)
+    total = weights.sum()
+    point[:] = 0.0
+    for row in range(len(weights)):
+        bank.weights[row] = weights[row] / total if weights[row] > _FORGOTTEN else 0.0
+        if bank.weights[row] > 1e-9:
+            kalman.locate(equations, bank.means[row], columns, _columns(bank.keys[row], events, columns), work.point)
+            for place in range(len(point)):
+                point[place] += bank.weights[row] * work.point[place]
+    return True

@@ -1,0 +1,158 @@
+"""What to believe of a plant at first sight. Nothing is known of its past but what its tags show."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from supervisor.perception.estimation.hypotheses import OLD, RAMPING, STEADY, VARYING, Bank, Events, key_of, slots_of
+from supervisor.perception.estimation.model import Model
+from supervisor.perception.followed import is_temperature
+from supervisor.perception.rehearsal import batches
+from twin.compiled import Array
+from twin.simulation.model import model_of
+
+# Prior weights, against 1 for a healthy plant.
+_STANDING_FAULT = 0.005
+_RIGHT_TRIM = 1.0
+_STALE_SAMPLE = 0.05
+_FAR_OFF, _FAR = 0.05, 4.0  # a plant whose constants are so many times as far off as the description allows
+# A standing ramp has let the plant run so far, so it is mostly slower than a new one. In shares of a new one's slope.
+_SLOPES = (0.08, 0.5)
+_TRIM_ERROR = 0.03  # in shares of a typical step
+# In a plant near rest, an analyser's standing sample is this many times its noise from the truth.
+_AGED_SAMPLE = 2.0
+_LAGGING = 0.1  # how far a lag may trail the truth, in shares of a typical error
+_NEAREST_BATCHES = 8
+
+
+class Sight(NamedTuple):
+    """`valves` has the openings and then the positions. `plc` is the mirror's state."""
+
+    readings: Array
+    noise: Array
+    valves: Array
+    plc: Array
+
+
+def _unmeasured(model: Model, sight: Sight) -> tuple[Array, Array]:
+    """The process states' mean and covariance, by what the plant does with such settings and readings."""
+    plant, states = model.plant, model.part.states
+    places, deviations = [plant.index[state.field] for state in states], model.column("deviation")[: len(states)]
+    if plant.starts_steady:
+        rested = (
+            model_of(plant).steady.solve(sight.plc, near=True)
+            if len(states) > len(plant.flowsheet.states) / 2
+            else None
+        )
+        return (sight.plc if rested is None else rested)[places], np.diag(deviations**2)
+    shown = [plant.table.place(each.tag) for each in model.part.instruments]
+    scale = np.array([fault.size for fault in model.faults if fault.column >= model.colours])
+    distances = [np.nansum(np.abs(run[:, shown] - sight.readings) / scale, axis=1) for run in batches(plant)]
+    nearest = sorted(zip(distances, batches(plant), strict=True), key=lambda each: each[0].min())[:_NEAREST_BATCHES]
+    alike = np.array([run[distance.argmin(), places] for distance, run in nearest])
+    mean, strangeness = alike.mean(axis=0), min(nearest[0][0].min() / 4, 1.0)
+    own = np.where([is_temperature(state.unit) for state in states], 0.2 * deviations, 0.02 * mean + 1e-3 * deviations)
+    measured = np.array([any(state.field in reads for reads in model.reads) for state in states])
+    own = np.where(deviations > 0, own + deviations * np.where(measured, 1.0, 0.1 * strangeness**2), 0.0)
+    return mean, 4 * np.atleast_2d(np.cov(alike.T)) * np.outer(own > 0, own > 0) + np.diag(own**2)
+
+
+def _linearised(model: Model, mean: Array, sight: Sight) -> tuple[Array, Array]:
+    """The true readings, and their derivatives by the quantities."""
+    nudges = model.equations.nudges
+    points = mean[: model.colours] + np.vstack((np.diag(nudges), np.zeros(model.colours)))
+    readings = model.true_readings(np.hstack((points, np.tile(sight.valves, (len(points), 1)))))
+    return readings[-1], (readings[:-1] - readings[-1]).T / nudges
+
+
+def _place_process(model: Model, sight: Sight, mean: Array, covariance: Array, offsets: Array) -> Array:
+    """Forget what moves, and centre it on the readings. The filter's first step weighs them. Returns slopes."""
+    count, used = len(model.part.states), np.flatnonzero(~np.isnan(sight.readings))
+    prior, spread = mean[:count].copy(), covariance[:count, :count].copy()
+    for _ in range(4):
+        shown, derivatives = _linearised(model, mean, sight)
+        slopes = np.nan_to_num(derivatives[used, :count])
+        errors = np.nan_to_num(sight.readings - offsets - shown)[used] + slopes @ (mean[:count] - prior)
+        gain = np.linalg.solve(slopes @ spread @ slopes.T + np.diag(sight.noise[used] ** 2), slopes @ spread).T
+        mean[:count] = np.maximum(prior + gain @ errors, model.equations.low[:count])
+    shown, derivatives = _linearised(model, mean, sight)
+    derivatives = np.nan_to_num(derivatives)
+    for place, stages in model.lags.items():
+        size = next(fault.size for fault in model.faults if fault.column == model.colours + place)
+        for state in map(model.index.__getitem__, stages):
+            mean[state] = shown[place]
+            covariance[state] = covariance[:, state] = derivatives[place] @ covariance[: model.colours]
+            covariance[state, state] = covariance[state, : model.colours] @ derivatives[place] + (_LAGGING * size) ** 2
+    return derivatives
+
+
+def _explanations(
+    model: Model, events: Events, trims: Mapping[int, float], standing: float
+) -> Iterator[tuple[float, int, Array, Array]]:
+    """Each one's weight and key, and its states' means and standard deviations."""
+    size, level = len(events.upsets), model.common
+    mean, deviations = np.zeros((2, size + 2))
+    mean[: model.colours], deviations[: model.colours] = model.column("mean"), model.column("deviation")
+    varied, slopes = model.equations.varied, slice(model.variations, model.common)
+    far = np.array([_FAR if each.name.startswith("change.") else 1.5 for each in model.quantities])
+    for weight, spread in ((1.0, deviations), (_FAR_OFF, np.append(far, np.ones(size + 2 - len(far))) * deviations)):
+        yield weight, 0, mean, spread
+        if len(varied):
+            under_way = spread.copy()
+            under_way[slopes] = events.variation
+            yield 0.3 * weight, VARYING, mean, under_way
+    for number, fault in enumerate(model.faults):
+        trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
+        for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
+            for slope in (0.0, *_SLOPES) if events.slopes[number] else (0.0,):
+                own, spread = mean.copy(), deviations.copy()
+                own[level], spread[level], spread[level + 1] = offset, share * fault.size, slope * events.slopes[number]
+                yield weight, key_of(number, RAMPING if slope else STEADY), own, spread
+
+
+def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, float], kept: int, new: bool) -> Bank:
+    """Rival explanations from the start, since a fault that stands already will show no onset.
+
+    `trims` are the sensors' errors that an earlier supervisor may have trimmed out of the setpoints, by their columns.
+    A run that is `new` has had little time to fail. A slow instrument's standing reading is of unknown age, so each
+    explanation comes with and without it.
+    """
+    (centre, spread), count, rows = _unmeasured(model, sight), len(model.part.states), []
+    slow = [
+        n
+        for n, x in enumerate(model.part.instruments)
+        if x.period_s > model.step_s and sight.readings[n] == sight.readings[n]
+    ]
+    for weight, key, prior, deviations in _explanations(model, events, trims, _STANDING_FAULT * (0.1 if new else 1)):
+        mean, covariance, offsets = prior.copy(), np.diag(deviations**2), np.zeros(model.variations)
+        mean[:count], covariance[:count, :count] = centre, spread
+        faults = [model.faults[number].column for number in slots_of(np.array([key]))[0][0] if number >= 0]
+        offsets[faults] = mean[model.common]
+        derivatives = _place_process(model, sight, mean, covariance, offsets[model.colours :])
+        rows.append((weight * (_STALE_SAMPLE if slow else 1), key, mean, covariance.copy()))
+        for place in slow:  # the mean is on the sample already
+            reads = np.zeros(len(mean))
+            reads[: model.colours], reads[model.common] = derivatives[place], model.colours + place in faults
+            shared = covariance @ reads
+            covariance -= np.outer(shared, shared) / (reads @ shared + (_AGED_SAMPLE * sight.noise[place]) ** 2)
+        rows += [(weight, key, mean, covariance)] * bool(slow)
+    bank = Bank.empty(max(kept, len(rows)), model.common, events)
+    for row, (weight, key, mean, covariance) in enumerate(rows):
+        bank.weights[row], bank.keys[row], bank.ages[row] = weight, key, OLD
+        bank.means[row, : len(mean)], bank.covariances[row, : len(mean), : len(mean)] = mean, covariance
+    bank.weights[:] /= bank.weights.sum()
+    return bank
+
+
+def see_again(model: Model, bank: Bank, sight: Sight) -> None:
+    """After a gap or a runaway, the plant's constants and faults are as they were, but its state is unknown."""
+    (centre, spread), count = _unmeasured(model, sight), len(model.part.states)
+    bank.weights[bank.weights < 1e-6] = 0.0
+    for row in np.flatnonzero(bank.weights):
+        mean, covariance, offsets = bank.means[row], bank.covariances[row], np.zeros(model.variations + 1)
+        faults = slots_of(bank.keys[[row]])[0][0]
+        offsets[[model.faults[number].column if number >= 0 else -1 for number in faults]] = mean[model.common :: 2]
+        covariance[: model.moving] = covariance[:, : model.moving] = 0.0
+        mean[:count], covariance[:count, :count] = centre, spread
+        _place_process(model, sight, mean, covariance, offsets[model.colours : -1])

@@ -1,0 +1,1 @@
+"""What each tag tells by itself: when it was sampled, whether it can be believed, and where the valves are."""
