@@ -6,6 +6,8 @@ from typing import Any
 from supervisor.assistant.station import Station
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import as_data
+from twin.description.expressions import fields_in
+from twin.description.flowsheet import Instrument
 from twin.tags.declarations import Tag
 from twin.tags.table import TagTable
 
@@ -58,11 +60,12 @@ class Situation:
         self._station = station
         self._sizes = {f.label: f.size or 0.0 for f in perception.diagnosis.findings if f.probability > 0.5}
         self._readings: dict[str, tuple[float, float]] = {}
-        exact = {}
+        exact, sheet = {}, station.supervisor.plant.flowsheet
+        flows = {each.tag for each in sheet.instruments.values() if _is_flow(each)}
         for tag in main_tags(planner.gate.table):
             value = brief["tags"][tag.name]
             if tag.name.endswith(".PV") and value is not None:
-                share = _QUIET_SHARE if tag.unit in ("K", "mol/L") else _QUIET_FLOW_SHARE
+                share = _QUIET_FLOW_SHARE if tag.name in flows else _QUIET_SHARE
                 self._readings[tag.name] = (value, share * (tag.high - tag.low))
             elif tag.name.endswith((".PV", ".SP", ".TARGET", ".MODE")) and f"{tag.module}.SP" not in _cascaded(brief):
                 exact[tag.name] = value
@@ -78,6 +81,10 @@ class Situation:
             and all(abs(size - other._sizes[f]) <= _QUIET_SIZE_SHARE * abs(size) for f, size in self._sizes.items())
             and all(abs(value - other._readings[tag][0]) <= quiet for tag, (value, quiet) in self._readings.items())
         )
+
+
+def _is_flow(instrument: Instrument) -> bool:
+    return any(name.startswith("valve.") for name in fields_in(instrument.measures))
 
 
 def _cascaded(brief: Mapping[str, Any]) -> set[str]:

@@ -63,7 +63,7 @@ class CheckConstraints(Arguments):
 
 
 class WhatIf(Arguments):
-    """Find out what would happen with other setpoints, by simulating them for 15 minutes. It changes nothing."""
+    """Find out what would happen with other setpoints, by simulating until the plant settles. It changes nothing."""
 
     setpoints: Setpoints
 

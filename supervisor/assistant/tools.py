@@ -8,6 +8,7 @@ from typing import Any
 from supervisor.assistant import catalogue
 from supervisor.assistant.briefing import in_words, main_tags
 from supervisor.assistant.catalogue import ACTING, CATALOGUE, spec_for
+from supervisor.assistant.constraints import check, checks
 from supervisor.assistant.station import Fate, Proposal, Station, Veto
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import Tool, Toolbox, plain
@@ -16,7 +17,6 @@ from supervisor.plausible import Plausible
 from twin.errors import UserError, choose
 from twin.tags.history import SAMPLED
 
-_LEAST_RESERVE_PERCENT = 10
 _MOST_DECISIONS = 20
 
 
@@ -72,7 +72,7 @@ class PlantTools:
                 "fault_probability": diagnosis.fault_probability,
                 "findings": [*map(asdict, diagnosis.findings)],
                 "estimated_true_temperature_k": estimator["temperature"],
-                "estimated_concentration_mol_l": estimator["reactant"],
+                "estimated_state": {f"{name}, {unit}": x for name, (x, unit) in perception.estimates().items()},
             }
             | residuals(self.station)
         )
@@ -83,39 +83,8 @@ class PlantTools:
 
     async def check_constraints(self, given: catalogue.CheckConstraints) -> Any:
         holding = await self.station.simulate(self._holding)
-        station, table, trip = self.station, self._gate.table, self.station.supervisor.plant.trip
-        now, perception = station.measurements, station.supervisor.perception
-        assert perception is not None
-        temperature = perception.estimator["temperature"]
-        rise = station.trends.summary("TIC101.PV", 5 / 60).get("slope_per_min")
-        valve = station.trends.summary("TIC102.OP", 0.5)["mean"]
-        checks = [
-            (
-                "estimated true temperature, K",
-                temperature,
-                f"< {trip.temperature_k:g}",
-                temperature < trip.temperature_k,
-            ),
-            (
-                "measured rise over 5 s, K/min",
-                rise,
-                f"< {trip.rate_k_min:g} while above {trip.rate_above_k:g} K",
-                rise is not None and (rise < trip.rate_k_min or temperature < trip.rate_above_k),
-            ),
-            (
-                "coolant valve travel in reserve over 30 s, %",
-                100 - valve,
-                f">= {_LEAST_RESERVE_PERCENT}",
-                100 - valve >= _LEAST_RESERVE_PERCENT,
-            ),
-            *(
-                (tag, now[tag], f"{limits.low:g} to {limits.high:g}", limits.low <= now[tag] <= limits.high)
-                for tag, limits in table.movables.items()
-            ),
-            ("tripped", bool(now["SIS.Tripped"]), "false", not now["SIS.Tripped"]),
-            ("trip risk if nobody acts", holding and holding.trip_risk, "0", bool(holding and not holding.trip_risk)),
-        ]
-        rows = [{"name": name, "value": value, "limit": limit, "met": bool(met)} for name, value, limit, met in checks]
+        risk = holding and holding.trip_risk
+        rows = [*checks(self.station), check("trip risk if nobody acts", risk, "0", holding and not risk)]
         return rounded({"all_met": all(row["met"] for row in rows), "constraints": rows, "holding": _shown(holding)})
 
     async def what_if(self, given: catalogue.WhatIf) -> Any:

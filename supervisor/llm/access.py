@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx2
 
-from supervisor.llm.messages import Failure, ModelFailed, Responder
+from supervisor.llm.messages import Failure, ModelFailed
 from twin.config.history import plain_url
 from twin.config.model import ModelSettings
 from twin.config.settings import PREFIX, dotenv
@@ -66,16 +66,3 @@ def find_access(settings: ModelSettings) -> Access | None:
         return Access(plain_url(variables.get(f"{vendor}_BASE_URL") or official, official, name), key, False)
     except ValueError as error:
         raise UserError(f"{vendor}_BASE_URL: {error}.") from None
-
-
-def open_api(settings: ModelSettings, access: Access) -> Responder:
-    """Importing an SDK takes seconds, so do this before anything waits on the event loop."""
-    if settings.protocol == "anthropic":
-        from supervisor.llm.anthropic_api import AnthropicApi
-
-        return AnthropicApi(settings, access)
-    try:
-        from supervisor.llm.openai_api import OpenAiApi
-    except ModuleNotFoundError:
-        raise UserError("model.protocol is openai, which needs: pip install 'exotherm[openai]'") from None
-    return OpenAiApi(settings, access)

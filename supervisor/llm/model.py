@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from supervisor.llm.access import Access, open_api
+from supervisor.llm.access import Access
 from supervisor.llm.budget import Budget, Prices
-from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
+from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Responder
 from supervisor.llm.text_calls import TextCalls
 from twin.config.model import ModelSettings
+from twin.errors import UserError
 
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 15.0
@@ -60,7 +61,7 @@ class Model:
         self.prices = Prices(settings, access.self_hosted)
         self.budget = Budget(budget_path, settings.monthly_budget_usd)
         self._breaker = Breaker(settings.breaker_failures, settings.breaker_s)
-        self._api = TextCalls(open_api(settings, access), native=settings.tool_calls == "native")
+        self._api = TextCalls(_open_api(settings, access), native=settings.tool_calls == "native")
 
     async def reply(self, prompt: Prompt) -> Reply:
         """The caller sets the deadline, by cancelling."""
@@ -109,3 +110,16 @@ class Model:
             raise
         finally:
             settle(cost_usd)
+
+
+def _open_api(settings: ModelSettings, access: Access) -> Responder:
+    """Importing an SDK takes seconds, so do this before anything waits on the event loop."""
+    if settings.protocol == "anthropic":
+        from supervisor.llm.anthropic_api import AnthropicApi
+
+        return AnthropicApi(settings, access)
+    try:
+        from supervisor.llm.openai_api import OpenAiApi
+    except ModuleNotFoundError:
+        raise UserError("model.protocol is openai, which needs: pip install 'exotherm[openai]'") from None
+    return OpenAiApi(settings, access)

@@ -32,7 +32,7 @@ def schedule(fault: Fault, scan_s: float, hidden: bool = False) -> Scheduled:
 
 
 def timetable(faults: Iterable[Scheduled], scan: int) -> str:
-    """Those that have not ended, earliest first, as in "TI103 fail, from 60 s to 90 s; ..."."""
+    """Those that have not ended, earliest first, as in "TI1 fail, from 60 s to 90 s; ..."."""
 
     def line(fault: Fault) -> str:
         end = "" if fault.until_min is None else f" to {round(fault.until_min * 60, 2):.10g} s"

@@ -14,7 +14,7 @@ _MODULES = {"Controller": "An outside controller", "Force": "Forced inputs and o
 
 
 def command_tags(valves: Iterable[str]) -> list[str]:
-    """The tags that an outside controller writes: Controller.SteamValve for a valve named steam_valve."""
+    """The tags that an outside controller writes: Controller.BrineValve for a valve named brine_valve."""
     return ["Controller." + "".join(word[:1].upper() + word[1:] for word in valve.split("_")) for valve in valves]
 
 
