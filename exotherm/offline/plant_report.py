@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import groupby
 
 from exotherm.offline.protected import interlock_of
+from twin.compiler.defaults import rounded
 from twin.compiler.loops import gain_unit
 from twin.description.expressions import evaluate
 from twin.description.plant import Plant
@@ -83,10 +84,8 @@ class PlantReport:
             gain = f"{name}'s gain is {loop.gain:g} {gain_unit(loop.output_unit, self._sheet.instruments[name].unit)}"
             if not (gains := self._stability.stable_gains(name)):
                 yield f"  {gain}; no gain of this loop alone holds it."
-            elif ends := [
-                f"{word} {end:.3g}" for word, end in zip(("from", "up to"), gains, strict=True) if 0 < end < math.inf
-            ]:
-                yield f"  {gain}; gains {' '.join(ends).replace(' up ', ' ')} hold it."
+            else:
+                yield f"  {gain}; gains {_span(*gains)} hold it."
         if not is_stable(poles):
             yield "  Retune, or move the design point. An unstable reactor may need a cascade on its jacket."
 
@@ -111,9 +110,7 @@ class PlantReport:
             valves = " and ".join(valve.name for valve in self._hazards.coolant_valves)
             event = f"On loss of cooling ({f'nothing passes {valves}' if valves else 'no heat transfer'})"
             if loss.trip:
-                worst = (
-                    "" if self._plant.starts_steady else f", if that comes at minute {loss.from_s / 60:g}, the worst"
-                )
+                worst = "" if self._plant.starts_steady else f" at worst, from minute {loss.from_s / 60:g}"
                 yield f"{event}, it trips on '{loss.trip}' after {_duration(loss.after_s)}{worst}."
             else:
                 yield f"{event}, it peaks at {self._temperature(loss.peak_k)} and does not trip within {_HORIZON}."
@@ -136,7 +133,7 @@ class PlantReport:
                 items[owner, item] = f"action {'direct' if value else 'reverse'}"
             elif not key.endswith(".low"):
                 items[owner, item] = f"{item} {value:g} {unit}"
-        owners = list(dict.fromkeys(owner for owner, _ in items))
+        owners = sorted(dict.fromkeys(owner for owner, _ in items), key=lambda x: x.startswith("calculations."))
         ordered = sorted(items, key=lambda key: owners.index(key[0]))
         groups = groupby(ordered, key=lambda key: key[0])
         yield from _table([[owner, ", ".join(items[key].rstrip() for key in keys)] for owner, keys in groups])
@@ -150,9 +147,15 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
 
 def _duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds < 120 else (60, "min") if seconds < 7200 else (3600, "h")
-    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
+    return f"{rounded(seconds / scale, 3):g} {unit}"
 
 
 def _poles(poles: Iterable[complex]) -> str:
     texts = (f"{pole.real:+.3g}" + f" +/- {abs(pole.imag):.3g}j" * bool(pole.imag) for pole in map(complex, poles))
     return ", ".join(list(dict.fromkeys(texts))[:4])
+
+
+def _span(low: float, high: float) -> str:
+    if high == math.inf:
+        return f"above {low:.3g}" if low else "of any size"
+    return f"from {low:.3g} to {rounded(high, 3):g}" if low else f"up to {rounded(high, 3):g}"

@@ -3,7 +3,7 @@
 import json
 
 from twin.config.plants import BUNDLED_PLANTS
-from twin.description.schema import PlantFile
+from twin.description.schema import Parameter, PlantFile
 
 FILE = BUNDLED_PLANTS / "schema.json"
 
@@ -35,6 +35,11 @@ def _partial(node):
 
 def schema():
     whole = _partial(_tidy(PlantFile.model_json_schema()))
+    # A parameter, or a group of them. The reader tells the two apart by the key `value`.
+    group = {"type": "object", "additionalProperties": {"$ref": "#/$defs/Parameters"}, "not": {"required": ["value"]}}
+    whole["$defs"]["Parameter"] = _tidy(Parameter.model_json_schema())
+    whole["$defs"]["Parameters"] = {"anyOf": [{"type": ["string", "number"]}, {"$ref": "#/$defs/Parameter"}, group]}
+    whole["properties"]["parameters"]["additionalProperties"] = group["additionalProperties"]
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "An Exotherm plant file"}
     return json.dumps(head | whole, indent=1, ensure_ascii=False) + "\n"
 

@@ -71,6 +71,10 @@ class Alarms:
         if not (entry["above"].text or entry["below"].text):
             raise entry.error("needs a limit: `above`, `below` or both.")
         shown = partial(self._constants.shown, unit=tag.unit, difference=item == "DEV")
+        for limit in (entry["above"], entry["below"]) if item != "DEV" else ():
+            if not tag.low <= (value := shown(limit, default=tag.low)) <= tag.high:
+                allowed = f"{tag.name}'s range, {tag.low:g} to {tag.high:g} {tag.unit}"
+                raise limit.error(f"is {value:g} {tag.unit}, which no reading can show. Allowed: {allowed}.")
         return replace(
             plain,
             message=entry["message"].text or plain.message,

@@ -5,13 +5,14 @@ import json
 
 from twin.compiler import starts
 from twin.compiler.calculations import Calculations
+from twin.compiler.checks import check_design, check_structure, check_trip_actions
 from twin.compiler.defaults import Defaults, Derived
 from twin.compiler.equipment import read_instrument, read_process, valve_areas
 from twin.compiler.loops import Wiring
 from twin.compiler.tags import tag_table
 from twin.compiler.tasks import Tasks
 from twin.compiler.trips import Trips
-from twin.compiler.tuning import check_wiring, tune
+from twin.compiler.tuning import tune
 from twin.config import documents
 from twin.description.entries import Entry, Origin
 from twin.description.expressions import evaluate, field
@@ -34,21 +35,22 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     first, *others = starts.start_entries(file)
 
     def flowsheet(design: dict[str, float], fixed: Derived) -> tuple[Flowsheet, Defaults]:
-        defaults = Defaults(process, states, design, fixed)
+        defaults = Defaults(process, trips, design, fixed)
         return _flowsheet(file, process, states, trips, defaults), defaults
 
     # Ranges follow from the design point, the tuning from both, and ramps from the tuning.
     fixed = described.derived if described else {}
     sheet, _ = flowsheet(starts.initial_values(states, {}), fixed)
-    check_wiring(file, sheet)
+    check_structure(file, sheet)
     design = starts.start(first, file, sheet, constants, None)
     sheet, defaults = flowsheet(design, fixed)
     for holds, entry, problem in process.requirements:
         if not evaluate(holds, design):
             raise entry.error(problem)
-    starts.check_start(design, file, sheet)
+    check_design(design, file, sheet)
     if not described and (tuning := tune(file, sheet, design, bool(first["steady"]))):
         sheet, defaults = flowsheet(design, tuning)
+    check_trip_actions(file, sheet)
     for entry in file["disturbances"]:
         entry.choice(sheet.disturbances, "disturbance", entry.key)
     design = starts.start(first, file, sheet, constants, None)

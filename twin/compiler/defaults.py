@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 
+from twin.compiler.trips import Trips
 from twin.description.expressions import Expr, evaluate, fields_in
-from twin.description.flowsheet import ProcessState
 from twin.description.quantities import measure
 from twin.library.process import Process
 
@@ -18,8 +18,8 @@ def rounded(value: float, digits: int = 2) -> float:
 class Defaults:
     """`design` has the design point's fields, as far as they are known. A key in `fixed` is not derived again."""
 
-    def __init__(self, process: Process, states: tuple[ProcessState, ...], design: Mapping[str, float], fixed: Derived):
-        self._process, self._states, self._design, self._fixed = process, states, design, fixed
+    def __init__(self, process: Process, trips: Trips, design: Mapping[str, float], fixed: Derived) -> None:
+        self._process, self._trips, self._design, self._fixed = process, trips, design, fixed
         self.used: Derived = {}
 
     def __call__(self, key: str, unit: str, derive: Callable[[], float]) -> float:
@@ -43,9 +43,11 @@ class Defaults:
         process, own = self._process, self.at_design(value)
         known = [x for x in (own, *limits) if math.isfinite(x)] or [0.0]
         if measure(unit).dimension == measure("K").dimension and own > 100:
-            variables = (process[name] for name, usual in process.units.items() if usual == "K")
+            variables = [process[name] for name, usual in process.units.items() if usual == "K"]
             temperatures = [x for x in map(self.at_design, variables) if x > 100]
-            return min(temperatures + known) - 20, max(known if limits else temperatures + known) + 110
+            # A batch starts cold, and only its trip limits say how hot its jacket will get.
+            trips = [limit - 60 for variable in variables for limit in self._trips.limits_on(variable)]
+            return min(temperatures + known) - 20, max(known if limits else temperatures + known + trips) + 110
         for name, span in process.spans.items():
             if process[name] is value:
                 low, high = span()

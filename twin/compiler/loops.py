@@ -11,6 +11,7 @@ from twin.description.entries import Entry, Scope
 from twin.description.expressions import clamp, field, number
 from twin.description.flowsheet import Instrument, Loop, Valve
 from twin.description.quantities import measure
+from twin.errors import suggest
 
 _RANGEABILITY = {"": 1.0, "linear": 1.0, "equal_percentage": 50.0, "quick_opening": 0.05}
 _VALVE_LAG_S = 1.0
@@ -36,9 +37,8 @@ class Wiring:
         valves, loops = [valve.key for valve in file["valves"]], [loop.key for loop in file["loops"]]
         for loop in file["loops"]:
             if loop.key not in instruments:
-                raise loop.error(
-                    "a loop has the name of the instrument that it controls, and there is none of this name."
-                )
+                advice = suggest(loop.key, instruments) if instruments else "Add it under `instruments`."
+                raise loop.error(f"a loop has the name of its instrument, and there is none of this name. {advice}")
             if loop["moves"]:
                 word = re.sub(r"(?i)\.(sp|op)$", "", loop["moves"].text)
                 self._moves[loop.key] = moved = loop["moves"].choice([*valves, *loops], "valve or loop", word)
@@ -161,6 +161,7 @@ class Wiring:
         if valve and not 0 <= op_low <= op_high <= 100:
             raise entry["output_range"][op_low >= 0].error("is a valve position. Allowed: at least 0 and at most 100.")
         action = self._trips.effects.get(self._chain(name)[-1])
+        last = f"{self._chain(name)[-1]}.OP"  # valves in split range have it in their commands
         initial = (
             slaves[slave].setpoint
             if slave
@@ -191,7 +192,8 @@ class Wiring:
             op_high,
             initial,
             valve,
-            bool(action),
+            bool(action)
+            or any(x.key in self._trips.effects for x in self._file["valves"] if last in x["command"].text),
             self._plc.read(entry["hold"], "", 0),
             self._plc.read(entry["gain_factor"], "", 1),
             master=master,
@@ -212,7 +214,7 @@ class Wiring:
         )
 
     def _with_ramps(self, loop: Loop, slowest_min: float) -> Loop:
-        """A setpoint takes two thirds of a reset time to cover its margin to the trip, and a start-up is slower still."""
+        """A setpoint covers its margin to the trip in two thirds of a reset time, and a start-up is slower still."""
         entry, unit = self._file["loops"][loop.name], self._instruments[loop.name].unit
         margin = 0.0 if loop.master else self._margin(loop.name, loop.setpoint)
         feeds = self._trips.effects.get(loop.valve or "") == "close" and not loop.master and slowest_min
@@ -234,3 +236,7 @@ class Wiring:
 
 def gain_unit(output_unit: str, unit: str) -> str:
     return f"{output_unit}/({unit})" if re.search(r"[/* ]", unit) else f"{output_unit}/{unit}"
+
+
+def moved_by(loop: Loop) -> str:
+    return loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")

@@ -1,4 +1,4 @@
-"""Works out a plant's named starting states, and checks that its design point is one that it can run at."""
+"""Works out a plant's named starting states."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def start_entries(file: Entry) -> list[Entry]:
 
 
 def initial_values(states: tuple[ProcessState, ...], given: dict[str, float]) -> dict[str, float]:
-    """Each state's field, for the values of the variables that users know. A tank's volume comes before its contents."""
+    """Each state's field, from the variables that users know. A tank's volume comes before its contents."""
     values: dict[str, float] = {}
     for state in states:
         values[state.field] = given.get(state.name, state.initial) / evaluate(
@@ -78,7 +78,12 @@ def start(
     vector = np.array([*values.values()])
     solved = steady.solve(vector, with_design_values=design is None) if entry["steady"] else steady.at_rest(vector)
     if solved is None:
-        raise _out_of_reach(entry, file, sheet, dict(zip(values, steady.at_rest(steady.furthest), strict=True)))
+        failure = _out_of_reach(entry, file, sheet, dict(zip(values, steady.at_rest(steady.furthest), strict=True)))
+        # A reactor that has to light off first is found from a hotter guess.
+        is_temperature = np.isin([*values], [state.field for state in sheet.states if state.unit == "K"])
+        hotter = (steady.solve(vector + warmer * is_temperature, design is None) for warmer in (30, 100, 300))
+        if (solved := next((found for found in hotter if found is not None), None)) is None:
+            raise failure
     values = dict(zip(values, solved.tolist(), strict=True))
     for state in states.values():
         if not np.isfinite(evaluate(state.rate, values)):
@@ -102,8 +107,8 @@ def _out_of_reach(start: Entry, file: Entry, sheet: Flowsheet, furthest: dict[st
             reason = f"they are out of reach with {valve.name} {stop}"
             return file["valves"][valve.name].error(f"{problem}: {reason}.", *setpoints)
     return (file["loops"] or start).error(
-        f"{problem}. Check that each loop's valve can move what it measures, and that no two loops hold the same "
-        "thing. To start from the units' initial values instead, add `starts: {design: {steady: false}}`.",
+        f"{problem}. Check that each can be reached, and that no tank fills or drains for ever. "
+        "To start from the units' initial values instead, add `starts: {design: {steady: false}}`.",
         *setpoints,
     )
 
@@ -112,51 +117,3 @@ def _state_value(entry: Entry, state: ProcessState, constants: Scope) -> float:
     if state.unit == "K" and state.non_negative:
         return constants.temperature(entry).constant
     return constants.read(entry, state.unit, low=0 if state.non_negative else -np.inf).constant
-
-
-def check_start(values: dict[str, float], file: Entry, sheet: Flowsheet) -> None:
-    """Every valve, output, setpoint and reading must be within its range."""
-    setpoints = [loop["setpoint"] for loop in file["loops"]]
-    for loop in sheet.loops.values():
-        entry, unit = file["loops"][loop.name], "" if loop.is_hand_station else sheet.instruments[loop.name].unit
-        if unit and not loop.master and not loop.sp_low <= (setpoint := values[f"{loop.field}.sp"]) <= loop.sp_high:
-            allowed = f"{loop.name}'s setpoint range, {loop.sp_low:g} to {loop.sp_high:g} {unit}"
-            raise entry["setpoint"].error(f"is {setpoint:g} {unit}. Allowed: {allowed}.")
-    for loop in reversed(sheet.loops.values()):
-        output, top = values[f"{loop.field}.op"], sheet.with_masters((loop.name,))[0]
-        low, high = loop.op_low, loop.op_high
-        if loop.slave:
-            low, high = max(low, sheet.loops[loop.slave].sp_low), min(high, sheet.loops[loop.slave].sp_high)
-        if not low - 1e-9 <= output <= high + 1e-9:
-            moved = loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")
-            held = f"{top.name} at {values[f'{top.field}.sp']:g} {sheet.instruments[top.name].unit}"
-            through = (
-                f", to keep {loop.name} at {values[f'{loop.field}.sp']:.4g} {sheet.instruments[loop.name].unit}"
-                if loop.master
-                else ""
-            )
-            raise file["loops"][top.name]["setpoint"].error(
-                f"cannot be held: {held} needs {moved} at {output:.4g} {loop.output_unit}{through}. "
-                f"Allowed: {low:g} to {high:g} {loop.output_unit}.",
-                *setpoints,
-            )
-    for instrument in sheet.instruments.values():
-        reading, slack = values[f"{instrument.field}.reading"], 1e-9 * (instrument.high - instrument.low)
-        if not instrument.low - slack <= reading <= instrument.high + slack:
-            raise file["instruments"][instrument.name]["range"].error(
-                f"{instrument.tag} is {reading:.5g} {instrument.unit} at the design point, outside its range of "
-                f"{instrument.low:g} to {instrument.high:g} {instrument.unit}.",
-                *setpoints,
-            )
-    for trip in sheet.trips:
-        watched = [(limit, sheet.watched[limit.signal]) for limit in trip.limits]
-        now = [0.0 if limit.on_rate else values[f"{each.field}.now"] for limit, each in watched]
-        if all(
-            value >= limit.value if limit.upper else value <= limit.value
-            for (limit, _), value in zip(watched, now, strict=True)
-        ):
-            each = watched[0][1]
-            raise file["trips"][trip.name]["when"].error(
-                f"the plant would trip at its design point, where {each.name} is {each.measure.from_si(now[0]):.5g} {each.unit}.",
-                *setpoints,
-            )

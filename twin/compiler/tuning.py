@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.compiler.defaults import Derived, rounded
-from twin.compiler.loops import gain_unit
+from twin.compiler.loops import gain_unit, moved_by
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Loop
 from twin.simulation.linear import NEUTRAL_PER_S, Array, Linear, Point, reached, signal_lags, unstable_poles
 
-SENSITIVITY_PEAK, COMPLEMENTARY_PEAK = 1.4, 1.15
+_PEAKS = 1.4, 1.15  # of the sensitivity and the complementary sensitivity
+_URGENT_PEAKS = 2.0, 1.3  # an unstable reactor needs speed from its inner loop
 VALVE_NOISE = 0.01  # one standard deviation, as a share of the travel
 _MASTER_NOISE = 8  # a master's noise may reach its slave's setpoint at this many times the slave's own
 _SPARE_SCANS = 5  # of dead time, for what the description does not know
@@ -26,27 +27,6 @@ _SPARE_SCANS = 5  # of dead time, for what the description does not know
 _S = 10 * NEUTRAL_PER_S + 1j * np.append(0, np.geomspace(NEUTRAL_PER_S, 1e3, 200))
 
 Response = NDArray[np.complex128]
-
-
-def check_wiring(file: Entry, sheet: Flowsheet) -> None:
-    """Each loop's output must have a path to its measurement, which no other loop holds."""
-    uses = {state.field: fields_in(state.rate) for state in sheet.states}
-    uses |= {name: fields_in(target) for name, (target, _) in signal_lags(sheet, 0).items()}
-    uses |= {f"{valve.field}.opening": [f"{valve.field}.position"] for valve in sheet.valves.values()}
-    uses |= {f"{loop.field}.op": [f"loop.{loop.master}.op"] for loop in sheet.loops.values() if loop.master}
-    loops = _automatic(sheet)
-    for loop in loops:
-        measured, causes = sheet.instruments[loop.name].measures, [f"sensor.{loop.name}.reading"]
-        for name in causes:
-            causes += [used for used in uses.get(name, ()) if used not in causes]
-        entry, what = file["loops"][loop.name], file["instruments"][loop.name]["measures"].text[:60]
-        if f"{loop.field}.op" not in causes:
-            able = [valve.name for valve in sheet.valves.values() if f"{valve.field}.position" in causes]
-            advice = f"Valves that can: {', '.join(able)}." if able else "No valve can."
-            raise entry["moves"].error(f"{_moved(loop)} cannot move {what}, which {loop.name} measures. {advice}")
-        first = next(other for other in loops if sheet.instruments[other.name].measures is measured)
-        if first is not loop:
-            raise entry.error(f"{first.name} holds {what} too, and the two would fight. Make one an indicator.")
 
 
 def tune(file: Entry, sheet: Flowsheet, design: dict[str, float], steady: bool) -> Derived:
@@ -82,10 +62,6 @@ def _automatic(sheet: Flowsheet) -> list[Loop]:
     return [loop for loop in sheet.loops.values() if not loop.is_hand_station]
 
 
-def _moved(loop: Loop) -> str:
-    return loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")
-
-
 def _measured(sheet: Flowsheet, name: str) -> dict[str, str]:
     """The process states that an instrument reads, each with its unit."""
     read = fields_in(sheet.instruments[name].measures)
@@ -101,7 +77,7 @@ def _in_order(sheet: Flowsheet) -> list[Loop]:
         own = 0 if not units else 1 if units == {"K"} else 3 if slow else 2
         return max(own, rank(sheet.loops[loop.slave])) if loop.slave else own
 
-    return sorted(reversed(_automatic(sheet)), key=rank)
+    return sorted(_automatic(sheet), key=lambda loop: (rank(loop), -len(sheet.with_masters((loop.name,)))))
 
 
 def _batch_points(sheet: Flowsheet, start: dict[str, float]) -> list[dict[str, float]]:
@@ -143,15 +119,16 @@ class _Search:
         if not steady and "mol/L" not in own.values():
             held |= {state.field for state in linear.states if state.unit in ("mol/L", "L")}
         kept = np.array([name in own or name not in held for name in linear.names])
+        self._urgent = bool(masters and steady and unstable_poles(points[0].matrix))
         self._responses = [found for point in points if (found := self._response(point, kept))]
         if not self._responses:
             raise entry["moves"].error(
-                f"{_moved(loop)} has no effect on {loop.name} at the design point. "
+                f"{moved_by(loop)} has no effect on {loop.name} at the design point. "
                 "Check that it has a flow, and a difference in temperature or composition, to work with."
             )
 
-    def _response(self, point: Point, kept: NDArray[np.bool_]) -> tuple[Response, Response] | None:
-        """From the output to the measurement, and to what the reset follows."""
+    def _response(self, point: Point, kept: NDArray[np.bool_]) -> tuple[Response, Response, int] | None:
+        """From the output to the measurement, and to what the reset follows; and the unstable poles on the way."""
         loop, matrix = self._loop, point.closed(self._closed.values()) * kept[:, None]
         output, pv = point.index[f"{loop.field}.op"], point.index[f"sensor.{loop.name}.reading"]
         feedback = point.index[f"sensor.{loop.slave}.reading"] if loop.slave else output
@@ -163,7 +140,7 @@ class _Search:
         inner, states = matrix[np.ix_(between, between)], np.ones((len(matrix), len(_S)), dtype=complex)
         for column, s in enumerate(_S):
             states[between, column] = np.linalg.solve(s * np.eye(len(between)) - inner, matrix[between, output])
-        return states[pv] * point.gain_factors[loop.name], states[feedback]
+        return states[pv] * point.gain_factors[loop.name], states[feedback], unstable_poles(inner, _S[0].real)
 
     def _noise(self, name: str) -> float:
         sensor = self._sheet.instruments[name]
@@ -193,7 +170,9 @@ class _Search:
         if entry["reset"].text:
             resets_s = np.array([60 * loop.reset_min])
         filters_s = self._filters_s(gains)
-        worth = np.log(gains[:, None] / resets_s) - 4 * np.log(np.maximum(gains / quiet_gain, 1))[:, None]
+        # It is the gain that holds an unstable reactor, and integral action works against it.
+        integral = 0.3 if self._urgent or any(unstable for _, _, unstable in self._responses) else 1.0
+        worth = np.log(gains[:, None] / resets_s**integral) - 4 * np.log(np.maximum(gains / quiet_gain, 1))[:, None]
         scores = {direct: worth - self._cost(direct, gains, resets_s, filters_s) for direct in (False, True)}
         direct = bool(scores[True].max() > scores[False].max())
         if entry["action"] and direct != loop.direct:
@@ -220,21 +199,25 @@ class _Search:
         if other > stated + 3:
             right, effect = ("reverse", "raises") if loop.direct else ("direct", "lowers")
             raise self._entry["action"].error(
-                f"the loop would fight itself: raising {_moved(loop)} {effect} {loop.name}, so its action is {right}. "
-                "Leave this out to have it derived."
+                f"the loop would fight itself: raising {moved_by(loop)} {effect} {loop.name}, so its action "
+                f"is {right}. Leave this out to have it derived."
             )
 
     def _cost(self, direct: bool, gains: Array, resets_s: Array, filters_s: Array) -> Array:
         """For each gain and reset time: much for each unstable pole, and a little for peaks beyond their bounds."""
         derivative = 60 * self._loop.derivative_min * _S
         proportional = gains[:, None] * (1 + derivative / (1 + derivative / 10)) / (1 + filters_s[:, None] * _S)
+        sensitivity, complementary = _URGENT_PEAKS if self._urgent else _PEAKS
         worst = np.full((len(gains), len(resets_s)), -np.inf)
-        for measurement, feedback in self._responses:
+        for measurement, feedback, unstable_open in self._responses:
             reset = 1 - feedback / (1 + resets_s[:, None] * _S)
             around = (proportional * measurement * (-1 if direct else 1))[:, None] / reset
             whole = (1 + around) * reset
-            unstable = -np.round(np.angle(whole[..., 1:] * whole[..., :-1].conj()).sum(axis=-1) / np.pi)
+            unstable = unstable_open - np.round(np.angle(whole[..., 1:] * whole[..., :-1].conj()).sum(axis=-1) / np.pi)
             distance = np.maximum(np.abs(1 + around), 1e-12)
-            peaks = np.maximum(1 / SENSITIVITY_PEAK, np.abs(around) / COMPLEMENTARY_PEAK) / distance
-            worst = np.maximum(worst, 1000 * unstable + 6 * np.log(np.maximum(peaks.max(axis=-1), 1)))
+            peaks = np.maximum(1 / sensitivity, np.abs(around) / complementary) / distance
+            # The wrong action always leaves an odd number, even where the right one cannot hold the plant either.
+            worst = np.maximum(
+                worst, 1000 * unstable + 1500 * (unstable % 2) + 6 * np.log(np.maximum(peaks.max(axis=-1), 1))
+            )
         return worst

@@ -11,7 +11,7 @@ from typing import Any
 from twin.config.documents import BUNDLED, Document, Location
 from twin.description.expressions import Expr, evaluate, fields_in, number
 from twin.description.grammar import Quantity, parse
-from twin.description.quantities import describe, measure
+from twin.description.quantities import NONE, combined, describe, measure, usual_unit
 from twin.errors import UserError, suggest
 
 MAX_DEPTH = 100
@@ -30,16 +30,19 @@ class Origin:
 
     documents: Sequence[Document]
     overridden: dict[str, str] = field(default_factory=dict)
+    extended: dict[str, str] = field(default_factory=dict)  # the parameters that the last file sets
 
     def where(self, location: Location, related: str) -> str:
         """A fault in a bundled file is that of the setting behind it, which `related` helps to find."""
         holders = (d for size in range(len(location), 0, -1) for d in self.documents[::-1] if d.holds(location[:size]))
         document = next(holders, self.documents[-1])
-        mentioned = [self.overridden[word] for word in re.findall(r"[\w.]+", related) if word in self.overridden]
-        if mentioned:
+        changed = (self.extended if document is not self.documents[-1] else {}) | self.overridden
+        if mentioned := [changed[word] for word in re.findall(r"[\w.]+", related) if word in changed]:
             return mentioned[0]
-        if self.overridden and document.source.startswith(str(BUNDLED)):
-            return f"{next(iter(self.overridden.values())).partition(': ')[0]}: {'.'.join(map(str, location))}"
+        if changed and document.source.startswith(str(BUNDLED)):
+            first, key = next(iter(changed.values())), ".".join(map(str, location))
+            blamed = f"{first}: with this" if len(changed) == 1 else f"{first.partition(': ')[0]}: with these values"
+            return f"{blamed}, {key}"
         return document.where(location)
 
 
@@ -69,6 +72,11 @@ class Entry:
     @property
     def text(self) -> str:
         return str(self.value or "").strip()
+
+    @property
+    def worked_out(self) -> str:
+        """For the end of a message: the expression behind a limit, whose parameters are what a user would change."""
+        return f" That limit is `{self.text[:200]}`." if re.match(r"-?[^\W\d]", self.text) else ""
 
     def name(self, tag: bool = False) -> str:
         """Its key, as a name that other places can use."""
@@ -128,12 +136,23 @@ class Scope:
 
     def __getitem__(self, name: str) -> Quantity:
         if name not in self.names:
-            raise UserError(self.hint(name) or f"unknown name {name[:60]!r}. {suggest(name, self.names, 12)}".rstrip())
+            raise UserError(self.hint(name) or f"unknown name {name[:60]!r}. {self._near(name)}".rstrip())
         return self.names[name]()
+
+    def _near(self, name: str) -> str:
+        """Symbols such as k0 are too short for the usual measure of likeness."""
+        if name == "e":
+            return "Write exp(x) for e to the power x."
+        alike = [x for x in self.names if len(x) == len(name) > 1 and sum(map(str.__ne__, x, name)) == 1]
+        return suggest(name, self.names, 12) or (f"Did you mean {alike[0]!r}?" if alike else "")
 
     def quantity(self, entry: Entry, rates: bool = False) -> Quantity:
         if not entry.text:
             raise entry.error("is missing.")
+        if entry.key == "valve" and entry.text not in self.names:
+            name, valves = entry.text[:40], [x.removesuffix(".position") for x in self.names if x.endswith(".position")]
+            advice = suggest(name, valves) if valves else f"List it with its full flow: `valves: {{{name}: 10 m3/h}}`."
+            raise entry.error(f"unknown valve {name!r}. {advice}")
         with entry.blamed():
             try:
                 result = parse(entry.text, self.names, self.__getitem__, rates)
@@ -164,8 +183,7 @@ class Scope:
         elif given.fits(wanted.dimension):
             value = given.expr - (given.offset if difference else 0)
         else:
-            advice = f" Give it a unit, as in {entry.text[:20]} {unit}." if given.bare and unit else ""
-            raise entry.error(f"should be {describe(wanted.dimension)}, but is {describe(given.dimension)}.{advice}")
+            raise _misfit(entry, given, unit)
         if (amount := nominal(value)) is not None and not (low <= amount <= high and (amount > 0 or not positive)):
             shown = [f"{wanted.from_si(x, difference):.6g} {unit}".rstrip() for x in (amount, max(low, 0), low, high)]
             bounds = [f"above {shown[1]}"] if positive else [f"at least {shown[2]}"] * math.isfinite(low)
@@ -190,6 +208,25 @@ class Scope:
         if low > high:
             raise entry.error(f"the low limit, {low:g} {unit}, must not exceed the high one, {high:g} {unit}.")
         return low, high
+
+
+def _misfit(entry: Entry, given: Quantity, unit: str) -> Located:
+    wanted, advice, subject = measure(unit).dimension, "", ""
+    if entry.key == "valve":
+        subject = f"for {'.'.join(map(str, entry.location[:-1]))}, its flow "
+        entry = Entry(None, entry.origin, ("valves", entry.text))
+    if given.bare and entry.text[0] in "+-.0123456789":
+        example = f"{entry.text[:20]} {unit}" + f" or {entry.text[:20]} degC" * (unit == "K")
+        advice = f" Give it a unit, as in {example}."
+    elif given.bare:
+        advice = " Give that parameter a unit."
+    elif (unit, usual_unit(given.dimension)) == ("L/min", "kg/h"):
+        advice = " Divide it by a density, as in 9 t/h / (900 kg/m3)."
+    elif usual_unit(given.dimension).count("^") or unit == "mol/(L*min)":
+        for power, fix in ((-1, "a factor missing"), (1, "one factor too many")):
+            if (factor := describe(combined(NONE, combined(given.dimension, wanted, -1), power))).endswith(")"):
+                advice = advice or f" It has {fix}: {factor}."
+    return entry.error(f"{subject}should be {describe(wanted)}, but is {describe(given.dimension)}.{advice}")
 
 
 def nominal(expr: Expr) -> float | None:

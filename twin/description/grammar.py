@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from twin.description import expressions
 from twin.description.expressions import Expr, apply, number
-from twin.description.quantities import NONE, Dimension, combined, describe, measure, read_unit
+from twin.description.quantities import NONE, Dimension, combined, describe, joined, measure, read_unit
 from twin.errors import UserError, suggest
 
 MAX_LENGTH = 2000
@@ -54,7 +54,7 @@ def parse(text: str, names: Collection[str], look_up: Callable[[str], Quantity],
     """`rates` allows rate(x), which only a trip can evaluate."""
     if len(text) > MAX_LENGTH:
         raise UserError(f"the expression is longer than the limit of {MAX_LENGTH} characters.")
-    parser = _Parser(text.translate(_SIGNS), names, look_up, rates)
+    parser = _Parser(joined(text.translate(_SIGNS)), names, look_up, rates)
     result = parser.condition()
     if parser.rest:
         raise parser.unexpected()
@@ -82,6 +82,7 @@ class _Parser:
     def __init__(self, text: str, names: Collection[str], look_up: Callable[[str], Quantity], rates: bool) -> None:
         self._text, self._names, self._look_up, self._rates = text, names, look_up, rates
         self._at = self._nesting = 0
+        self._unit_end = -2
 
     @property
     def rest(self) -> str:
@@ -187,6 +188,10 @@ class _Parser:
             return self._with_unit(float(digits[0]))
         if not name:
             raise self.unexpected()
+        if self._at == self._unit_end + 1 and name not in self._names and name not in _FUNCTIONS:
+            raise UserError(
+                f"{name[:60]!r} is neither a unit nor a known name. {suggest(name, self._names, 0)}".rstrip()
+            )
         self._at += len(name)
         return self._call(name) if self._take("(") else self._look_up(name)
 
@@ -196,6 +201,7 @@ class _Parser:
         if found is None or self._text[found[1] :].startswith("("):
             return Quantity(number(amount), bare=True)
         unit, self._at = found
+        self._unit_end = self._at if self._text[self._at : self._at + 1] in ("/", "*", "-") else -2
         return Quantity(number(amount * unit.scale + unit.offset), unit.dimension, offset=unit.offset)
 
     def _call(self, name: str) -> Quantity:

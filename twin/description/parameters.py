@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from pydantic import ValidationError
@@ -23,10 +24,31 @@ MAX_PARAMETERS = 1000
 _NUMBER_FIRST = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*(.*)")
 
 
+def _is_group(given: Any) -> bool:
+    return isinstance(given, dict) and "value" not in map(lower, given)
+
+
+def _layered(base: Any, over: Any) -> Any:
+    """A file that extends another changes only what it says of a parameter. A bare number keeps the unit."""
+    if base is None or (_is_group(base) and not _is_group(over)):
+        return over
+    if _is_group(base):
+        return base | {key: _layered(base.get(key), value) for key, value in over.items()}
+    old, new = ({lower(k): v for k, v in x.items()} if isinstance(x, dict) else {"value": x} for x in (base, over))
+    before, after = (_NUMBER_FIRST.fullmatch(str(each.get("value"))) for each in (old, new))
+    if before and after and not after[3]:
+        with suppress(UserError):
+            measure(before[3])
+            new["value"] = f"{new['value']} {before[3]}"
+    return old | new
+
+
 def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
     for entry in group:
         name = prefix + entry.name()
-        if isinstance(entry.value, dict) and "value" not in map(lower, entry.value):
+        if _is_group(entry.value):
+            if entry.value.keys() & {"uncertainty", "can_fail"}:
+                raise entry["value"].error("is missing.")
             yield from _leaves(entry, f"{name}.")
             continue
         try:
@@ -36,7 +58,9 @@ def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
         except ValidationError as failure:
             error = failure.errors()[0]
             key = error.get("ctx", {}).get("key") or next(iter(error["loc"]), "value")
-            raise Entry(None, entry.origin, (*entry.location, key)).error(error["msg"]) from None
+            raise Entry(None, entry.origin, (*entry.location, key)).error(
+                "expected one value here." if error["type"] == "string_type" else error["msg"]
+            ) from None
         yield name, replace(entry, value=checked.model_dump())
 
 
@@ -52,13 +76,20 @@ class Parameters:
     """`scope` has each one as a named leaf. A setting with no unit is in the unit that the plant file uses."""
 
     def __init__(self, section: Entry, overrides: Sequence[Overrides]) -> None:
-        self.entries = dict(_leaves(section))
+        layers = (
+            value for x in section.origin.documents for key, value in x.data.items() if lower(key) == "parameters"
+        )
+        self.entries = dict(_leaves(replace(section, value=reduce(_layered, layers, None))))
         self._by_lower = {name.lower(): name for name in self.entries}
         if len(self.entries) > MAX_PARAMETERS:
             raise section.error(f"there are more than the limit of {MAX_PARAMETERS}.")
         for name, entry in self.entries.items():
             if self._by_lower[name.lower()] != name:
                 raise entry.error("differs from another parameter only in letter case, which settings ignore.")
+        last = section.origin.documents[-1]
+        for name, entry in self.entries.items():
+            if last.holds(entry.location):
+                section.origin.extended[name] = last.where(entry.location)
         self._settings: dict[str, str] = {}
         for document, root in overrides:
             data: Any = document.data
@@ -116,6 +147,12 @@ class Parameters:
     def _described(self, name: str) -> Parameter:
         entry, unit = self.entries[name], self.unit(name)
         value = measure(unit).from_si(self.scope[name].expr.constant)
+        if (
+            entry["uncertainty"]
+            and (spread := self.scope.quantity(entry["uncertainty"])).bare
+            and spread.expr.constant >= 1
+        ):
+            raise entry["uncertainty"].error(f"needs a unit, as in {spread.expr.constant:g} %.")
         if entry["range"]:
             low, high = self.scope.bounds(entry["range"], unit)
             if not low <= value <= high:

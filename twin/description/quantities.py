@@ -13,14 +13,23 @@ NONE: Dimension = (0, 0, 0, 0, 0, 0)
 
 _BASES = {"length": "m", "mass": "kg", "time": "s", "temperature": "K", "substance": "mol", "current": "A"}
 _ATMOSPHERE_PA = 101_325.0
-_GAUGE = {"barg": "bar", "mbarg": "mbar", "psig": "psi", "kPag": "kPa", "MPag": "MPa"}
+_GAUGE = {"barg": "bar", "mbarg": "mbar", "psig": "psi", "kpag": "kPa", "mpag": "MPa"}
 _SPELLINGS = {
     **dict.fromkeys(("C", "°C", "ºC", "℃", "degc", "DegC", "DEGC", "°c"), "degC"),
     **dict.fromkeys(("F", "°F", "ºF", "℉", "degf", "DegF", "DEGF"), "degF"),
-    **{"°K": "K", "bara": "bar", "psia": "psi", "hr": "h", "hrs": "h", "Hr": "h", "mins": "min", "Min": "min"},
+    **{"°K": "K", "hr": "h", "hrs": "h", "Hr": "h", "mins": "min", "Min": "min"},
     **{"gpm": "gallon/min", "lpm": "L/min", "LPM": "L/min", "GPM": "gallon/min", "BTU": "Btu", "kgmol": "kmol"},
     **{"M": "mol/L", "mM": "mmol/L", "rpm": "1/min", "RPM": "1/min", "%": "percent", "pH": "dimensionless"},
+    **{"R": "degR", "°R": "degR", "bbl": "oil_barrel", "gmol": "mol", "lbm": "lb", "MMBtu": "MBtu", "KPa": "kPa"},
+    **{"gph": "gallon/h", "lph": "L/h", "cfm": "ft**3/min", "Bar": "bar", "PSI": "psi", "Sec": "s", "H": "h"},
+    **{f"K{unit}": f"k{unit}" for unit in ("g", "J", "W", "mol", "cal")},
 }
+# Units that people write as two words.
+_TWO_WORDS = re.compile(
+    r"\b(?:(deg) ([CFRK])|(lb|kg|g)[- ](mol)e?|([Bb]ar|psi|[kM]Pa) ([ga]))\b"
+    r"|(°) ([CFR])\b|\b([Bb]ar|psi|[kM]Pa) ?\(([ga])\)"
+)
+_GLUED = re.compile(r"(m[23²³]|ft[23²³]|k?g|lb|k?mol|[Ll])(K|°?[CF])")  # as in W/m2K
 _POWER = re.compile(r"(.*?[^\d⁻²³¹-])(-?\d|⁻?[¹²³])")
 _RAISED = str.maketrans("⁻¹²³", "-123")
 _NAMES = {
@@ -88,9 +97,11 @@ def _registry() -> Any:
 @cache
 def unit_word(word: str) -> Measure | None:
     """One word, such as `kJ`, `m3`, `m³` or `barg`. None if it is no unit."""
-    if word in _GAUGE:
-        plain = measure(_GAUGE[word])
-        return Measure(plain.scale, plain.dimension, _ATMOSPHERE_PA)
+    if word.lower()[:-1] + "g" in _GAUGE and word[-1] in "gGaA":
+        plain = measure(_GAUGE[word.lower()[:-1] + "g"])
+        return Measure(plain.scale, plain.dimension, _ATMOSPHERE_PA * (word[-1] in "gG"))
+    if glued := _GLUED.fullmatch(word):
+        return measure(glued[1]) * measure(glued[2])
     if word in ("Nm3", "Nm³"):
         word = "normal_cubic_metre"
     if raised := _POWER.fullmatch(word):
@@ -101,12 +112,17 @@ def unit_word(word: str) -> Measure | None:
     try:
         unit = _registry().parse_units(_SPELLINGS.get(word, word))
         zero, one = (_registry().Quantity(amount, unit).to_base_units().magnitude for amount in (0.0, 1.0))
-    except (AttributeError, ValueError, TypeError):  # Pint's errors derive from these
+    except (AttributeError, ValueError, TypeError, ArithmeticError):  # Pint's errors derive from these
         return None
     powers = {name.strip("[]"): power for name, power in unit.dimensionality.items()}
-    if powers.keys() - _BASES.keys():
+    if powers.keys() - _BASES.keys() or (zero and "temperature" not in powers):  # a bel has a zero of its own
         return None
     return Measure(float(f"{one - zero:.13g}"), tuple(powers.get(name, 0) for name in _BASES), float(f"{zero:.13g}"))
+
+
+def joined(text: str) -> str:
+    """With `deg C`, `lb-mol`, `bar(g)` and their like as one word."""
+    return _TWO_WORDS.sub(lambda found: "".join(filter(None, found.groups())), text)
 
 
 WORD = r"[^\W\d][\w°⁻]*(?:-\d(?![\d.]))?|[°º][A-Za-z]|[%℃℉]"
@@ -158,9 +174,9 @@ def read_unit(text: str, start: int = 0, is_name: Any = lambda word: False) -> t
 
 @cache
 def measure(text: str) -> Measure:
-    if not text.strip():
+    if text.strip() in ("", "-"):
         return Measure()
-    if (found := read_unit(text)) and not text[found[1] :].strip():
+    if (found := read_unit(whole := joined(text))) and not whole[found[1] :].strip():
         return found[0]
     raise UserError(f"{text[:60]!r} is not a unit. Write one such as degC, L/min, barg or kJ/(kg*K).")
 

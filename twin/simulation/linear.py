@@ -14,6 +14,7 @@ Array = NDArray[np.float64]
 
 NEUTRAL_PER_S = 1e-8  # a pole nearer to zero than this is an integrator
 _NUDGE = 1e-6
+_INSTANT = 0.01  # of a scan
 
 
 def signal_lags(sheet: Flowsheet, delay_s: float) -> dict[str, tuple[Expr, float]]:
@@ -44,11 +45,11 @@ class Linear:
     """
 
     def __init__(self, sheet: Flowsheet, delay_s: float = 0.0) -> None:
-        self.sheet, self._instant_s = sheet, sheet.scan_s / 100
+        self.sheet = sheet
         self.states = [state for state in sheet.states if not state.is_total]
         rates = {state.field: state.rate for state in self.states}
         for name, (target, lag_s) in signal_lags(sheet, delay_s).items():
-            rates[name] = (target - field(name)) / max(lag_s, self._instant_s)
+            rates[name] = (target - field(name)) / max(lag_s, _INSTANT * sheet.scan_s)
         openings = {
             f"{each.field}.opening": valve.characteristic(each, field(f"{each.field}.position"))
             * field(f"{each.field}.capacity")
@@ -72,14 +73,14 @@ class Linear:
         matrix = np.zeros((size, size))
         matrix[: self._rows] = (moved[:size] - moved[size:-1]).T[: self._rows] / (2 * nudges)
         factors = dict(zip((loop.name for loop in self._loops), moved[-1, self._rows :].tolist(), strict=True))
-        return Point(self.index, np.nan_to_num(matrix, posinf=0, neginf=0), factors, self._instant_s)
+        return Point(self.index, np.nan_to_num(matrix, posinf=0, neginf=0), factors, self.sheet.scan_s)
 
 
 class Point:
     """`matrix` is A, per second, with every loop open."""
 
-    def __init__(self, index: dict[str, int], matrix: Array, gain_factors: dict[str, float], instant_s: float) -> None:
-        self.index, self.matrix, self.gain_factors, self._instant_s = index, matrix, gain_factors, instant_s
+    def __init__(self, index: dict[str, int], matrix: Array, gain_factors: dict[str, float], scan_s: float) -> None:
+        self.index, self.matrix, self.gain_factors, self._scan_s = index, matrix, gain_factors, scan_s
 
     def closed(self, loops: Iterable[Loop]) -> Array:
         """A, with these loops closed as `twin.library.blocks.pid` closes them."""
@@ -87,7 +88,7 @@ class Point:
 
         def follow(name: str, lag_s: float, *terms: tuple[str, float]) -> None:
             for source, weight in (*terms, (name, -1.0)):
-                matrix[self.index[name], self.index[source]] += weight / max(lag_s, self._instant_s)
+                matrix[self.index[name], self.index[source]] += weight / max(lag_s, _INSTANT * self._scan_s)
 
         for loop in loops:
             op, pv, slow, reset = (f"{loop.field}.{item}" for item in ("op", "filtered_pv", "derivative", "reset"))
@@ -96,7 +97,8 @@ class Point:
             if loop.derivative_min:
                 follow(slow, 6 * loop.derivative_min, (pv, 1.0))
                 terms += [(pv, 10 * gain), (slow, -10 * gain)]
-            follow(pv, loop.filter_s, (f"sensor.{loop.name}.reading", 1.0))
+            # A filter takes in the current reading, which puts it half a scan ahead of a continuous one.
+            follow(pv, loop.filter_s - self._scan_s / 2, (f"sensor.{loop.name}.reading", 1.0))
             follow(reset, 60 * loop.reset_min, (f"sensor.{loop.slave}.reading" if loop.slave else op, 1.0))
             follow(op, 0.0, *terms)
         return matrix
@@ -118,5 +120,5 @@ def poles(matrix: Array) -> NDArray[np.complex128]:
     return found[np.argsort(-found.real)]
 
 
-def unstable_poles(matrix: Array) -> int:
-    return int((poles(matrix).real > NEUTRAL_PER_S).sum())
+def unstable_poles(matrix: Array, beyond: float = NEUTRAL_PER_S) -> int:
+    return int((poles(matrix).real > beyond).sum())
