@@ -16,7 +16,7 @@ from twin.compiler.loops import gain_unit, moved_by
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Loop
-from twin.simulation.linear import NEUTRAL_PER_S, Array, Linear, Point, reached, signal_lags, unstable_poles
+from twin.simulation.linear import NEUTRAL_PER_S, Array, Linear, Point, poles, reached, signal_lags, unstable_poles
 
 _PEAKS = 1.4, 1.15  # of the sensitivity and the complementary sensitivity
 _URGENT_PEAKS = 2.0, 1.3  # an unstable reactor needs speed from its inner loop
@@ -119,6 +119,7 @@ class _Search:
         if not steady and "mol/L" not in own.values():
             held |= {state.field for state in linear.states if state.unit in ("mol/L", "L")}
         kept = np.array([name in own or name not in held for name in linear.names])
+        self._steady = steady
         self._urgent = bool(masters and steady and unstable_poles(points[0].matrix))
         self._responses = [found for point in points if (found := self._response(point, kept))]
         if not self._responses:
@@ -127,8 +128,8 @@ class _Search:
                 "Check that it has a flow, and a difference in temperature or composition, to work with."
             )
 
-    def _response(self, point: Point, kept: NDArray[np.bool_]) -> tuple[Response, Response, int] | None:
-        """From the output to the measurement, and to what the reset follows; and the unstable poles on the way."""
+    def _response(self, point: Point, kept: NDArray[np.bool_]) -> tuple[Response, Response, Array] | None:
+        """From the output to the measurement and to the reset's feedback, with the growth rates of unstable modes."""
         loop, matrix = self._loop, point.closed(self._closed.values()) * kept[:, None]
         output, pv = point.index[f"{loop.field}.op"], point.index[f"sensor.{loop.name}.reading"]
         feedback = point.index[f"sensor.{loop.slave}.reading"] if loop.slave else output
@@ -140,7 +141,8 @@ class _Search:
         inner, states = matrix[np.ix_(between, between)], np.ones((len(matrix), len(_S)), dtype=complex)
         for column, s in enumerate(_S):
             states[between, column] = np.linalg.solve(s * np.eye(len(between)) - inner, matrix[between, output])
-        return states[pv] * point.gain_factors[loop.name], states[feedback], unstable_poles(inner, _S[0].real)
+        growth = poles(inner).real
+        return states[pv] * point.gain_factors[loop.name], states[feedback], growth[growth > _S[0].real]
 
     def _noise(self, name: str) -> float:
         sensor = self._sheet.instruments[name]
@@ -164,14 +166,16 @@ class _Search:
         )
         quiet_gain = (tolerable or 1) / self._noise(loop.name)
         gains = quiet_gain * 10 ** (np.arange(-36, 11) / 8)
-        resets_s = np.geomspace(10 * self._sheet.scan_s, 1e6, 43)
+        # It is the gain that holds an unstable reactor, and integral action makes it overshoot.
+        # A batch is unstable only until its reactant is spent.
+        fastest = self._responses[0][2].max(initial=0) * self._steady
+        resets_s = np.geomspace(max(10 * self._sheet.scan_s, min(8 / fastest, 14_400) if fastest else 0), 1e6, 43)
         if entry["gain"].text:
             gains = np.array([loop.gain])
         if entry["reset"].text:
             resets_s = np.array([60 * loop.reset_min])
         filters_s = self._filters_s(gains)
-        # It is the gain that holds an unstable reactor, and integral action works against it.
-        integral = 0.3 if self._urgent or any(unstable for _, _, unstable in self._responses) else 1.0
+        integral = 0.3 if self._urgent or fastest else 1.0
         worth = np.log(gains[:, None] / resets_s**integral) - 4 * np.log(np.maximum(gains / quiet_gain, 1))[:, None]
         scores = {direct: worth - self._cost(direct, gains, resets_s, filters_s) for direct in (False, True)}
         direct = bool(scores[True].max() > scores[False].max())
@@ -209,11 +213,11 @@ class _Search:
         proportional = gains[:, None] * (1 + derivative / (1 + derivative / 10)) / (1 + filters_s[:, None] * _S)
         sensitivity, complementary = _URGENT_PEAKS if self._urgent else _PEAKS
         worst = np.full((len(gains), len(resets_s)), -np.inf)
-        for measurement, feedback, unstable_open in self._responses:
+        for measurement, feedback, growth in self._responses:
             reset = 1 - feedback / (1 + resets_s[:, None] * _S)
             around = (proportional * measurement * (-1 if direct else 1))[:, None] / reset
             whole = (1 + around) * reset
-            unstable = unstable_open - np.round(np.angle(whole[..., 1:] * whole[..., :-1].conj()).sum(axis=-1) / np.pi)
+            unstable = len(growth) - np.round(np.angle(whole[..., 1:] * whole[..., :-1].conj()).sum(axis=-1) / np.pi)
             distance = np.maximum(np.abs(1 + around), 1e-12)
             peaks = np.maximum(1 / sensitivity, np.abs(around) / complementary) / distance
             # The wrong action always leaves an odd number, even where the right one cannot hold the plant either.

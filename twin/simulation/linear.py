@@ -120,5 +120,5 @@ def poles(matrix: Array) -> NDArray[np.complex128]:
     return found[np.argsort(-found.real)]
 
 
-def unstable_poles(matrix: Array, beyond: float = NEUTRAL_PER_S) -> int:
-    return int((poles(matrix).real > beyond).sum())
+def unstable_poles(matrix: Array) -> int:
+    return int((poles(matrix).real > NEUTRAL_PER_S).sum())

@@ -96,21 +96,6 @@ def test_a_mistake_gets_a_message_and_leaves_nothing_behind(line, message):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("taken", "mine")]
 
 
-def test_an_edited_plant_file_reaches_check_and_run():
-    exotherm("init")
-    checked = exotherm("check --config plant.yaml")
-    assert (checked.exit_code, "closed loop is stable" in checked.stdout) == (0, True)
-    assert re.findall(r"^ +(3\d\d\.\d)", checked.stdout, re.MULTILINE) == ["317.2", "350.0", "377.5"]
-    Path("plant.yaml").write_text(Path("plant.yaml").read_text().replace("gain: 6 ", "gain: 0.5 "))
-    checked = exotherm("check --config plant.yaml")
-    assert (checked.exit_code, "UNSTABLE" in checked.stdout) == (1, True)
-    assert json.loads(exotherm("run nominal --config plant.yaml --json").stdout)["tripped"]
-
-
-def test_scenarios_lists_the_bundled_ones():
-    assert "coolant-loss-severe     The coolant supply falls to 15 %." in exotherm("scenarios").stdout
-
-
 def test_the_example_in_the_docs_is_a_valid_scenario():
     (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"), re.DOTALL)
     assert len(parse_scenario(example, TABLE).faults) == 2

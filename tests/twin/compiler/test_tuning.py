@@ -28,7 +28,7 @@ parameters:
 
 def untuned(name):
     text = bundled_plants()[name].read_text(encoding="utf-8")
-    return re.sub(r"(?m)^    (gain|reset|action|filter): .*\n|, (gain|reset|action|filter): [^,}]+", "", text)
+    return re.sub(r"(?m)^    (gain|reset|action|filter|ramp): .*\n|, (gain|reset|action|filter): [^,}]+", "", text)
 
 
 @pytest.fixture(scope="module")

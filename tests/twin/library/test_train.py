@@ -160,7 +160,7 @@ def test_the_train_is_chosen_by_flag_variable_or_file(tmp_path, monkeypatch):
         ({"column": {"boilup_max_mol_min": 300}}, "boilup_max_mol_min: .* with steam_valve fully open"),
         ({"column": {"holdup_mol": 5}}, "holdup_mol: is too small"),
         ({"column": {"holdup": 5}}, "Did you mean 'holdup_mol'"),
-        ({"preheater": {"design_outlet_k": 400}}, "design_outlet_k: .* with bypass_valve shut"),
+        ({"preheater": {"design_outlet_k": 400}}, "design_outlet_k: is 400 K.* 330 to 375 K"),
     ],
 )
 def test_a_train_that_cannot_work_is_refused_with_the_cause(train, message):
