@@ -31,13 +31,16 @@ def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
         ],
         "tags": {tag.name: _tag(tag, table, instruments.get(tag.module), user) for tag in plant.readable()},
         "alarms": {name: _alarm(alarm) for name, alarm in table.alarms.items()},
+        "movables": list(table.movables),
+        "calls": {name: method.description for name, method in table.methods.items() if method.audited},
         "methods": [
             name
             for name, method in table.methods.items()
             if user in method.callers and not (anonymous and method.needs_login)
         ],
         "faultTargets": {
-            name: {"kinds": target.kinds, "unit": target.unit} for name, target in table.fault_targets.items()
+            name: {"kinds": target.kinds, "unit": target.unit, "description": target.description}
+            for name, target in table.fault_targets.items()
         },
         "scenarios": _scenarios(table.to_json()) if user == User.INSTRUCTOR else [],
     }
@@ -64,7 +67,7 @@ def _tag(tag: Tag, table: TagTable, instrument: Symbol | None, user: User) -> di
         "states": tag.states,
         "writable": user in tag.writers,
         "trips": measured.trips if measured else (),
-        "truth": measured.truth if measured and user == User.INSTRUCTOR else None,
+        "truth": measured.truth if measured else None,
     }
 
 

@@ -3,18 +3,17 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StrictFloat, validate_call
 
-from exotherm.console.trends import WINDOWS, trend
+from exotherm.console.trends import LONGEST_S, SHORTEST_S, trend
 from twin.client import Event, PlantClient
-from twin.errors import UserError
 
-RECENT_EVENTS = 200
+RECENT_EVENTS = 1000
 
 Handler = Callable[..., Awaitable[Any]]
+EventId = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
 
 REQUESTS: dict[str, Handler] = {}
 
@@ -25,8 +24,8 @@ def _request(handler: Handler) -> Handler:
 
 
 def event_fields(event: Event) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(event).items() if name not in ("old", "new")}
-    return fields | {"id": event.id.hex(), "time": event.time.timestamp()}
+    onset = event.onset and event.onset.timestamp()
+    return asdict(event) | {"id": event.id.hex(), "time": event.time.timestamp(), "onset": onset}
 
 
 @_request
@@ -40,8 +39,13 @@ async def call(plant: PlantClient, method: str, arguments: list[StrictFloat | st
 
 
 @_request
-async def acknowledge(plant: PlantClient, alarm: str, event: Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]) -> None:
+async def acknowledge(plant: PlantClient, alarm: str, event: EventId) -> None:
     await plant.acknowledge(alarm, event_id=bytes.fromhex(event))
+
+
+@_request
+async def comment(plant: PlantClient, alarm: str, event: EventId, text: str) -> None:
+    await plant.comment(alarm, text, bytes.fromhex(event))
 
 
 @_request
@@ -55,16 +59,18 @@ async def unshelve(plant: PlantClient, alarm: str) -> None:
 
 
 @_request
-async def history(plant: PlantClient, tags: Annotated[list[str], Field(max_length=24)], seconds: int) -> Any:
-    if seconds not in WINDOWS:
-        raise UserError(f"A trend is {', '.join(map(str, WINDOWS))} seconds long.")
-    return await trend(plant, tags, seconds)
+async def history(
+    plant: PlantClient,
+    tags: Annotated[list[str], Field(max_length=24)],
+    seconds: Annotated[float, Field(ge=SHORTEST_S, le=LONGEST_S)],
+    end: Annotated[float, Field(ge=LONGEST_S, le=1e11)] | None = None,
+) -> Any:
+    return await trend(plant, tags, seconds, end)
 
 
 @_request
 async def events(plant: PlantClient) -> Any:
-    recent = await plant.event_history(await plant.now() - timedelta(hours=1))
-    return [event_fields(event) for event in recent[-RECENT_EVENTS:]]
+    return [event_fields(event) for event in await plant.latest_events(RECENT_EVENTS)]
 
 
 @_request

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -10,9 +11,10 @@ from pydantic_core import to_json
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from exotherm.console.description import describe
+from exotherm.console.guesses import Guesses
 from exotherm.console.requests import REQUESTS, event_fields
 from exotherm.console.tickets import PEOPLE, Login, Tickets, console_folder
-from twin.client import ConnectionLost, LoginRefused, PlantClient, Reading
+from twin.client import ConnectionLost, LockedOut, LoginRefused, PlantClient, not_after
 from twin.config.endpoint import find_endpoint, is_loopback
 from twin.config.settings import Passwords, Settings
 from twin.errors import UserError, choose
@@ -37,15 +39,18 @@ class _Hello(BaseModel):
 
 
 class _Request(BaseModel):
+    """`deadline` is when, by the plant's clock, the page will say that it has lost the plant."""
+
     id: int
     request: str
+    deadline: float | None = Field(None, ge=0, le=1e11)
     arguments: dict[str, Any] = {}
 
 
 class Sessions:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._tickets = settings, Tickets(settings.state_dir)
-        self._pages = 0
+        self._guesses, self._pages = Guesses(settings.server), 0
 
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()
@@ -62,14 +67,19 @@ class Sessions:
 
     async def _serve(self, socket: WebSocket) -> None:
         async with asyncio.timeout(LOGIN_S):
-            login = self._login(_Hello.model_validate_json(await _receive(socket)))
+            hello = _Hello.model_validate_json(await _receive(socket))
+        login = self._login(hello)
         if self._pages >= MAX_PAGES:
             raise UserError(f"the console already serves {MAX_PAGES} pages. Close one.")
         self._pages += 1
         try:
-            async with self._client(socket, login) as plant:
+            async with AsyncExitStack() as session:
+                async with self._guesses.attempt(login.user) if login and not hello.ticket else nullcontext():
+                    plant = await session.enter_async_context(self._client(socket, login))
                 await _Page(socket, plant, login, self._tickets).run()
         except LoginRefused as refusal:
+            if hello.ticket and isinstance(refusal, LockedOut):  # by some other client; the ticket is still good
+                raise UserError(str(refusal)) from None
             raise LoginRefused(_for_a_person(refusal) if login else "") from None
         finally:
             self._pages -= 1
@@ -100,18 +110,19 @@ class _Page:
         self._time = 0.0
 
     async def run(self) -> None:
-        plant, socket = self._plant, self._socket
+        plant, socket, opened = self._plant, self._socket, await self._plant.now()
         async with plant.subscribe(interval_s=PUBLISH_S) as changes, plant.events() as events:
             await _send(socket, "welcome", user=self._login and plant.user, plant=describe(plant, not self._login))
 
             async def pass_values() -> None:
                 async for changed in changes:
                     values = {name: (reading.value, reading.status) for name, reading in changed.items()}
-                    await _send(socket, "values", values=values, time=self._time_of(changed))
+                    newest = max((reading.timestamp for reading in changed.values()), default=opened)
+                    await _send(socket, "values", values=values, time=self._latest(newest))
 
             async def pass_events() -> None:
                 async for event in events:
-                    await _send(socket, "event", event=event_fields(event))
+                    await _send(socket, "event", event=event_fields(event), standing=event.time < opened)
 
             async with asyncio.TaskGroup() as tasks:
                 for work in (self._renew_ticket(), pass_values(), pass_events(), self._beat()):
@@ -127,12 +138,12 @@ class _Page:
     async def _beat(self) -> None:
         """Each beat has been to the plant and back, so the page notices a frozen twin as it does a cut cable."""
         while True:
-            await _send(self._socket, "beat", time=self._time_of(await self._plant.read(["Sim.Time"])))
+            await _send(self._socket, "beat", time=self._latest(await self._plant.now()))
             await asyncio.sleep(BEAT_S)
 
-    def _time_of(self, readings: dict[str, Reading]) -> float:
+    def _latest(self, moment: datetime) -> float:
         """Trends run on the plant's clock, as its history does, whatever this machine's says."""
-        self._time = max(self._time, *(reading.timestamp.timestamp() for reading in readings.values()), 0.0)
+        self._time = max(self._time, moment.timestamp())
         return self._time
 
     async def _renew_ticket(self) -> None:
@@ -143,7 +154,8 @@ class _Page:
     async def _answer(self, request: _Request) -> None:
         try:
             handler = REQUESTS[choose(request.request, REQUESTS, "request")]
-            outcome = {"result": await handler(self._plant, **request.arguments)}
+            with not_after(None if request.deadline is None else datetime.fromtimestamp(request.deadline, UTC)):
+                outcome = {"result": await handler(self._plant, **request.arguments)}
         except ConnectionLost:
             raise
         except UserError as error:

@@ -13,7 +13,6 @@ from twin.description.quantities import measure
 from twin.library.blocks.pid import closed_mode
 from twin.tags.diagram import Diagram, End, Line, Symbol, TrueValue
 
-_FITTINGS = ("jacket", "coil", "agitator")
 _DRAWS = {"top": "distillate", "bottom": "bottoms"}
 # The port of a unit at which each of its variables is measured. Any other is measured inside it.
 _TAPS = {"Tj": "jacket", "P": "headspace", "top": "drum", "drum_level": "drum", "bottom": "sump", "sump_level": "sump"}
@@ -64,8 +63,11 @@ class _Drawing:
     def _unit(self, unit: Entry) -> None:
         name, kind = unit.key, unit["type"].text
         reaction = next((reaction["equation"].text for reaction in unit["reactions"]), "").replace("->", "→")
-        parts = [part for part in _FITTINGS if unit[part]] + ["relief"] * bool(unit["headspace"]["relief"])
-        self._symbols[name] = Symbol(name, kind, reaction if len(reaction) <= 12 else "", tuple(parts))
+        fittings = {"jacket": unit["jacket"], "coil": unit["coil"], "relief": unit["headspace"]["relief"]}
+        parts = tuple(part for part, given in (fittings | {"agitator": unit["agitator"] or reaction}).items() if given)
+        gauges = (each for each in self._file["instruments"] if each["measures"].text == f"{name}.level")
+        level = next((f"{gauge.key}.PV" for gauge in gauges), None)
+        self._symbols[name] = Symbol(name, kind, reaction if len(reaction) <= 12 else "", parts, level)
         for port, inlet in _inlets(unit):
             self._inlet(inlet, End(name, port))
         heating = unit["jacket"]["heating"]
@@ -97,7 +99,9 @@ class _Drawing:
         flow = inlet["valve"].text or inlet["flow"].text
         if source in self._units:  # the valve on the source's outlet is in this same line
             flow = f"{self._units[source][_DRAWS.get(outlet, 'outlet')].text} {flow}"
-        self._run("process", start, flow, end)
+        first = self._run("process", start, flow, end)
+        for variable in (f"{source}.outflow", *(entry.text for entry in inlet if not source)):
+            self._taps.setdefault(variable, first)
 
     def _outlet(self, outlet: str, port: str, flow: str, label: str) -> None:
         """A stream to a unit of this area is drawn as that unit's inlet."""

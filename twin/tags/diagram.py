@@ -17,9 +17,9 @@ class TrueValue:
 class Symbol:
     """`kind` is a unit's type, "valve", "instrument", or "boundary" where a stream enters or leaves the area.
 
-    `parts` are a tank's fittings, or what a trip does to a valve. `tag` is a valve's command. An instrument has the
-    true value of what it measures, the readings at which that trips the plant, its noise, and the mode and
-    setpoint that a start-up gives its loop.
+    `parts` are a tank's fittings, or what a trip does to a valve. `tag` is a valve's command or a tank's level. An
+    instrument has the true value of what it measures, the readings at which that trips the plant, its noise, and
+    the mode and setpoint that a start-up gives its loop.
     """
 
     name: str

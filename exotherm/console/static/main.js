@@ -1,11 +1,14 @@
+import "./core/clicks.js";
 import { connect } from "./core/link.js";
+import "./drawing/panel.js";
 import "./panels/alarms.js";
-import "./panels/chat.js";
-import "./panels/drawing.js";
+import "./panels/events.js";
 import "./panels/header.js";
 import "./panels/instructor.js";
-import "./panels/supervisor.js";
-import "./panels/trends.js";
+import "./supervisor/chat.js";
+import "./supervisor/opinion.js";
+import "./supervisor/timeline.js";
+import "./trends/panel.js";
 
 // The one-click link carries a ticket. Take it out of the address bar, where it would be seen and bookmarked.
 function start() {

@@ -1,107 +1,21 @@
-"""The page in a real Chromium, on a real twin that is paused and stepped."""
+"""Operating the plant from the page, on a real twin that is paused and stepped."""
 
 import asyncio
-import json
 import re
-from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from exotherm.console.address import login_link
-from tests.exotherm.console.serving import Cable, running_console
-from tests.live import becomes, eventually, make_settings, running_plant, stop
-from tests.programs import require_program
-from twin.client import PlantClient
-from twin.client.supervision import Frame, Request, Ruling, SupervisorLink
+from tests.exotherm.console.browsing import MARKUP, PHONE, button, confirm, launch, opened, pv
+from tests.exotherm.console.serving import running_console, wire
+from tests.live import becomes, make_settings, running_plant
 from twin.config.secrets import known_password
-from twin.tags.declarations import Mode, SupervisorMode, User
+from twin.tags.declarations import Mode, User
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
-LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def plant(tmp_path_factory):
-    chromium = require_program("chromium")
-    expect.set_options(timeout=30_000)
-    async with (
-        running_plant(tmp_path_factory.mktemp("plant")) as plant,
-        Cable(plant.port) as plant.cable,
-        running_console(plant.settings.model_copy(update={"port": plant.cable.port})) as plant.console,
-        async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=chromium) as plant.browser,
-    ):
-        plant.instructor = await plant.client()
-        yield plant
-
-
-@asynccontextmanager
-async def opened(plant, url, viewport=LAPTOP, prepare=None):
-    """Fails on any script error or breach of the security policy, and on any request that leaves the console."""
-    problems = []
-    async with await plant.browser.new_context(viewport=viewport, reduced_motion="reduce") as context:
-        page = await context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url.startswith(plant.console) or problems.append(request.url))
-        if prepare:
-            await prepare(page)
-        await page.goto(url)
-        await expect(page.locator("#drawing .pv").first).to_have_text(re.compile(r"\d"))
-        yield page
-    assert not problems
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def shared_page(plant):
-    async with opened(plant, login_link(plant.settings)) as page:
-        yield page
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(plant, shared_page):
-    """The instructor's, by the one-click link, on a new run at the design point."""
-    await plant.instructor.call("Sim.Load", "noise: false")
-    await plant.instructor.step(1)
-    await expect(shared_page.locator("#clock")).to_have_text("0:00:01")
-    await expect(pv(shared_page, "TIC101")).to_have_text("350.0")
-    return shared_page
-
-
-def pv(page, module):
-    return page.locator(f"[data-instrument={module}] .pv")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def confirm(page, verb):
-    await button(page.locator("#confirm"), verb).click()
-
-
-@asynccontextmanager
-async def stand_in_supervisor(plant, heard):
-    async def serve(link):
-        async for message in link:
-            if isinstance(message, Frame):
-                await link.answer(message)
-            elif isinstance(message, Ruling | Request):
-                heard.append(message)
-                if isinstance(message, Request) and "refuse" in message.payload:
-                    await link.refuse(message, "no model is configured.")
-                elif isinstance(message, Request):
-                    await link.reply(message, json.dumps({"answer": MARKUP}))
-
-    async with PlantClient(plant.settings, User.SUPERVISOR) as client:
-        serving = asyncio.create_task(serve(await SupervisorLink.attach(client)))
-        yield client
-        await stop(serving)
 
 
 async def test_the_link_logs_in_and_leaves_no_ticket_in_the_address_or_a_cookie(plant, page):
@@ -140,50 +54,130 @@ async def test_a_faceplate_writes_and_shows_the_plants_reason_for_a_refusal(plan
     await expect(faceplate).to_be_hidden()
 
 
-async def test_trip_reset_and_start_up(plant, page):
-    await button(page.locator("#safety"), "Trip").click()
+async def test_a_faceplate_opens_and_closes_by_keyboard(page):
+    instrument = page.get_by_role("button", name="TIC101, Reactor temperature")
+    for key in ("Enter", "Space"):
+        await instrument.press(key)
+        await expect(page.locator("#faceplate h2")).to_have_text("TIC101")
+        await expect(page.locator("#faceplate :focus")).to_be_visible()
+        await page.keyboard.press("Escape")
+        await expect(instrument).to_be_focused()
+
+
+async def test_after_a_reset_the_page_says_shut_down_and_only_then_offers_a_start_up(plant, page):
+    safety = page.locator("#safety")
+    await plant.instructor.write("FIC101.SP", 80)
+    await expect(page.locator("[data-instrument=FIC101] .sp")).to_have_text("80.0")
+    await expect(button(safety, "Start up")).to_be_disabled()
+    await button(safety, "Trip").click()
     await confirm(page, "Cancel")
-    await button(page.locator("#safety"), "Trip").click()
+    await button(safety, "Trip").click()
     assert not await plant.instructor.value("SIS.Tripped")
     await confirm(page, "Trip")
     await expect(page.locator("#banner")).to_contain_text("First out: manual trip")
     await expect(page.locator("#drawing .tripped .position")).to_have_text(["SHUT", "OPEN"])
     await plant.instructor.step(1)
+    await plant.instructor.acknowledge("SIS.TRIP")
     await button(page, "Reset").click()
-    await expect(page.locator("#banner")).to_be_hidden()
-    await button(page.locator("#safety"), "Start up").click()
+    await expect(page.locator("#state")).to_contain_text("Shut down")
+    await expect(page.locator("#banner")).to_contain_text("To run again, start up")
+    await expect(page.locator("#alarm-list")).to_contain_text("the plant is shut down")
+    await button(safety, "Start up").click()
+    await expect(page.locator("#confirm")).to_contain_text(re.compile(r"FIC101.SP \S+ → 100.0 L/min"))
     await confirm(page, "Start up")
     await becomes(plant.instructor, "Startup.Active", True)
+    await expect(page.locator("#banner")).to_be_hidden()
 
 
-async def test_a_failed_sensor_shows_no_number_and_its_alarm_is_acknowledged_and_shelved(plant, page):
+async def test_a_failed_sensors_alarm_is_acknowledged_commented_on_and_shelved_and_keeps_its_onset(plant, page):
     await page.get_by_label("Fault target").select_option("TI103")
     await page.get_by_label("Fault kind").select_option("fail")
     await button(page, "Inject").click()
     await button(page, "Step 10 s").click()
     await expect(pv(page, "TI103")).to_have_text("BAD")
-    await expect(page.locator("#faults")).to_contain_text("TI103 fail")
     await expect(page.locator("[data-instrument=TI103]")).to_have_attribute("data-alarm", "low")
 
-    row = page.locator("li[data-alarm='TI103.BAD']")
+    row, form = page.locator("li[data-alarm='TI103.BAD']"), page.locator("#alarm-form")
+    onset = (await row.locator("small").text_content()).removesuffix(" active")
+    await asyncio.sleep(1)
     await button(row, "Ack TI103.BAD").click()
+    await button(row, "Comment TI103.BAD").click()
+    await form.get_by_label("Comment").fill(MARKUP)
+    await page.keyboard.press("Enter")
+    await expect(row.locator("q")).to_have_text(MARKUP)
+    await page.reload()
+    await expect(row.locator("small")).to_have_text(f"{onset} acknowledged")
+
+    await button(row, "Shelve TI103.BAD").click()
+    await form.get_by_label("For how long, in plant time").press("ArrowDown")
     await expect(row).to_have_attribute("data-state", "acknowledged")
-    await row.get_by_label("Shelve TI103.BAD").select_option("5 min")
-    await expect(row).to_have_attribute("data-state", "shelved")
+    await button(form, "Shelve").click()
+    await expect(row.locator("small")).to_have_text("shelved until plant time 0:30:11, in 30 min")
     await expect(page.locator("[data-instrument=TI103]")).to_have_attribute("data-alarm", "")
-    assert [(alarm.alarm, alarm.shelved) for alarm in await plant.instructor.alarms()] == [("TI103.BAD", True)]
     await button(row, "Unshelve TI103.BAD").click()
     await expect(row).to_have_attribute("data-state", "active")
-    await plant.instructor.acknowledge("TI103.BAD", MARKUP)
-    await expect(row.locator("q")).to_have_text(MARKUP)
 
     await page.get_by_role("tab", name="Events").click()
-    await expect(page.locator("#event-list")).to_contain_text("Sim.Inject")
+    for words in (
+        "Fault began: TI103 fails.",
+        "The instructor shelved TI103.BAD for 30 min",
+        "stepped the plant by 10 s",
+    ):
+        await expect(page.locator("#event-list")).to_contain_text(words)
+    await expect(page.locator("#event-list")).not_to_contain_text(re.compile(r"called|wrote|Sim\.|\("))
     await page.get_by_role("tab", name="Alarms").click()
     await button(page, "Clear").click()
     await plant.instructor.step(40)
-    await expect(row).to_have_count(0)
+    await expect(row).to_have_attribute("data-state", "returned")
     await expect(pv(page, "TI103")).to_have_text("290.0")
+
+
+async def test_active_alarms_come_before_cleared_ones_and_a_double_click_acknowledges_one(plant, page):
+    for fault in ("TIC102, for_min: 0.01", "AI101, for_min: 0.01", "FI102, for_min: 0.01", "TI103"):
+        await plant.instructor.call("Sim.Inject", f"{{kind: fail, target: {fault}}}")
+    await plant.instructor.step(95)
+    rows = page.locator("#alarm-list li")
+    await expect(page.locator("#alarm-list [data-state=returned] b").filter(has_text="BAD")).to_have_count(3)
+    await expect(rows.first).to_have_attribute("data-alarm", "TI103.BAD")
+    await expect(rows.first).to_be_in_viewport(ratio=1)
+    before, ack = len(await plant.instructor.alarms()), rows.nth(1).get_by_text("Ack", exact=True)
+    await expect(ack).to_be_enabled()
+    await ack.hover()
+    for click_count in (1, 2):  # with the next row under the pointer by the second
+        await page.mouse.down(click_count=click_count)
+        await page.mouse.up(click_count=click_count)
+        await expect(rows).to_have_count(before - 1)
+    await plant.instructor.step(0.1)
+    await expect(page.locator("#alarm-count")).to_have_text(str(before - 1))
+    assert len(await plant.instructor.alarms()) == before - 1
+
+
+async def test_a_fault_is_injected_once_for_later_and_for_a_while_and_clearing_names_it(plant, page):
+    await page.get_by_label("Fault target").select_option("heat_transfer")
+    entries = {"Fault size": "-10", "Delay, in minutes": "2", "Duration, in minutes": "3"}
+    for label, text in entries.items():
+        await page.get_by_label(label).fill(text)
+    await button(page, "Inject").dblclick()
+    waiting = re.compile(r"changes by −10 %, in (2 min|120 s), at 0:02:01, until 0:05:01")
+    await expect(page.locator("#faults .waiting")).to_have_text(waiting)
+    await button(page, "Clear").click()
+    await expect(page.locator("#confirm")).to_contain_text(waiting)
+    await confirm(page, "Cancel")
+    assert await plant.instructor.value("Truth.Schedule") == "heat_transfer change -10, from 121 s to 301 s"
+    for label in entries:
+        await page.get_by_label(label).fill("")
+
+    await button(page, "Load").click()
+    await confirm(page, "Load")
+    await expect(page.locator("#running")).to_contain_text("demo: The jacket fouls")
+    await plant.instructor.step(31)
+    await expect(page.locator("#faults .active")).to_contain_text("−30 % over 5 min, since 0:00:30")
+
+
+async def test_a_value_is_not_rounded_onto_a_limit(plant, page):
+    await plant.instructor.call("Force.Set", "TIC101.PV", 359.97)
+    await plant.instructor.step(0.1)
+    await expect(pv(page, "TIC101")).to_have_text("359.97")
 
 
 async def test_a_forced_value_stands_out_until_it_is_released(plant, page):
@@ -223,89 +217,6 @@ async def test_the_instructor_loads_a_file_overlays_the_truth_and_sets_the_speed
     await expect(page.locator("#state")).to_have_text("Paused")
 
 
-async def test_a_trend_shows_what_happened_before_it_was_opened(plant, page):
-    for setpoint in (10, 100):
-        await plant.instructor.write("FIC101.SP", setpoint)
-        await plant.instructor.step(0.1)
-    await page.get_by_label("Trend 1").select_option("FIC101")
-    await button(page, "24 h").click()
-    await expect(button(page, "24 h")).to_have_attribute("aria-pressed", "true")
-    await expect(page.locator("#trends")).to_have_attribute("aria-busy", "false")
-    await expect(page.locator("#trends .problem")).to_be_hidden()
-    area = await page.locator("#charts .u-over").first.bounding_box()
-    await page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 20)
-    await expect(page.locator("#cursor-time")).not_to_be_empty()
-    await expect(page.locator("#charts .key.sp output").first).to_have_text("–")
-    await page.mouse.move(0, 0)
-    assert await page.evaluate(_LOWEST_SETPOINT_DRAWN) == 10
-    await button(page, "5 min").click()
-
-
-async def test_a_proposal_is_drawn_approved_and_rejected_and_a_models_words_stay_text(plant, page):
-    def band(*middle):
-        times = [5.0 * step for step in range(len(middle))]
-        return {"time_s": times, "low": [k - 1 for k in middle], "middle": middle, "high": [k + 1 for k in middle]}
-
-    async def propose(number):
-        proposal = {"id": number, "setpoints": {"FIC101.SP": 60}, "reason": MARKUP, "source": "model", "expires_s": 121}
-        await supervisor.write("Supervisor.Proposal", json.dumps(proposal))
-        await expect(page.locator("#proposal .moves")).to_have_text("FIC101.SP 100.0 → 60.0 L/min")
-
-    heard = []
-    async with stand_in_supervisor(plant, heard) as supervisor:
-        await button(page, "Supervised").click()
-        await becomes(plant.instructor, "Supervisor.Mode", SupervisorMode.SUPERVISED)
-        forecast = {"hold": band(350, 354, 362), "proposal": band(350, 351, 349, 347), "trip_k": 360}
-        review = {"status": "caution", "analysis": MARKUP, "recommendations": [MARKUP]}
-        texts = {
-            "Diagnosis": MARKUP,
-            "Shutdown": MARKUP,
-            "Forecast": json.dumps(forecast),
-            "Review": json.dumps(review),
-            "ModelCalls": 7,
-        }
-        await supervisor.write_many({f"Supervisor.{item}": text for item, text in texts.items()})
-        await propose("111")
-        for place in ("#diagnosis p", "#shutdown p", "#proposal .reason", "#review p", "#review li"):
-            await expect(page.locator(place)).to_have_text(MARKUP)
-        await expect(page.locator("#model")).to_contain_text("Calls7")
-        await expect(page.locator("#forecast .key.proposal")).to_be_visible()
-        await page.wait_for_function(_HAS_INKS, arg=[[28, 98, 176], [89, 97, 107]])
-        await button(page, "Approve").click()
-        await eventually(lambda: heard)
-        await supervisor.write("Supervisor.Proposal", "")
-        await expect(page.locator("#proposal")).to_be_hidden()
-        await propose("222")
-        await button(page, "Reject").click()
-        await eventually(lambda: len(heard) == 2)
-        assert [(r.id, r.approved, r.user) for r in heard] == [
-            ("111", True, "instructor"),
-            ("222", False, "instructor"),
-        ]
-
-        await page.get_by_role("tab", name="Ask").click()
-        for question, kind, reply in [(MARKUP, "answer", MARKUP), ("refuse", "failure", "No model is configured.")]:
-            await page.get_by_label("Question").fill(question)
-            await button(page, "Send").click()
-            await expect(page.locator(f"#messages .{kind}")).to_have_text(reply)
-        first, second = (json.loads(request.payload) for request in heard[2:])
-        assert (first["question"], first["conversation"]) == (MARKUP, second["conversation"])
-        assert await page.locator("main img, #messages b").count() == 0
-        await page.get_by_role("tab", name="Supervisor").click()
-    await plant.instructor.step(1)
-    await expect(page.locator("#status")).to_contain_text("No supervisor is attached")
-    await expect(page.locator("#diagnosis")).to_be_hidden()
-
-
-_LOWEST_SETPOINT_DRAWN = "Math.min(...uPlot.sync('trends').plots[0].data[3].filter((value) => value !== null))"
-_HAS_INKS = """(inks) => {
-  const canvas = document.querySelector("#forecast canvas");
-  const pixels = canvas.getContext("2d").getImageData(50, 0, canvas.width - 50, canvas.height - 25).data;
-  const near = (ink, at) => ink.every((level, channel) => Math.abs(pixels[at + channel] - level) < 6);
-  return inks.every((ink) => pixels.some((_, at) => at % 4 === 0 && near(ink, at)));
-}"""
-
-
 @pytest.mark.parametrize("failure", ["frozen", "cut"])
 async def test_a_lost_plant_leaves_no_number_and_no_control_and_the_page_comes_back(plant, page, failure):
     plant.cable.flowing.clear()
@@ -323,6 +234,31 @@ async def test_a_lost_plant_leaves_no_number_and_no_control_and_the_page_comes_b
     await expect(page.locator("#banner")).to_be_hidden()
 
 
+async def test_a_setpoint_sent_to_a_frozen_plant_does_not_land_once_the_page_has_given_up(plant, page):
+    await page.locator("[data-instrument=FIC101]").click()
+    await page.get_by_label("New FIC101.SP").fill("70")
+    plant.cable.flowing.clear()
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#banner")).to_contain_text("No live data")
+    plant.cable.flowing.set()
+    await expect(page.locator("#faceplate .problem")).to_contain_text("too late, so nothing was changed")
+    assert await plant.instructor.value("FIC101.SP") == 100
+    await page.keyboard.press("Escape")
+
+
+async def test_neither_wrong_passwords_nor_a_link_in_another_tab_change_who_is_logged_in(plant, page):
+    for _ in range(6):
+        async with wire(plant.console, {"user": "instructor", "password": "a guess"}) as guess:
+            assert guess.first["type"] == "refused"
+    assert "too many wrong passwords" in guess.first["reason"]
+    async with await page.context.new_page() as other:
+        await other.goto(login_link(plant.settings, User.VIEWER))
+        await expect(other.locator("#user")).to_have_text("viewer")
+        for tab, user in ((page, "instructor"), (other, "viewer")):
+            await tab.reload()
+            await expect(tab.locator("#user")).to_have_text(user)
+
+
 async def test_on_a_phone_a_newcomer_watches_logs_in_and_logs_out(plant):
     async with opened(plant, plant.console, PHONE) as page:
         await expect(page.locator("#user")).to_have_text("view only")
@@ -337,10 +273,10 @@ async def test_on_a_phone_a_newcomer_watches_logs_in_and_logs_out(plant):
         await expect(page.locator("#login")).to_be_hidden()
         await expect(page.locator("#instructor")).to_be_hidden()
         await page.locator("[data-instrument=TIC101]").click()
-        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+        assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
         await button(page, "Log out").click()
         await expect(page.locator("#user")).to_have_text("view only")
-        assert await page.evaluate("localStorage.length") == 0
+        assert await page.evaluate("localStorage.length + sessionStorage.length") == 0
 
 
 async def test_a_page_from_another_port_can_neither_connect_nor_frame_nor_load(plant, page):
@@ -360,7 +296,7 @@ async def test_a_page_from_another_port_can_neither_connect_nor_frame_nor_load(p
         await outcome(new WebSocket(url.replace("http", "ws") + "/live"), "open"),
         await outcome(add("img", url + "/icon.svg"), "load"),
         await fetch(url).then(() => "allowed", () => "refused"),
-        localStorage.length,
+        localStorage.length + sessionStorage.length,
       ];
     }"""
     async with await asyncio.start_server(blank, "127.0.0.1", 0) as server, await page.context.new_page() as other:
@@ -414,3 +350,14 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
                 await button(page, unit).click()
                 await expect(pv(page, module)).to_have_text(re.compile(r"\d"))
                 assert await page.evaluate(overlapping) == [], unit
+
+
+async def test_firefox_draws_the_plant_and_its_trends_and_writes_a_setpoint(plant, page):
+    async with await launch(plant.playwright, "firefox") as browser:
+        firefox = SimpleNamespace(browser=browser, console=plant.console)
+        async with opened(firefox, login_link(plant.settings)) as other:
+            await expect(other.locator("#trends")).to_have_attribute("aria-busy", "false")
+            await other.get_by_role("button", name="FIC101, Feed flow").press("Enter")
+            await other.get_by_label("New FIC101.SP").fill("95")
+            await other.keyboard.press("Enter")
+            await expect(page.locator("[data-instrument=FIC101] .sp")).to_have_text("95.0")

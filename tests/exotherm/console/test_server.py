@@ -143,7 +143,7 @@ async def test_a_bad_request_is_answered_and_the_page_goes_on(plant):
             ("write", {"tag": "TIC101.SP", "value": float("nan")}, "finite"),
             ("write", {"tag": "TIC101.SP", "value": 1e300}, "Allowed"),
             ("acknowledge", {"alarm": "SIS.TRIP", "event": "xyz"}, "event"),
-            ("history", {"tags": ["TIC101.PV"], "seconds": 10**9}, "seconds long"),
+            ("history", {"tags": ["TIC101.PV"], "seconds": 10**9}, "seconds: Input should be less"),
         ]:
             assert reason in (await page.request(name, **arguments))["error"]
         await page.socket.send(json.dumps([1]))

@@ -5,7 +5,7 @@ import time
 import pytest
 import pytest_asyncio
 
-from exotherm.console.trends import WINDOWS, trend
+from exotherm.console.trends import trend
 from tests.live import make_settings, running_plant
 from twin.history.historian import Historian
 from twin.history.records import BAD
@@ -35,16 +35,22 @@ async def viewer(tmp_path_factory):
 
 async def test_an_unchanged_value_is_a_line_and_bad_quality_or_a_stopped_twin_is_a_gap(viewer):
     found = await trend(viewer, ["TIC101.PV", "TIC101.SP"], 300)
-    first = viewer.began - found["start"]
+    first = round(viewer.began - found["start"])
     pv, sp = (found["tags"][tag]["low"][first - 2 : first + 100] for tag in ("TIC101.PV", "TIC101.SP"))
     assert pv[:62] == [None] * 2 + [350] * 40 + [None] * 5 + [350] * 15
     assert sp[:62] == [None] * 2 + [350] * 25 + [345] * 35
     assert pv[62:] == sp[62:] == [None] * 40
 
 
-@pytest.mark.parametrize("seconds", WINDOWS)
+async def test_a_past_second_shows_each_scan(viewer):
+    found = await trend(viewer, ["TIC101.PV"], 1, viewer.began + 12.999)
+    assert (found["start"], found["step"]) == (viewer.began + 12, 0.005)
+    assert found["tags"]["TIC101.PV"]["high"] == [350] * 60 + [359] * 20 + [350] * 120
+
+
+@pytest.mark.parametrize("seconds", [300, 900, 3600, 8 * 3600, 86_400, 7 * 86_400])
 async def test_one_scans_peak_shows_at_every_length(viewer, seconds):
     found = await trend(viewer, ["TIC101.PV"], seconds)
     high = found["tags"]["TIC101.PV"]["high"]
-    assert len(high) <= 300
-    assert high[(viewer.began + 12 - found["start"]) // found["step"]] == 359
+    assert len(high) <= 340
+    assert high[int((viewer.began + 12 - found["start"]) // found["step"])] == 359

@@ -26,6 +26,21 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+// The first line of a text is its point. The rest, which is the evidence, lies one click below.
+export function setFolded(container, text) {
+  const [point, ...evidence] = text.split("\n");
+  setText($("p", container), point);
+  setText($("details p", container), evidence.join("\n"));
+  $("details", container).hidden = !evidence.length;
+}
+
+// Puts a list's rows in order, moving as few as it can, so that the focus and whatever is open stay so.
+export function arrange(list, rows) {
+  const wanted = new Set(rows);
+  [...list.children].filter((row) => !wanted.has(row)).forEach((row) => row.remove());
+  rows.forEach((row, place) => list.children[place] === row || list.insertBefore(row, list.children[place]));
+}
+
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // A row of buttons of which one is pressed. The caller says which, once the plant agrees.

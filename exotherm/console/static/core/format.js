@@ -22,6 +22,16 @@ export function wallClock(seconds) {
   return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(":");
 }
 
+export const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+
+// With its day, unless that is today.
+export const moment = (seconds) => (day(seconds) === day(Date.now() / 1000) ? "" : `${day(seconds)} `) + wallClock(seconds);
+
+export function duration(s) {
+  if (s < 120) return `${Math.round(s)} s`;
+  return s < 7200 ? `${Math.round(s / 60)} min` : `${Number((s / 3600).toFixed(1))} h`;
+}
+
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 // SpecificEnergy and heat_transfer as words.

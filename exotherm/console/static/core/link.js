@@ -4,10 +4,11 @@ import { toast } from "./dom.js";
 import { sentence } from "./format.js";
 import { plant } from "./plant.js";
 
-const SILENCE_MS = 2000;
+const SILENCE_MS = 3000;
 const ABANDON_MS = 20_000;
 const RETRY_MS = 1000;
-const TICKET = "exotherm.ticket"; // localStorage, unlike a cookie, is this port's alone
+const TICKET = "exotherm.ticket"; // sessionStorage is this tab's alone, so no other tab's login changes it
+const UNANSWERED = "The connection was lost before the plant answered. It will not act on this later.";
 
 const waiting = new Map();
 let socket, retry, silence, abandon, tableText;
@@ -15,7 +16,7 @@ let nextId = 1;
 
 export function connect(login) {
   hangUp();
-  const ticket = localStorage.getItem(TICKET);
+  const ticket = sessionStorage.getItem(TICKET);
   const hello = login ?? (ticket ? { ticket } : {});
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/live`);
   socket.onopen = () => socket.send(JSON.stringify(hello));
@@ -36,17 +37,14 @@ export function connect(login) {
 }
 
 export function logOut() {
-  localStorage.removeItem(TICKET);
+  sessionStorage.clear();
   location.reload();
 }
-
-// Logging out in one tab logs out the others.
-addEventListener("storage", (event) => event.key === TICKET && !event.newValue && plant.user && location.reload());
 
 function refused(reason, hello, login) {
   hangUp();
   lose("Log in to see the plant.");
-  if (!login) localStorage.removeItem(TICKET);
+  if (!login) sessionStorage.removeItem(TICKET);
   plant.emit("refused", sentence(reason));
   if (hello.ticket || hello.user) connect(); // as before, or as an anonymous viewer
 }
@@ -59,7 +57,7 @@ function hangUp() {
   }
   socket = null;
   plant.live = false;
-  for (const { reject } of waiting.values()) reject(new Error("The connection was lost before the plant answered."));
+  for (const { reject } of waiting.values()) reject(new Error(UNANSWERED));
   waiting.clear();
 }
 
@@ -86,11 +84,10 @@ const receive = {
     const text = JSON.stringify([user, table]);
     if (text !== tableText) plant.emit("table");
     tableText = text;
-    plant.emit("alarms");
   },
 
   ticket({ ticket }) {
-    localStorage.setItem(TICKET, ticket);
+    sessionStorage.setItem(TICKET, ticket);
     plant.emit("login");
   },
 
@@ -103,16 +100,14 @@ const receive = {
     if (Object.keys(plant.readings).length) heard(time);
   },
 
-  event({ event }) {
+  // A `standing` one is an alarm's state from before the page connected.
+  event({ event, standing }) {
     if (event.kind === "alarm") {
-      const before = plant.alarms.get(event.alarm);
-      const since = before && (before.active || !event.active) ? before.since : event.time;
-      if (event.retain) plant.alarms.set(event.alarm, { ...event, since });
+      if (event.retain) plant.alarms.set(event.alarm, event);
       else plant.alarms.delete(event.alarm);
-      plant.emit("alarms");
       plant.emit("change");
     }
-    plant.emit("event", event);
+    if (!standing) plant.emit("event", event);
   },
 
   reply({ id, result, error }) {
@@ -123,12 +118,13 @@ const receive = {
   },
 };
 
-// Never queued: an action must not land minutes after it was meant.
+// Never queued, here or on the way: the plant refuses what reaches it after the page would have called it lost.
 export function request(name, args = {}) {
   return new Promise((resolve, reject) => {
     if (!plant.live) return reject(new Error("There is no connection to the plant, so nothing was sent."));
     waiting.set(nextId, { resolve, reject });
-    socket.send(JSON.stringify({ id: nextId++, request: name, arguments: args }));
+    const deadline = plant.time + SILENCE_MS / 1000;
+    socket.send(JSON.stringify({ id: nextId++, request: name, deadline, arguments: args }));
   });
 }
 

@@ -70,13 +70,17 @@ export const plant = {
     return this.live && this.table.methods.includes(method);
   },
 
+  symbols(kind) {
+    return this.table.units.flatMap(({ diagram }) => diagram.symbols).filter((symbol) => symbol.kind === kind);
+  },
+
   limits(name) {
     return Object.values(this.table.alarms).flatMap((alarm) => (alarm.tag === name ? alarm.limits : []));
   },
 
-  // Those that call on the operator, most severe first.
+  // Those that call on the operator: the active ones before those that have cleared, and most severe first.
   annunciated() {
     const calling = this.live ? [...this.alarms.values()].filter((alarm) => !alarm.shelved) : [];
-    return calling.sort((a, b) => b.severity - a.severity || b.since - a.since);
+    return calling.sort((a, b) => b.active - a.active || b.severity - a.severity || b.onset - a.onset);
   },
 };

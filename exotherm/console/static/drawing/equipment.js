@@ -5,10 +5,12 @@ import { plant } from "../core/plant.js";
 import { path, showValue, text, textWidth } from "./parts.js";
 
 const LONGEST_LINE = 12;
+const AGITATOR = "M60 20V92M60 136V180M60 180L40 174V186L80 174V186ZM50 1H70V20H50Z";
 
-function stirredTank({ name, label, parts }) {
+function stirredTank({ name, label, parts, tag }, ports) {
   const has = (part) => parts.includes(part);
   const wall = has("jacket") ? 0 : 10;
+  const liquid = path("liquid", "M11 56H109V186C109 201 84 207 60 207S11 201 11 186Z");
   return {
     width: 120,
     height: 230,
@@ -22,17 +24,20 @@ function stirredTank({ name, label, parts }) {
       out: ["EAST", 226, 60],
     },
     parts: [
-      path("process", "M60 200V228"),
+      ports.includes("out") && path("process", "M60 200V228"),
       has("jacket") && path("jacket", "M0 92H120V190C120 210 90 218 60 218S0 210 0 190Z"),
       path("vessel", "M10 46C10 30 36 26 60 26S110 30 110 46V186C110 202 84 208 60 208S10 202 10 186Z"),
-      path("liquid", "M11 74H109V186C109 201 84 207 60 207S11 201 11 186Z"),
+      liquid,
       has("coil") && path("utility", "M10 140H30L18 148L30 156L18 164L30 172L18 180L30 188H10"),
       has("relief") && path("equipment", "M30 29V18M22 18H38L30 8ZM30 8L40 2V14Z"),
-      path("equipment", "M60 20V92M60 136V180M60 180L40 174V186L80 174V186ZM50 1H70V20H50Z"),
-      text("small", 60, 15, "M"),
+      has("agitator") && [path("equipment", AGITATOR), text("small", 60, 15, "M")],
       text("tagname", 60, 110, name),
       text("small", 60, 127, label),
     ],
+    update() {
+      const full = tag ? (plant.value(tag) ?? 0) / (plant.table.tags[tag].unit === "%" ? 100 : 1) : 1;
+      liquid.style.clipPath = `inset(${Math.round(100 * Math.max(0, 1 - full))}% 0 0) fill-box`;
+    },
   };
 }
 
@@ -128,6 +133,7 @@ function valve({ label, tag, parts: [onTrip] }) {
     width,
     height: top + 13 * lines.length - 10,
     module: tag?.split(".")[0],
+    description: label,
     ports: { in: ["WEST", 27, middle - 15], out: ["EAST", 27, middle - 15], signal: ["NORTH", middle, 1] },
     parts: [body, ...lines.map((line, row) => text("small fine", middle, top + 13 * row, line))],
     update() {

@@ -55,5 +55,6 @@ export function instrument({ name: module }, ports) {
 
   const signal = ports.includes("out") ? ["EAST", 14] : ["SOUTH", 14, UNDER];
   const sides = { in: ["WEST", height / 2], out: ["EAST", height - 14], signal };
-  return { width, height: height + UNDER, boxHeight: height, module, ports: sides, parts: [group], update };
+  const { description } = tag;
+  return { width, height: height + UNDER, boxHeight: height, module, description, ports: sides, parts: [group], update };
 }

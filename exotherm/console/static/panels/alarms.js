@@ -1,92 +1,99 @@
-// The alarm list, and beside it the log of what has happened and who did it.
+// The alarm list, and the form that shelves an alarm or comments on it.
 
-import { $, html, option, setText, tabs } from "../core/dom.js";
-import { priority, wallClock } from "../core/format.js";
+import { settle } from "../core/clicks.js";
+import { $, arrange, html, option, setText } from "../core/dom.js";
+import { duration, moment, plantClock, priority } from "../core/format.js";
 import { act, request } from "../core/link.js";
 import { plant } from "../core/plant.js";
+import { isShutDown } from "../core/state.js";
 import { priorityIcon } from "../drawing/marks.js";
 
-const SHELVES = [[300, "5 min"], [1800, "30 min"], [7200, "2 h"], [28800, "8 h"]];
-const MOST_EVENTS = 200;
+const SHELVES_S = [300, 1800, 7200, 28800];
+// A row that has just slid under the pointer must not take the click that was meant for another.
+const SETTLE_MS = 700;
 
+const list = $("#alarm-list ul");
+const dialog = $("#alarm-form");
+const form = $("form", dialog);
 const mayAct = () => plant.mayCall("SIS.Reset");
 const acknowledge = (alarm) => act("acknowledge", { alarm: alarm.alarm, event: alarm.id });
 const unacknowledged = () => plant.annunciated().filter((alarm) => !alarm.acknowledged);
 
 let rows = new Map();
-let wasLive = false;
-let events = new Map();
 
-tabs($("#alarms"), (shown) => shown === "event-list" && loadEvents());
+form.elements.seconds.append(...SHELVES_S.map((seconds) => option(seconds, duration(seconds))));
+$("[value=cancel]", form).onclick = () => dialog.close();
 $("#acknowledge-all").onclick = () => unacknowledged().forEach(acknowledge);
 
-plant.on("table", () => ([rows, events] = [new Map(), new Map()]));
-plant.on("alarms", showAlarms);
-plant.on("change", () => wasLive !== plant.live && showAlarms());
-plant.on("live", () => $("#event-list").hidden || loadEvents());
-plant.on("event", (event) => $("#event-list").hidden || showEvents([event]));
-
-function showAlarms() {
-  wasLive = plant.live;
+plant.on("table", () => (rows = new Map()));
+plant.on("change", () => {
   const calling = plant.annunciated();
   const listed = plant.live ? [...calling, ...[...plant.alarms.values()].filter((alarm) => alarm.shelved)] : [];
-  // A row that has not changed stays in place, so that another alarm's arrival does not close its menu.
-  rows = new Map(listed.map((alarm) => [alarm, rows.get(alarm) ?? alarmRow(alarm)]));
-  const [list, wanted] = [$("#alarm-list ul"), [...rows.values()]];
-  [...list.children].filter((row) => !wanted.includes(row)).forEach((row) => row.remove());
-  wanted.forEach((row, index) => list.children[index] === row || list.insertBefore(row, list.children[index]));
-  setText($("#alarm-list .empty"), listed.length ? "" : plant.live ? "No alarms" : "Unknown: there is no connection");
+  if (listed.some(({ alarm, onset }) => rows.get(alarm)?.onset !== onset)) settle($("#alarm-actions"), SETTLE_MS);
+  rows = new Map(listed.map((alarm) => [alarm.alarm, rows.get(alarm.alarm) ?? alarmRow(alarm)]));
+  arrange(list, [...rows.values()].map(({ element }) => element));
+  listed.forEach((alarm, place) => rows.get(alarm.alarm).show(alarm, place));
+
+  const none = isShutDown() ? "No alarms, but the plant is shut down, which suppresses some" : "No alarms";
+  setText($("#alarm-list .empty"), listed.length ? "" : plant.live ? none : "Unknown: there is no connection");
   const count = $("#alarm-count");
   setText(count, calling.length ? String(calling.length) : "");
   count.className = `count ${calling.length ? priority(calling[0].severity).name : ""}`;
   $("#acknowledge-all").hidden = !mayAct() || !unacknowledged().length;
-}
+});
 
-function alarmRow(alarm) {
-  const name = alarm.alarm;
-  const state = alarm.shelved ? "shelved" : !alarm.active ? "returned" : alarm.acknowledged ? "acknowledged" : "active";
+function alarmRow({ alarm: name, severity, message }) {
+  let alarm, seenAt;
   const button = (label, onclick) => html("button", { "aria-label": `${label} ${name}`, onclick }, label);
-  const onchange = ({ target }) => {
-    act("shelve", { alarm: name, seconds: Number(target.value) });
-    target.value = "";
+  const ack = button("Ack", () => (comment.focus(), acknowledge(alarm)));
+  const comment = button("Comment", () => ask(alarm, "Comment"));
+  const shelve = button("Shelve", () => ask(alarm, "Shelve"));
+  const unshelve = button("Unshelve", () => act("unshelve", { alarm: name }));
+  const [when, quote] = [html("small"), html("q")];
+  const actions = html("div", { class: "actions" }, ack, comment, shelve, unshelve);
+  const heading = html("div", {}, html("b", {}, name), when);
+  const element = html("li", { "data-alarm": name }, priorityIcon(severity), heading, actions, html("p", {}, message, quote));
+
+  function show(latest, place) {
+    if (place !== seenAt || latest.onset !== row.onset || latest.shelved !== alarm.shelved) settle(actions, SETTLE_MS);
+    [alarm, seenAt, row.onset] = [latest, place, latest.onset];
+    const state = alarm.shelved ? "shelved" : !alarm.active ? "returned" : alarm.acknowledged ? "acknowledged" : "active";
+    element.dataset.state = state;
+    element.classList.toggle("unacknowledged", !alarm.acknowledged && !alarm.shelved);
+    setText(when, alarm.shelved ? shelf(alarm) : `${moment(alarm.onset)} ${alarm.active ? state : "cleared"}`);
+    when.title = `It came at plant time ${plantClock(alarm.onset_plant_time_s)}`;
+    setText(quote, alarm.comment);
+    ack.classList.toggle("unneeded", alarm.acknowledged || alarm.shelved);
+    [quote.hidden, actions.hidden, shelve.hidden, unshelve.hidden] = [!alarm.comment, !mayAct(), alarm.shelved, !alarm.shelved];
+  }
+
+  const row = { element, show };
+  return row;
+}
+
+function shelf({ shelved_until_s: until }) {
+  if (until === null) return "suppressed";
+  return `shelved until plant time ${plantClock(until)}, in ${duration(Math.max(0, until - plant.value("Sim.Time")))}`;
+}
+
+function ask(alarm, verb) {
+  const { seconds, comment, send } = form.elements;
+  const shelving = verb === "Shelve";
+  form.reset();
+  setText($("h2", form), `${shelving ? "Shelve" : "Comment on"} ${alarm.alarm}`);
+  setText($("p", form), alarm.message);
+  setText($(".problem", form), "");
+  setText(send, verb);
+  [seconds.parentElement.hidden, comment.required] = [!shelving, !shelving];
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      if (comment.value) await request("comment", { alarm: alarm.alarm, event: alarm.id, text: comment.value });
+      if (shelving) await request("shelve", { alarm: alarm.alarm, seconds: Number(seconds.value) });
+      dialog.close();
+    } catch (error) {
+      setText($(".problem", form), error.message);
+    }
   };
-  const shelves = html("select", { "aria-label": `Shelve ${name}`, onchange }, option("", "Shelve"));
-  shelves.append(...SHELVES.map((shelf) => option(...shelf)));
-  const actions = alarm.shelved
-    ? [button("Unshelve", () => act("unshelve", { alarm: name }))]
-    : [!alarm.acknowledged && button("Ack", () => acknowledge(alarm)), shelves];
-  const calling = !alarm.acknowledged && !alarm.shelved;
-  return html(
-    "li",
-    { "data-alarm": name, "data-state": state, class: calling && "unacknowledged" },
-    priorityIcon(alarm.severity),
-    html("div", {}, html("b", {}, name), html("small", {}, `${wallClock(alarm.since)} ${state}`)),
-    html("p", {}, alarm.message, alarm.comment && html("q", {}, alarm.comment)),
-    html("div", { class: "actions" }, mayAct() && actions[0], mayAct() && actions[1]),
-  );
-}
-
-function loadEvents() {
-  request("events").then(showEvents, (error) => setText($("#event-list .empty"), error.message));
-}
-
-function showEvents(arrived) {
-  for (const event of arrived) events.set(event.id, event);
-  const newest = [...events.values()].sort((a, b) => b.time - a.time).slice(0, MOST_EVENTS);
-  events = new Map(newest.map((event) => [event.id, event]));
-  setText($("#event-list .empty"), newest.length ? "" : "Nothing in the last hour");
-  $("#event-list ul").replaceChildren(...newest.map(eventRow));
-}
-
-function eventRow(event) {
-  const silence = event.retain ? "Shelved" : "Suppressed";
-  const state = event.shelved ? silence : !event.active ? "Cleared" : event.acknowledged ? "Acknowledged" : "Active";
-  const text = event.alarm ? `${state}: ${event.message}` : event.message;
-  return html(
-    "li",
-    {},
-    html("time", {}, wallClock(event.time)),
-    html("b", {}, event.alarm || event.source),
-    html("p", {}, text, event.comment && html("q", {}, event.comment)),
-  );
+  dialog.showModal();
 }

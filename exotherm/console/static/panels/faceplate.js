@@ -34,6 +34,7 @@ export function openFaceplate(module) {
       others.length > 0 && html("details", {}, html("summary", {}, "Tuning and details"), others.map(row)),
     ),
   );
+  dialog.close(); // so that showing it moves the focus here, and closing it moves that back
   dialog.show();
   updates.forEach((update) => update());
 }

@@ -4,22 +4,23 @@ import { $, confirmed, setText } from "../core/dom.js";
 import { brief, plantClock } from "../core/format.js";
 import { call, connect, logOut } from "../core/link.js";
 import { plant } from "../core/plant.js";
+import { isShutDown, openLoops, shutValves, startUpSettings, valvesOnTrip } from "../core/state.js";
 
 const dialog = $("#login");
 const form = $("form", dialog);
+const listed = (valves) => valves.map(({ label }) => label).join(", ");
 
 $("#trip").onclick = async () => {
-  const valves = plant.table.units.flatMap(({ diagram }) => diagram.symbols).filter(({ kind }) => kind === "valve");
-  const effect = (part, verb) => {
-    const moved = valves.filter(({ parts }) => parts.includes(part)).map(({ label }) => label);
-    return moved.length ? `It ${verb}: ${moved.join(", ")}. ` : "";
-  };
+  const effect = (action, verb) => (valvesOnTrip(action).length ? `It ${verb}: ${listed(valvesOnTrip(action))}. ` : "");
   const detail = `${effect("close", "shuts")}${effect("open", "opens fully")}The trip latches until it is reset.`;
   if (await confirmed("Trip the plant?", detail, "Trip")) call("SIS.Trip");
 };
 $("#reset").onclick = () => call("SIS.Reset");
 $("#start-up").onclick = async () => {
-  const detail = "The loops close, and the setpoints ramp to the design point.";
+  const replaced = startUpSettings().filter(([tag, value]) => tag.endsWith(".SP") && plant.value(tag) !== value);
+  const change = ([tag, value]) => `\n${tag} ${plant.shown(tag)} → ${plant.figure(tag, value)} ${plant.table.tags[tag].unit}`;
+  const closes = `It closes ${openLoops().join(", ")}, and ramps to the design point.`;
+  const detail = closes + (replaced.length ? ` These setpoints are replaced:${replaced.map(change).join("")}` : "");
   if (await confirmed("Start up?", detail, "Start up")) call("Startup.Begin");
 };
 
@@ -54,8 +55,11 @@ function state() {
   if (!plant.live) return plant.loss ? ["lost", "No connection"] : ["idle", "Connecting"];
   if (plant.value("SIS.Tripped")) return ["tripped", "Tripped"];
   if (!plant.value("Sim.Started")) return ["idle", "Waiting"];
-  if (plant.value("Sim.Speed") === 0) return ["idle", "Paused"];
-  return ["running", plant.value("Startup.Active") ? "Starting up" : "Running"];
+  const paused = plant.value("Sim.Speed") === 0;
+  if (isShutDown()) return ["idle", paused ? "Shut down, paused" : "Shut down"];
+  if (paused) return ["idle", "Paused"];
+  if (plant.value("Startup.Active")) return ["running", "Starting up"];
+  return shutValves().length ? ["idle", `Running, ${listed(shutValves())} shut`] : ["running", "Running"];
 }
 
 function banner() {
@@ -67,6 +71,7 @@ function banner() {
   const forced = Object.keys(plant.readings).filter((name) => plant.quality(name) === "forced");
   if (forced.length) return ["forced", "Forced:", forced.join(", ")];
   if (!plant.value("Sim.Started")) return ["notice", "The plant waits for its interlock or supervisor.", ""];
+  if (isShutDown()) return ["notice", `Shut down, with ${openLoops().join(", ")} in manual.`, "To run again, start up."];
   return [];
 }
 
@@ -90,5 +95,6 @@ plant.on("change", () => {
   const tripped = plant.value("SIS.Tripped");
   $("#trip").disabled = !plant.mayCall("SIS.Trip") || tripped;
   $("#reset").disabled = !plant.mayCall("SIS.Reset") || !tripped;
-  $("#start-up").disabled = !plant.mayCall("Startup.Begin") || tripped || plant.value("Startup.Active");
+  // With every loop closed there is nothing to start, and it would only replace the operator's setpoints.
+  $("#start-up").disabled = !plant.mayCall("Startup.Begin") || tripped || !openLoops().length;
 });

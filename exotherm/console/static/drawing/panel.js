@@ -3,13 +3,14 @@
 import { $, choices, html, output, setText, svg } from "../core/dom.js";
 import { moduleOf, priority, spaced } from "../core/format.js";
 import { plant } from "../core/plant.js";
-import { EQUIPMENT } from "../drawing/equipment.js";
-import { instrument } from "../drawing/instrument.js";
-import { layOut } from "../drawing/layout.js";
-import { path, showValue } from "../drawing/parts.js";
-import { openFaceplate } from "./faceplate.js";
+import { EQUIPMENT } from "./equipment.js";
+import { instrument } from "./instrument.js";
+import { layOut } from "./layout.js";
+import { path, showValue } from "./parts.js";
+import { openFaceplate } from "../panels/faceplate.js";
 
 const SYMBOLS = { ...EQUIPMENT, instrument };
+const NARROWEST = 440; // so that a small plant is not blown up
 
 let updates = [];
 let markUnit, wanted;
@@ -35,16 +36,16 @@ async function show(unit) {
   const { width, height, lines } = await layOut(symbols, unit.diagram.lines);
   if (wanted !== unit) return;
   const inReadingOrder = [...symbols.values()].sort((a, b) => a.x - b.x || a.y - b.y);
-  const frame = { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": unit.name };
+  const margin = Math.max(0, NARROWEST - width) / 2;
+  const frame = { viewBox: `${-margin} 0 ${width + 2 * margin} ${height}`, role: "group", "aria-label": unit.name };
   $("#drawing").replaceChildren(svg("svg", frame, inReadingOrder.map(placed), lines.flatMap(drawn)));
   updates = [markAlarms, ...inReadingOrder.flatMap(({ update }) => update ?? []), ...figures(unit)];
   plant.emit("change");
 }
 
-function placed({ x, y, parts, module }) {
+function placed({ x, y, parts, module, description }) {
   const place = { transform: `translate(${x} ${y})` };
   if (!module) return svg("g", place, parts);
-  const description = plant.table.tags[`${module}.PV`]?.description ?? module;
   const onclick = () => openFaceplate(module);
   const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), onclick());
   const button = { role: "button", tabindex: 0, "aria-label": `${module}, ${description}`, onclick, onkeydown };

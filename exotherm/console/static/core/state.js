@@ -1,0 +1,29 @@
+// Whether the plant is really running, from its loops and valves.
+
+import { moduleOf } from "./format.js";
+import { plant } from "./plant.js";
+
+const SHUT_PERCENT = 0.5;
+
+export const valvesOnTrip = (action) => plant.symbols("valve").filter(({ parts }) => parts.includes(action));
+
+// The modes and setpoints that a start-up writes, as [tag, value].
+export const startUpSettings = () => plant.symbols("instrument").flatMap((each) => Object.entries(each.start_up));
+
+export const openLoops = () =>
+  startUpSettings().flatMap(([tag, mode]) => (tag.endsWith(".MODE") && plant.value(tag) !== mode ? moduleOf(tag) : []));
+
+// Those that a trip would shut, if they all are shut already.
+export function shutValves() {
+  const valves = valvesOnTrip("close").filter(({ tag }) => tag);
+  return valves.every(({ tag }) => plant.value(tag) < SHUT_PERCENT) ? valves : [];
+}
+
+// As a trip leaves it, after the reset.
+export function isShutDown() {
+  if (!plant.live || plant.value("Controller.Active")) return false;
+  const modes = startUpSettings().filter(([tag]) => tag.endsWith(".MODE"));
+  const feeds = valvesOnTrip("close").filter(({ tag }) => tag && plant.has(`${moduleOf(tag)}.MODE`));
+  if (!feeds.length) return modes.length > 0 && openLoops().length === modes.length;
+  return feeds.every(({ tag }) => plant.value(tag) < SHUT_PERCENT && openLoops().includes(moduleOf(tag)));
+}
