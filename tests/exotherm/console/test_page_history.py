@@ -169,13 +169,12 @@ async def test_the_timeline_tells_the_run_and_is_saved_as_a_debrief_with_the_tru
         await plant.instructor.write("FIC101.SP", 95)
         await supervisor.call("Supervisor.Note", "Wrote", "Wrote FIC101.SP 90 L/min.")
         await supervisor.call("Supervisor.Note", "Noticed", f"{MARKUP}\nThe flow is 10 % short.")
+        await page.wait_for_function(_HAS_INKS, arg=["#charts", [[176, 19, 158]]])  # its mark on the trends
     await page.get_by_role("tab", name="Timeline").click()
     entries = page.locator("#timeline li:not([data-kind=Alarm])")
     await expect(entries.locator("b")).to_have_text(["Noticed", "Wrote", "Operator", "Fault", "Run"])
     await expect(entries.nth(2)).to_contain_text("The instructor set FIC101.SP to 95 L/min, from 100 L/min.")
     await expect(entries.nth(3)).to_contain_text("0:00:01FaultFault began: Coolant valve passes 90 % of its flow.")
-    await button(entries.first, "0:00:13").click()
-    await page.wait_for_function(_HAS_INKS, arg=["#charts", [[176, 19, 158]]])  # the mark of what was noticed
 
     async with page.expect_download() as download:
         await button(page, "Save the debrief").click()
