@@ -2,11 +2,12 @@ description: A laboratory stirred tank in which acetic anhydride reacts with wat
 parameters:  # first guesses, for `exotherm fit` to improve
   k25: {value: 0.16 1/min, uncertainty: 40 %, can_fail: true, description: The rate constant at 25 °C}
   activation_energy: {value: 45 kJ/mol, uncertainty: 30 %}
+  holdup: {value: 567 ml, uncertainty: 20 %}
   heat_loss: {value: 2 W/K, uncertainty: 80 %, description: The heat transfer to the room}
   room_temperature: {value: 21 °C, uncertainty: 3 K}
   wall_heat_capacity: {value: 1 kJ/K, uncertainty: 80 %}
   wall_heat_transfer: {value: 20 W/K, uncertainty: 80 %}
-  thermometer_lag: {value: 30 s, uncertainty: 90 %}
+  thermometer_lag: {value: 2 min, uncertainty: 90 %}
   conductivity: {value: 1200 uS/cm, uncertainty: 30 %, description: The conductivity of 1 mol/L of acid}
   water_conductivity: {value: 50 uS/cm, uncertainty: 80 %}
   line_loss: {value: 10 %, uncertainty: 80 %, description: The share of the bath's warmth that the feed lines lose}
@@ -16,7 +17,7 @@ units:
   R200:
     type: stirred_tank
     description: Stirred tank with an overflow
-    volume: 567 ml
+    volume: holdup
     heat_capacity: 4.1 kJ/(L*K)
     reactions:
       - equation: anhydride -> 2 acid  # water is in large excess
@@ -50,8 +51,8 @@ instruments:
      range: [0, 2000], noise: 10 uS/cm, aliases: [Q210_PV]}
   FIC100: {description: Water flow, measures: P100, unit: ml/min, noise: 1 ml/min, aliases: [P100_Flow]}
   FIC120: {description: Anhydride flow, measures: P120, unit: ml/min, noise: 0.05 ml/min, aliases: [P120_Flow]}
-  TI150: {description: Water temperature, measures: B400.water, unit: °C, noise: 0.1 K, aliases: [T150_PV]}
-  TI151: {description: Anhydride temperature, measures: B400.anhydride, unit: °C, noise: 0.1 K, aliases: [T151_PV]}
+  TI151: {description: Water temperature, measures: B400.water, unit: °C, noise: 0.1 K, aliases: [T151_PV]}
+  TI150: {description: Anhydride temperature, measures: B400.anhydride, unit: °C, noise: 0.1 K, aliases: [T150_PV]}
   TIC400: {description: Bath temperature, measures: B400.T, unit: °C, range: [0, 150], aliases: [T400_PV]}
 
 loops:

@@ -25,7 +25,7 @@ def _scans(setup: Places, typical: Array, values: Array, recent: Array, count: i
     begin, trial, rates, finish, scan_ms, peak, hottest, first_watched, watched = setup[:9]
     places, size = setup[9:], len(typical)
     stepped = np.empty(size + 1)
-    for _ in range(count):
+    for left in range(count - 1, -1, -1):
         if judge:
             call(judge, values, values)
         call(begin, values, values)
@@ -43,7 +43,8 @@ def _scans(setup: Places, typical: Array, values: Array, recent: Array, count: i
         row = round(values[_CLOCK] / scan_ms) % len(recent)
         for now in range(first_watched, first_watched + 2 * watched, 2):
             values[now + 1] = recent[(row + 1) % len(recent), now]
-        for field in range(len(values)):
+            recent[row, now] = values[now]
+        for field in range(len(values) if left < len(recent) else 0):  # an earlier row would only be overwritten
             recent[row, field] = values[field]
     return True
 

@@ -1,6 +1,8 @@
-"""A stiff solver for any plant's equations: Hairer and Wanner's RODAS, a Rosenbrock method of order 4(3).
+"""An adaptive solver for any plant's equations, stiff or not.
 
-A scan takes one Runge-Kutta step where that is accurate, and comes here when it is not, as in a runaway.
+A scan takes one Runge-Kutta step where that is accurate, and comes here when it is not, as in a runaway. While accuracy
+limits the step, it is Dormand and Prince's explicit one, of order 5(4). While stability would, it is Hairer and
+Wanner's RODAS, a Rosenbrock method of order 4(3), which costs several times as much.
 """
 
 import math
@@ -11,6 +13,23 @@ from numpy.typing import NDArray
 from twin.compiled import Array, call, inlined, kernel
 
 Places = NDArray[np.int64]
+
+_DOPRI = np.array(
+    [
+        (0, 0, 0, 0, 0, 0),
+        (1 / 5, 0, 0, 0, 0, 0),
+        (3 / 40, 9 / 40, 0, 0, 0, 0),
+        (44 / 45, -56 / 15, 32 / 9, 0, 0, 0),
+        (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0),
+        (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0),
+        (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+    ]
+)
+_DOPRI_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+# Equations count as stiff after so many explicit steps in a row, each over this many of their shortest time constant.
+_STRAINED, _STABLE = 4, 2.0
+# That test can miss, so the Jacobian gets a look after each so many steps anyway.
+_LONGEST_EXPLICIT = 50
 
 _GAMMA = 0.25
 # Row i has the weights of the earlier stages in stage i's point (_A) and in its right-hand side (_C).
@@ -74,6 +93,90 @@ def _substitute(matrix: Array, pivots: Places, stages: Array, stage: int) -> Non
         stages[stage, row] = total * matrix[row, row]
 
 
+@inlined
+def _explicit_step(
+    rates: int, values: Array, places: Places, x: Array, h: float, stages: Array, scratch: Array
+) -> None:
+    """Leaves the step's end in `values`, its slope in stage 6 and its error in stage 7. Stage 0 is the slope at `x`."""
+    size = len(places)
+    for stage in range(1, 7):
+        for row in range(size):
+            slope = 0.0
+            for earlier in range(stage):
+                slope += _DOPRI[stage, earlier] * stages[earlier, row]
+            stages[8, row], values[places[row]] = values[places[row]], x[row] + h * slope
+        call(rates, values, scratch)
+        for row in range(size):
+            stages[stage, row] = scratch[row]
+    for row in range(size):
+        error = 0.0
+        for stage in range(7):
+            error += _DOPRI_ERROR[stage] * stages[stage, row]
+        stages[7, row] = h * error
+
+
+@inlined
+def _fastest_rate(values: Array, places: Places, typical: Array, stages: Array) -> float:
+    """After an explicit step, per second. Its last two stages are at the same time, so they show how slopes differ."""
+    slopes, states = 0.0, 1e-300
+    for row in range(len(places)):
+        slopes += ((stages[6, row] - stages[5, row]) / typical[row]) ** 2
+        states += ((values[places[row]] - stages[8, row]) / typical[row]) ** 2
+    return math.sqrt(slopes / states)
+
+
+@inlined
+def _differentiate(
+    rates: int, values: Array, places: Places, typical: Array, slope: Array, jacobian: Array, scratch: Array
+) -> None:
+    for column in range(len(places)):
+        x = values[places[column]]
+        nudge = 1e-8 * max(abs(x), 1e-3 * min(typical[column], 1e6))
+        values[places[column]] = x + nudge
+        call(rates, values, scratch)
+        values[places[column]] = x
+        for row in range(len(places)):
+            jacobian[row, column] = (scratch[row] - slope[row]) * (1 / nudge)
+
+
+@inlined
+def _implicit_step(
+    rates: int,
+    values: Array,
+    places: Places,
+    x: Array,
+    h: float,
+    matrix: Array,
+    pivots: Places,
+    stages: Array,
+    scratch: Array,
+) -> None:
+    """Leaves the step's end in `values` and its error in stage 7. Stage 0 is the slope at `x`."""
+    _substitute(matrix, pivots, stages, 0)
+    for stage in range(1, 6):
+        for row in range(len(places)):
+            point, carried = x[row], 0.0
+            for earlier in range(stage):
+                point += _A[stage, earlier] * stages[earlier, row]
+                carried += _C[stage, earlier] * stages[earlier, row]
+            values[places[row]], stages[stage, row] = point, carried * (1 / h)
+        call(rates, values, scratch)
+        for row in range(len(places)):
+            stages[stage, row] += scratch[row]
+        _substitute(matrix, pivots, stages, stage)
+    for row in range(len(places)):
+        values[places[row]] += stages[5, row]
+        stages[7, row] = stages[5, row]
+
+
+@inlined
+def _quickest_decay(jacobian: Array) -> float:
+    quickest = 0.0
+    for row in range(len(jacobian)):
+        quickest = max(quickest, -jacobian[row, row])
+    return quickest
+
+
 @kernel
 def integrate(
     rates: int, values: Array, places: Places, typical: Array, seconds: float, tolerance: float, peaks: Array
@@ -84,53 +187,48 @@ def integrate(
     highest value. Returns the seconds done, which are fewer only if the equations stopped giving finite numbers.
     """
     size = len(places)
-    x, slope, nudged = np.empty(size), np.empty(size), np.empty(size)
-    jacobian, matrix, stages = np.empty((size, size)), np.empty((size, size)), np.empty((6, size))
-    pivots = np.empty(size, np.int64)
-    done, step, shortest, steps, moved = 0.0, seconds, _SHORTEST_S, 0, True
+    x, slope, scratch, stages = np.empty(size), np.empty(size), np.empty(size), np.zeros((9, size))
+    jacobian, matrix, pivots = np.empty((size, size)), np.empty((size, size)), np.empty(size, np.int64)
+    done, step, shortest, steps, moved, strained = 0.0, seconds, _SHORTEST_S, 0, True, 0
+    call(rates, values, slope)
     while done < seconds:
-        if moved:
-            call(rates, values, slope)
-            for column in range(size):
-                x[column] = values[places[column]]
-                nudge = 1e-8 * max(abs(x[column]), 1e-3 * min(typical[column], 1e6))
-                values[places[column]] = x[column] + nudge
-                call(rates, values, nudged)
-                values[places[column]] = x[column]
-                for row in range(size):
-                    jacobian[row, column] = (nudged[row] - slope[row]) * (1 / nudge)
-        is_last = step >= seconds - done
+        is_last, is_stiff = step >= seconds - done, strained >= _STRAINED
         h = seconds - done if is_last else step
         for row in range(size):
-            for column in range(size):
-                matrix[row, column] = -jacobian[row, column]
-            matrix[row, row] += 1 / (_GAMMA * h)
-        _factorise(matrix, pivots)
-        for stage in range(6):
+            x[row], stages[0, row] = values[places[row]], slope[row]
+        if not is_stiff:
+            _explicit_step(rates, values, places, x, h, stages, scratch)
+        else:
+            if moved:
+                _differentiate(rates, values, places, typical, slope, jacobian, scratch)
             for row in range(size):
-                point, carried = x[row], 0.0
-                for earlier in range(stage):
-                    point += _A[stage, earlier] * stages[earlier, row]
-                    carried += _C[stage, earlier] * stages[earlier, row]
-                values[places[row]], stages[stage, row] = point, carried * (1 / h)
-            if stage:
-                call(rates, values, nudged)
-            for row in range(size):
-                stages[stage, row] += nudged[row] if stage else slope[row]
-            _substitute(matrix, pivots, stages, stage)
+                for column in range(size):
+                    matrix[row, column] = -jacobian[row, column]
+                matrix[row, row] += 1 / (_GAMMA * h)
+            _factorise(matrix, pivots)
+            _implicit_step(rates, values, places, x, h, matrix, pivots, stages, scratch)
         error = 0.0
         for row in range(size):
-            error += (stages[5, row] / (typical[row] * tolerance)) ** 2
-        moved = error <= 1 or (h <= shortest and math.isfinite(error))
+            error += (stages[7, row] / (typical[row] * tolerance)) ** 2
+        moved = error <= 1 or (is_stiff and h <= shortest and math.isfinite(error))
+        if moved and is_stiff:
+            call(rates, values, scratch)
+            strained = _STRAINED if h * _quickest_decay(jacobian) > 1 else 0
+        elif moved:
+            strained = strained + 1 if h * _fastest_rate(values, places, typical, stages) > _STABLE else 0
         for row in range(size):
-            values[places[row]] = values[places[row]] + stages[5, row] if moved else x[row]
-            peaks[row] = max(peaks[row], values[places[row]])
+            if moved:
+                slope[row], peaks[row] = scratch[row], max(peaks[row], values[places[row]])
+            else:
+                values[places[row]] = x[row]
+        steps += 1
         if moved:
             done = seconds if is_last else done + h
-        elif h <= shortest:
+        elif is_stiff and h <= shortest:
             return done
-        steps += 1
+        if not is_stiff and (h <= shortest or steps % _LONGEST_EXPLICIT == 0):
+            strained, moved = _STRAINED, True
         shortest *= 10 if steps % _PATIENCE == 0 else 1
-        growth = 0.9 / math.sqrt(math.sqrt(math.sqrt(error + 1e-30))) if math.isfinite(error) else 0.0
+        growth = 0.9 * (error + 1e-30) ** (-1 / 8 if is_stiff else -1 / 10) if math.isfinite(error) else 0.0
         step = max(h * min(max(growth, 0.1), 6.0), shortest)
     return done

@@ -90,7 +90,7 @@ class Headspace:
         start = read(spec["pressure"], "bar", ATMOSPHERE, positive=True).constant
         if (vapour := at_start(scope["vapour_pressure"].expr)) > start:
             raise spec["pressure"].error(f"is below the liquid's vapour pressure at the start, {vapour / 1e5:.3g} bar.")
-        yield state(f"{self._name}.gas_pressure", rate, start - vapour, ATMOSPHERE, "bar")
+        yield state(f"{self._name}.gas_pressure", rate, start - vapour, self._opens_at.constant, "bar")
         if spec["relief"]["type"].text == "disk":
             # A disk that has begun to tear opens fully, and stays so.
             tearing = ((self._opens_at < P) | (self._burst > 1e-3)) & (self._burst < 1)

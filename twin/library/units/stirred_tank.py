@@ -113,7 +113,7 @@ class StirredTank:
         return self._fill * self._capacity
 
     def _concentration(self, item: str) -> Expr:
-        return state_field(f"{self.name}.{item}") / most(self._fill, 1e-6)
+        return state_field(f"{self.name}.{item}") * (1 / most(self._fill, 1e-6))  # one division serves them all
 
     @cached_property
     def _layered(self) -> set[str]:
