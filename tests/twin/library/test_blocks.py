@@ -7,6 +7,8 @@ import pytest
 
 from tests.simulated import simulate
 from tests.twin.library.plant_files import free_plant
+from twin.compiler.native import LANES
+from twin.simulation.lanes import Lanes
 
 VALVES = {
     "linear": {},
@@ -21,6 +23,7 @@ INSTRUMENTS = {
     "lagged": {"lag": "4 s"},
     "late": {"dead_time": "2 s"},
     "later": {"dead_time": "45 s"},
+    "uneven": {"dead_time": "3.9 s"},
     "brief": {"dead_time": "0.14 s"},
     "rounded": {"resolution": "0.25 K"},
     "sampled": {"period": "7 s"},
@@ -38,7 +41,7 @@ def plant(tmp_path_factory):
         tmp_path_factory.mktemp("blocks"),
         {"R1": {"type": "equations", "states": {"T": {"initial": "300 K", "rate": "0.1 K/s"}}}},
         valves={name: {"flow": "100 L/min", "lag": "0 s"} | keys for name, keys in VALVES.items()},
-        instruments={name: thermometer | {"range": [0, 1000]} | keys for name, keys in INSTRUMENTS.items()},
+        instruments={name: thermometer | {"range": [0, 3000]} | keys for name, keys in INSTRUMENTS.items()},
         close=["linear"],
     )
 
@@ -89,11 +92,23 @@ def test_an_instrument_lags(readings):
     assert readings["lagged"] == pytest.approx(0.1 * (TIMES - 4 * (1 - np.exp(-TIMES / 4))), abs=1e-5)
 
 
-@pytest.mark.parametrize(("name", "seconds"), [("exact", 0), ("late", 2)])
+@pytest.mark.parametrize(
+    ("name", "seconds"), [("exact", 0), ("late", 2), ("later", 45), ("uneven", 3.9), ("brief", 0.14)]
+)
 def test_a_reading_is_late_by_its_dead_time(readings, name, seconds):
     """A long delay keeps fewer values than scans, so its start is rounded off."""
-    settled = abs(TIMES - seconds) > seconds / 20
+    settled = abs(TIMES - seconds) > max(seconds / 20, 0.15)
     assert abs(readings[name] - 0.1 * np.maximum(TIMES - seconds, 0))[settled].max() < 1e-6
+
+
+@pytest.mark.parametrize("step_s", [0.5, 2])
+def test_a_rollout_has_the_same_dead_time_at_any_step(plant, step_s):
+    seconds = {"late": 2, "later": 45, "uneven": 3.9, "brief": 0.14}
+    lanes = Lanes(plant, step_s, [f"sensor.{name}.reading" for name in seconds])
+    banks = lanes.of(np.tile(simulate(plant=plant).values, (LANES, 1)))
+    banks.run(round(200 / step_s))
+    late = {name: 200 - 10 * (banks[f"sensor.{name}.reading"][0, 0] - 300) for name in seconds}
+    assert late == pytest.approx(seconds, abs=1e-5)
 
 
 def test_a_reading_is_rounded_to_its_resolution(readings):

@@ -70,19 +70,24 @@ def _delayed(registers: Registers, instrument: Instrument, previous: Expr, step_
     if not cells:
         return registers[f"{instrument.field}.sensed"]
     spacing, past = instrument.dead_time_s / len(cells), [registers[cell] for cell in cells]
-    if step_s < 0.75 * spacing:
+    if step_s < 0.999 * spacing:
         # Cells further apart than a step: the line moves when its timer is due, and is read between its last two.
         waited = sensor.waited_s + step_s
         moves = waited >= spacing
         sensor.waited_s = where(moves, waited - spacing, waited)
-        for cell, newer, older in zip(cells, [sensor.sensed, *past], past, strict=False):
+        when_due = sensor.sensed + (previous - sensor.sensed) * (sensor.waited_s / step_s)
+        for cell, newer, older in zip(cells, [when_due, *past], past, strict=False):
             registers[cell] = where(moves, newer, older)
         sensor.oldest = where(moves, past[-1], sensor.oldest)
         return sensor.oldest + (registers[cells[-1]] - sensor.oldest) * (sensor.waited_s / spacing)  # type: ignore[no-any-return]
-    shift = max(round(step_s / spacing), 1)
-    within = [previous + (sensor.sensed - previous) * (1 - cell / shift) for cell in range(1, shift + 1)]
-    for cell, value in zip(cells, [*within, *past], strict=False):
-        registers[cell] = value
+    # Each cell takes the value that was a step younger, which may lie between two cells or within this step.
+    shift, line = round(step_s / spacing, 6), [previous, *past]
+    for age, cell in enumerate(cells, 1):
+        if age < shift:
+            registers[cell] = sensor.sensed + (previous - sensor.sensed) * (age / shift)
+        else:
+            whole, part = math.floor(age - shift), (age - shift) % 1
+            registers[cell] = line[whole] + (line[whole + 1] - line[whole]) * part
     return registers[cells[-1]]
 
 
