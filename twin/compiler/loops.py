@@ -174,7 +174,9 @@ class Wiring:
             """`twin.compiler.tuning` finds what is left out. Until then it is 1."""
             if not entry[item].text:
                 return derive(f"{key}.{item}", unit, lambda: 1.0)
-            value = constants.read(entry[item], unit, difference=True, bare=item == "gain", positive=True, **bounds)  # type: ignore[arg-type]
+            value = constants.read(
+                entry[item], unit, difference=True, bare=item == "gain", positive=item == "gain", **bounds
+            )
             return measure(unit).from_si(value.constant, difference=True)
 
         words = (
@@ -202,8 +204,8 @@ class Wiring:
             sp_low=sp_low,
             sp_high=sp_high,
             direct=direct,
-            gain=tuning("gain", gain_unit(output_unit, unit)),
-            reset_min=tuning("reset", "min"),
+            gain=tuning("gain", gain_unit(output_unit, unit), high=1e30),
+            reset_min=tuning("reset", "min", low=0.001, high=1e9),
             derivative_min=measure("min").from_si(constants.read(entry["derivative"], "min", 0, low=0).constant),
             filter_s=constants.read(entry["filter"], "s", 0, low=0).constant
             if entry["filter"].text

@@ -157,7 +157,7 @@ class _Search:
             loop = self._closed[loop.slave]
             noise *= loop.gain
         excess = gains * noise / (1.5 * VALVE_NOISE * (loop.op_high - loop.op_low or 1))
-        return max(sensor.period_s, self._sheet.scan_s) / 2 * np.maximum(excess**2 - 1, 0)  # type: ignore[no-any-return]
+        return max(sensor.period_s, self._sheet.scan_s) / 2 * np.maximum(excess**2 - 1, 0)
 
     def best(self) -> Loop:
         loop, entry = self._loop, self._entry
@@ -184,7 +184,7 @@ class _Search:
             direct = loop.direct
         if entry["gain"].text and entry["reset"].text:
             return replace(loop, direct=direct)
-        row, column = np.unravel_index(scores[direct].argmax(), worth.shape)
+        row, column = divmod(int(scores[direct].argmax()), len(resets_s))
         return replace(
             loop,
             direct=direct,

@@ -220,7 +220,7 @@ class _Parser:
             _plain("the condition of if()", first)
             return Quantity(expressions.where(*exprs), _alike("choose between", *args[1:]))
         if name in ("min", "max", "clamp", "abs"):
-            function: Callable[..., Expr] = {"min": expressions.least, "max": expressions.most}.get(name, abs)  # type: ignore[assignment]
+            function: Callable[..., Expr] = {"min": expressions.least, "max": expressions.most}.get(name, abs)
             return Quantity((expressions.clamp if name == "clamp" else function)(*exprs), _alike("compare", *args))
         if name == "sqrt":
             return Quantity(expressions.sqrt(expressions.most(first.expr, 0)), combined(NONE, first.dimension, 0.5))

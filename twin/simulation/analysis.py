@@ -120,7 +120,7 @@ class _RestCurve:
         model, nudges = self._model, 1e-6 * self._model.typical[rows]
         offsets = np.zeros((len(rows) + 1, len(centre)))
         offsets[np.arange(len(rows)), model.places[rows]] = nudges
-        return (model.rates(centre + offsets) - model.rates(centre - offsets))[:-1, rows].T / (2 * nudges)
+        return np.asarray((model.rates(centre + offsets) - model.rates(centre - offsets))[:-1, rows].T / (2 * nudges))
 
     def at(self, near: Array, kelvin: float) -> tuple[float, Array]:
         """The temperature's rate, which is NaN if nothing is at rest near there, and the state."""
