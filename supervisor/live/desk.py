@@ -13,6 +13,7 @@ from supervisor.live.logbook import Logbook
 from supervisor.live.overruling import Overruling
 from supervisor.live.pending import Pending
 from supervisor.live.throttle import Throttle
+from supervisor.live.wording import amounts, explained
 from supervisor.planning.gate import PLANTS, Verdict
 from supervisor.planning.planner import Goal, Plan
 from supervisor.plausible import Plausible
@@ -83,7 +84,8 @@ class Desk:
                 planned_on = {
                     sent.tag: measurements[sent.tag] for sent in self._sent if sent.proposal.source != PLANNER
                 }
-                proposal = Proposal(planned_on | dict(plan.setpoints), plan.reason, PLANNER, urgent=plan.urgent)
+                reason = explained(plan, self.supervisor, measurements)
+                proposal = Proposal(planned_on | dict(plan.setpoints), reason, PLANNER, urgent=plan.urgent)
                 await self._handle_own(proposal, plan.verdict)
             elif free and not self._sent and (move := self.supervisor.workers_move(measurements.time_s)):
                 await self._handle_own(Proposal.of_worker(move), move.verdict)
@@ -127,7 +129,7 @@ class Desk:
                 if proposal.urgent:
                     self.overruling.rejected("")
                     self.overruling.wants(proposal.setpoints, self.measurements)
-                await self._write(proposal, f"Approved by {ruling.user}. {proposal.reason}")
+                await self._write(proposal, proposal.reason, f", as {ruling.user} approved")
             else:
                 self.logbook.action(f"Did not write {proposal}, as the gate now refuses it: {verdict.reason}")
             await self._publish()
@@ -156,7 +158,7 @@ class Desk:
             self.logbook.verdict(proposal, verdict)
             if (objection := await veto(proposal, verdict)) is not None:
                 self.logbook.record("veto", id=proposal.id, reason=objection)
-                self.logbook.action(f"The panel vetoed {proposal}", objection)
+                self.logbook.action(f"The panel vetoed {proposal}: {objection}")
                 return Fate.VETOED, Verdict(False, objection, verdict.outcome)
         if not verdict.passed:
             return Fate.REFUSED, self.logbook.verdict(proposal, verdict)
@@ -202,7 +204,7 @@ class Desk:
         self.logbook.record("shutdown advice", source=source, reason=reason)
         self.shutdown_advice = f"{source} recommends a shutdown: {reason}"
         self._advice_until_s = self.measurements.time_s + SHUTDOWN_ADVICE_S
-        self.logbook.action(self.shutdown_advice.rstrip("."), "If you agree: exotherm trip")
+        self.logbook.action("If you agree, trip the plant", self.shutdown_advice.replace("\n", " "), "Advised")
 
     def _plants(self) -> Plausible | None:
         """With the setpoints that are on their way: two moves may each be safe, and not be safe together."""
@@ -227,9 +229,12 @@ class Desk:
         return float(now["Sim.Time"])
 
     def _follow(self, mode: float, overrides: float) -> None:
-        """A frame may be older than what `_catch_up` has seen, and the count of actions only grows."""
+        """A frame may be older than what `_catch_up` has seen, and the count of actions only grows.
+
+        The one change of mode that does not add to that count is from advisory to supervised.
+        """
         planner = self.supervisor.planner
-        if overrides >= self.overrides:
+        if (overrides, mode) >= (self.overrides, self.mode):
             self.mode, self.overrides = SupervisorMode(int(mode)), overrides
         if self.pending and self.pending.overrides != self.overrides:
             self._withdraw("the operator acted")
@@ -278,14 +283,15 @@ class Desk:
             return (Fate.REFUSED, Verdict(False, objection, verdict.outcome)) if objection else (Fate.WRITTEN, verdict)
         if self.pending:
             self._withdraw(f"proposal {proposal.id} replaced it")
-        self.pending = Pending(proposal, verdict, self.measurements.time_s + APPROVAL_S, self.overrides)
+        time_s, moves = self.measurements.time_s, amounts(proposal.setpoints, self.supervisor.plant)
+        self.pending = Pending(proposal, verdict, time_s + APPROVAL_S, self.overrides, time_s)
         if self.mode == SupervisorMode.ADVISORY:
-            self.logbook.action(f"Advises {proposal}", why)
+            self.logbook.action(f"Advises {moves}", why, "Advised")
             return Fate.ADVISED, verdict
-        self.logbook.action(f"Proposes {proposal} (exotherm approve {proposal.id})", why)
+        self.logbook.action(f"Proposes {moves} (proposal {proposal.id})", why, "Proposed")
         return Fate.PENDING, verdict
 
-    async def _write(self, proposal: Proposal, why: str) -> str | None:
+    async def _write(self, proposal: Proposal, why: str, consent: str = "") -> str | None:
         """Returns the objection, if there is one."""
         time_s = self.measurements.time_s
         if not self.logbook.record("write", id=proposal.id, source=proposal.source, setpoints=dict(proposal.setpoints)):
@@ -302,12 +308,13 @@ class Desk:
         if proposal.goal_s:
             self.supervisor.planner.goal = self._goal = proposal.as_goal(self._goal, time_s, self.overrides)
         if not proposal.routine:
-            self.logbook.action(f"Wrote {proposal}", why)
+            self.logbook.action(f"Wrote {amounts(proposal.setpoints, self.supervisor.plant)}{consent}", why, "Wrote")
         return None
 
     def _withdraw(self, why: str) -> None:
         assert self.pending is not None
         self.logbook.record("withdrawn", id=self.pending.proposal.id, reason=why)
+        self.logbook.note(f"Withdrew {self.pending.proposal}: {why}.", "Withdrew")
         self.pending = None
 
     async def _publish(self) -> None:

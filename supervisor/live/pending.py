@@ -18,6 +18,7 @@ class Pending:
     verdict: Verdict
     expires_s: float
     overrides: float
+    time_s: float
 
     def lapsed(self, now: Measurements, holding: Outcome | None, plan: Plan | None, passes: Callable[[], bool]) -> str:
         """Why it must go, if it must. It keeps its id for as long as it `passes`, so that a person has the time."""
@@ -43,10 +44,11 @@ class Pending:
             {
                 "id": self.proposal.id,
                 "setpoints": dict(self.proposal.setpoints),
-                "reason": self.proposal.reason[:1000],
+                "reason": self.proposal.reason[:2000],
                 "source": self.proposal.source,
                 "urgent": self.proposal.urgent,
                 "verdict": self.verdict.reason,
+                "time_s": self.time_s,
                 "expires_s": self.expires_s,
             }
         )

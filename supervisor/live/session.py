@@ -22,7 +22,7 @@ from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Value
 
 _PUBLISH_S = 0.2
-_FORECAST_S = 5.0
+_FORECAST_AGE_S, _FORECAST_REST_S = 4.0, 2.0  # by the plant's clock, and by the wall's
 _ANNOUNCED_PROBABILITY = 0.95
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Session:
             self.desk.on_landing(message)
 
     async def _watch_operator(self) -> None:
-        async with self._link.client.subscribe(("Supervisor.Overrides", "Sim.Run")) as changes:
+        async with self._link.client.subscribe(("Supervisor.Overrides", "Supervisor.Mode", "Sim.Run")) as changes:
             async for _ in changes:
                 if desk := self.desk:
                     await desk.on_operator()
@@ -144,11 +144,11 @@ class Session:
         for finding in diagnosis.findings:
             if finding.probability > _ANNOUNCED_PROBABILITY and finding.label not in self._announced:
                 self._announced.add(finding.label)
-                desk.logbook.note(f"Noticed {finding.headline}: {finding.evidence}.")
+                desk.logbook.note(f"{finding.sentence}\nNoticed {finding.headline}: {finding.evidence}.", "Noticed")
                 desk.logbook.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
         if self._announced and diagnosis.fault_probability < 1 - _ANNOUNCED_PROBABILITY:
             self._announced = set()
-            desk.logbook.note("The fault has cleared.")
+            desk.logbook.note("The fault has cleared.", "Noticed")
             desk.logbook.record("diagnosis", finding=NO_FAULT, evidence="")
 
     async def _publish_news(self, desk: Desk) -> None:
@@ -161,13 +161,21 @@ class Session:
         if headline != self._headline:
             self._headline = headline
             await self._publish(status.words(desk, self._notes()))
+        await self._send_notes(desk)
+
+    async def _send_notes(self, desk: Desk) -> None:
+        while desk.logbook.unsent and not desk.closed:
+            await self._link.client.call("Supervisor.Note", *desk.logbook.unsent.popleft())
 
     async def _publish_words(self) -> None:
+        if self.desk:
+            await self._send_notes(self.desk)
         words = status.words(self.desk, self._notes()) if self.desk else status.waiting(self._notes())
         await self._publish(words | self._assistant.tags())
 
     async def _publish_in_background(self) -> None:
-        forecast_at, forecast_for = 0.0, None
+        forecast_at, forecast_for, forecast_s = 0.0, None, 0.0
+        risk: Value = 0.0
         while True:
             await self._changed.wait()
             self._changed.clear()
@@ -175,9 +183,14 @@ class Session:
             if desk := self.desk:
                 values = status.numbers(desk)
                 subject = (desk.run, desk.pending, desk.logbook.last_action, desk.measurements["SIS.Tripped"])
-                if subject != forecast_for or time.monotonic() - forecast_at > _FORECAST_S:
-                    forecast_at, forecast_for = time.monotonic(), subject
+                waited_s, age_s = time.monotonic() - forecast_at, desk.measurements.time_s - forecast_s
+                outdated = age_s >= _FORECAST_AGE_S or values["Supervisor.TripRisk"] != risk
+                if subject != forecast_for or (outdated and waited_s >= _FORECAST_REST_S):
+                    forecast_at, forecast_for, forecast_s = time.monotonic(), subject, desk.measurements.time_s
+                    risk = values["Supervisor.TripRisk"]
                     values["Supervisor.Forecast"] = await asyncio.to_thread(status.forecaster(desk))
+                elif outdated:
+                    self._changed.set()  # the plant may have stopped, and send no frame to wake this
                 await self._publish(values if desk is self.desk else {})
             await asyncio.sleep(_PUBLISH_S)
 

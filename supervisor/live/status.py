@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable
 
-from supervisor.assistant.catalogue import spelt_out
 from supervisor.live.desk import Desk
+from supervisor.live.wording import amounts, clock, outlook, sentences, shortfall
 from supervisor.perception.summary import summary
 from supervisor.planning.gate import ATTENDED, PLANTS
 from supervisor.planning.predictor import trip_temperature_k
@@ -12,7 +12,7 @@ from twin.tags.declarations import Value
 
 
 def situation(desk: Desk) -> str:
-    measurements, planner = desk.measurements, desk.supervisor.planner
+    measurements, planner, plant = desk.measurements, desk.supervisor.planner, desk.supervisor.plant
     if desk.logbook.trouble:
         return desk.logbook.trouble
     if measurements["SIS.Tripped"]:
@@ -22,9 +22,13 @@ def situation(desk: Desk) -> str:
     if desk.overruling.why:
         return f"overruled in danger, as {desk.overruling.why}"
     if desk.pending:
-        return f"{'wants' if desk.mode else 'advises'} {desk.pending.proposal} (proposal {desk.pending.proposal.id})"
+        proposal = desk.pending.proposal
+        wish = f"it {'wants' if desk.mode else 'advises'} {amounts(proposal.setpoints, plant)} (proposal {proposal.id})"
+        return sentences(outlook(desk.supervisor), wish)
     if planner.holding and planner.holding.trip_risk:
-        return f"if the setpoints hold, {planner.holding}"
+        return outlook(desk.supervisor)
+    if short := shortfall(plant, measurements):
+        return short
     away = [
         f"{tag} at {measurements[tag]:g}, not {target:g}"
         for tag, target in planner.targets(measurements).items()
@@ -33,14 +37,10 @@ def situation(desk: Desk) -> str:
     return f"holding {', '.join(away)}" if away else "at the targets"
 
 
-def _sentences(*parts: str) -> str:
-    return " ".join(f"{part[0].upper()}{part[1:].rstrip('.')}." for part in parts if part)[:3000]
-
-
 def waiting(notes: list[str]) -> dict[str, Value]:
     """Before the first measurements of a run."""
     blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "Verdict", "Action", "Forecast", "Shutdown")}
-    status = _sentences("Waiting for the plant's first second", *notes)
+    status = sentences("Waiting for the plant's first second", *notes)
     return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False, "Supervisor.Blocked": False}
 
 
@@ -49,9 +49,11 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
     assert perception is not None
     parts = [f"{desk.mode.name.capitalize()}: {situation(desk)}"]
     if goal:
-        parts.append(f"Goal from {goal.source} until {goal.expires_s:.0f} s: {spelt_out(goal.setpoints)}")
+        parts.append(
+            f"Goal from {goal.source} until {clock(goal.expires_s)}: {amounts(goal.setpoints, desk.supervisor.plant)}"
+        )
     return {
-        "Supervisor.Status": _sentences(*parts, *notes),
+        "Supervisor.Status": sentences(*parts, *notes),
         "Supervisor.Diagnosis": str(perception.diagnosis),
         "Supervisor.Verdict": desk.logbook.last_verdict,
         "Supervisor.Action": desk.logbook.last_action[:3000],

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 import pytest_asyncio
@@ -60,6 +61,37 @@ async def test_in_advisory_nothing_is_written(room):
     assert (await room("FIC101.SP"), await room("TIC101.SP"), room.audit("write")) == (100, 350, [])
 
 
+async def test_advice_is_plain_survives_the_switch_to_supervised_and_its_story_is_on_record(room):
+    await room.new_run("advisory", FOULING)
+    advice = json.loads(await room.step_until("Supervisor.Proposal"))
+    plain = r"The .*heat transfer is [\d.]+ % down.* If nothing is done, .* The remedy is to lower the [a-z ]+\."
+    assert re.fullmatch(plain, advice["reason"].partition("\n")[0])
+    await room.operator.write("Supervisor.Mode", 1)
+    await status_shows(room, "Supervised: ")
+    await room.operator.call("Supervisor.Approve", advice["id"])
+    await becomes(room.operator, "Supervisor.Proposal", "")
+    await room.instructor.step(1)
+    assert {tag: await room(tag) for tag in advice["setpoints"]} == advice["setpoints"]
+    notes = [event for event in await room.viewer.latest_events(30) if event.kind == "message"]
+    assert [event.source for event in notes[-2:]] == ["Supervisor.Advised", "Supervisor.Wrote"]
+    assert "as operator approved" in notes[-1].message
+
+
+async def test_a_stepped_plant_gets_a_fresh_forecast_and_a_reset_one_is_not_at_its_targets(room):
+    async def forecast_is_fresh():
+        return json.loads(await room("Supervisor.Forecast") or "{}").get("hold", {}).get("time_s", [0])[0] == 40
+
+    await room.new_run("advisory", seconds=30)
+    await eventually(lambda: room("Supervisor.Forecast"))
+    await room.instructor.step(10)
+    await eventually(forecast_is_fresh)
+    await room.operator.call("SIS.Trip")
+    await room.instructor.step(1)
+    await room.operator.call("SIS.Reset")
+    await room.instructor.step(1)
+    await status_shows(room, "the plant is shut down")
+
+
 async def test_in_supervised_the_planner_writes_what_was_approved(room):
     await room.new_run("supervised", FOULING)
     proposal = json.loads(await room.step_until("Supervisor.Proposal"))
@@ -113,7 +145,7 @@ async def test_a_goal_shows_until_it_expires_and_the_planner_then_returns(room):
     assert (await room.propose({"fic101.sp": 95}, minutes=0.5))["result"] == "written"
     await room.instructor.step(29)
     assert await room("FIC101.SP") == 95
-    assert "Goal from agent until 60 s: FIC101.SP = 95" in await room("Supervisor.Status")
+    assert "Goal from agent until 0:01:00: FIC101.SP = 95 L/min" in await room("Supervisor.Status")
     await room.instructor.step(30)
     assert "Goal" not in await room("Supervisor.Status")
     assert await room("FIC101.SP") > 95
