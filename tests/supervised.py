@@ -22,7 +22,9 @@ class ControlRoom:
     async def start_supervisor(self, **model):
         """Replaces the one that is running. `model` is that section of the settings."""
         await self.stop_supervisor()
-        settings = make_settings(self.settings.state_dir, port=self.plant.port, model=model, plant=self.settings.plant)
+        settings = make_settings(self.settings.state_dir, port=self.plant.port, model=model).model_copy(
+            update={"plant": self.settings.plant}
+        )
         self._supervisor = asyncio.create_task(serve(settings))
         await becomes(self.instructor, "Supervisor.Attached", True, 120)
 

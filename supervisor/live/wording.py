@@ -45,14 +45,15 @@ def outlook(supervisor: Supervisor) -> str:
     if holding.trips_once_parked:
         return sentences(wrong, "if nothing is done, it may soon be too late to prevent a trip")
     when = clock(perception.measurements.time_s + holding.first_trip_s)
-    return sentences(wrong, f"if nothing is done, the plant may trip as early as {when} (risk {holding.trip_risk:.0%})")
+    risk = f"risk {100 * holding.trip_risk:.0f} %"
+    return sentences(wrong, f"if nothing is done, the plant may trip as early as {when} ({risk})")
 
 
 def explained(plan: Plan, supervisor: Supervisor, now: Measurements) -> str:
-    moves = " and ".join(
-        f"{'raise' if value > now[tag] else 'lower'} {_subject(tag, supervisor.plant)}"
-        for tag, value in plan.setpoints.items()
-    )
+    subjects: dict[str, list[str]] = {}
+    for tag, value in plan.setpoints.items():
+        subjects.setdefault("raise" if value > now[tag] else "lower", []).append(_subject(tag, supervisor.plant))
+    moves = ", and to ".join(f"{verb} {' and '.join(named)}" for verb, named in subjects.items())
     point = (outlook(supervisor), f"the remedy is to {moves}") if plan.urgent else (f"it is safe to {moves}",)
     return f"{sentences(*point)}\n{plan.reason}"
 

@@ -62,7 +62,7 @@ async def test_in_advisory_nothing_is_written(room):
 
 
 async def test_advice_is_plain_survives_the_switch_to_supervised_and_its_story_is_on_record(room):
-    await room.new_run("advisory", FOULING)
+    await room.new_run("advisory", FOULING | {"at_min": 1}, seconds=60)
     advice = json.loads(await room.step_until("Supervisor.Proposal"))
     plain = r"The .*heat transfer is [\d.]+ % down.* If nothing is done, .* The remedy is to lower the [a-z ]+\."
     assert re.fullmatch(plain, advice["reason"].partition("\n")[0])
@@ -72,7 +72,7 @@ async def test_advice_is_plain_survives_the_switch_to_supervised_and_its_story_i
     await becomes(room.operator, "Supervisor.Proposal", "")
     await room.instructor.step(1)
     assert {tag: await room(tag) for tag in advice["setpoints"]} == advice["setpoints"]
-    notes = [event for event in await room.viewer.latest_events(30) if event.kind == "message"]
+    notes = [event for event in await room.viewer.latest_events(30) if event.source.endswith(("Advised", "Wrote"))]
     assert [event.source for event in notes[-2:]] == ["Supervisor.Advised", "Supervisor.Wrote"]
     assert "as operator approved" in notes[-1].message
 
