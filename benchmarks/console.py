@@ -1,9 +1,9 @@
 """The console: how soon a change shows, how soon a trend loads, and what an open page costs.
 
-A real `exotherm up --no-supervisor` runs in real time on a journal that holds a day of every trended tag, the noisy
+A real `exotherm up --no-supervisor` runs in real time on a journal that holds a week of every trended tag, the noisy
 ones at ten samples a second. Headless Chromium opens its link at 1366x768. A change is timed from just before another
 OPC UA client writes a setpoint until the first frame after the drawing's text has changed. A trend is timed in the
-page, from the click until its three charts of eight tags are drawn; each figure is the median of five.
+page, from the click until its three charts of nine tags are drawn; each figure is the median of five.
 """
 
 import asyncio
@@ -30,6 +30,7 @@ from twin.history.records import MINUTE, SECOND, Series
 from twin.tags.declarations import User
 
 NOISY = {"TIC101.PV": 350, "TIC102.PV": 300, "TIC102.SP": 300, "TIC102.OP": 30, "FIC101.PV": 100, "FIC101.OP": 67}
+NOISY["Sim.Time"] = 1000
 STEADY = {"TIC101.SP": 350, "FIC101.SP": 100}
 CHANGES = 60
 
@@ -46,7 +47,7 @@ WATCH = """(text) => {
 }"""
 LOAD = """(label) => new Promise((done) => {
   const [panel, began] = [document.querySelector("#trends"), performance.now()];
-  [...panel.querySelectorAll("button")].find((button) => button.textContent === label).click();
+  [...panel.querySelectorAll("button")].find((button) => (button.ariaLabel ?? button.textContent) === label).click();
   const drawn = () => uPlot.sync("trends").plots[0].data.at(-1).filter((value) => value !== null).length;
   const finish = () => requestAnimationFrame(() => done([(performance.now() - began) / 1000, drawn()]));
   new MutationObserver(() => panel.ariaBusy === "false" && finish()).observe(panel, { attributes: true });
@@ -57,7 +58,7 @@ def report(what, figure, target=""):
     print(f"{what:<56}{figure:>12}   {target}", flush=True)
 
 
-async def record_a_day(settings):
+async def record_a_week(settings):
     folder = settings.state_dir / "twin"
     folder.mkdir()
     history = Historian(folder, settings.plant.table, settings.history)
@@ -66,7 +67,7 @@ async def record_a_day(settings):
     end_us, draw = int(time.time()) // 60 * MINUTE, np.random.default_rng(0)
     with closing(Journal(folder / FILE_NAME)) as journal, journal.transaction():
         for tag, level in (NOISY | STEADY).items():
-            times = np.arange(end_us - 1440 * MINUTE, end_us, SECOND // 10 if tag in NOISY else 10 * SECOND)
+            times = np.arange(end_us - 7 * 1440 * MINUTE, end_us, SECOND // 10 if tag in NOISY else 10 * SECOND)
             values = draw.normal(level, 0.2 if tag in NOISY else 0, len(times))
             journal.add_chunks(tag, Series(times, values, np.zeros(len(times), np.uint32)))
 
@@ -83,10 +84,16 @@ async def measure(settings, link, console):
         await page.wait_for_selector("#trends[aria-busy=false]")
         report("From the link to the drawing and its trends", f"{time.perf_counter() - began:.2f} s")
 
-        for label in ("24 h", "8 h", "1 h", "15 min", "5 min"):
+        for label in ("5 min", "15 min", "1 h", "8 h", "24 h", "7 d"):
             loads = [await page.evaluate(LOAD, label) for _ in range(5)]
             what = f"A trend of {label}, {loads[-1][1]} intervals with data"
-            report(what, f"{statistics.median(seconds for seconds, _ in loads):.2f} s", "≤ 1 s")
+            report(what, f"{statistics.median(seconds for seconds, _ in loads):.2f} s", "≤ 0.5 s")
+
+        await page.evaluate(LOAD, "Earlier")
+        zooms = [(await page.evaluate(LOAD, label))[0] for label in ["Zoom in"] * 10 + ["Zoom out"] * 10]
+        report("A zoom, from a week to 10 s and back: median", f"{statistics.median(zooms):.2f} s", "≤ 0.5 s")
+        report("A zoom, slowest", f"{max(zooms):.2f} s", "≤ 0.5 s")
+        await page.evaluate(LOAD, "5 min")
 
         delays = []
         for number in range(CHANGES):
@@ -108,7 +115,7 @@ async def measure(settings, link, console):
 async def main():
     with tempfile.TemporaryDirectory() as folder:
         settings = load_settings(state_dir=folder, port=0)
-        await record_a_day(settings)
+        await record_a_week(settings)
         flags = ["--state-dir", folder, "--port", "0", "--http-port", "0", "--no-supervisor"]
         up = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "exotherm", "up", *flags, stdout=asyncio.subprocess.PIPE

@@ -13,7 +13,7 @@ from twin.history.records import SECOND, SILENCE_US, from_us, to_us
 SHORTEST_S, LONGEST_S = 0.3, 14 * 86_400
 
 # The journal answers whole minutes from its roll-ups alone.
-_STEPS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 15, 30, 60, 120, 300, 600, 1800, 3600)
+_STEPS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 15, 60, 120, 300, 600, 1800, 3600)
 _MOST_INTERVALS = 340
 _CHEAP_TO_READ_US = 15 * SECOND
 

@@ -60,6 +60,7 @@ class Historian:
         self._readers = ThreadPoolExecutor(2, "journal-reader")
         self._writing: asyncio.Task[None] | None = None
         self._forwarder: Forwarder | None = None
+        self._aggregating: dict[tuple[str, int, int, int], asyncio.Task[Aggregates]] = {}
         self._failing_until = 0.0
         self._damage: str | None = None
 
@@ -220,7 +221,12 @@ class Historian:
             raise Refused(Refusal.NOT_FINITE, "The start must differ from the end, and the interval be 0 or more.")
         if length > MAX_INTERVALS * interval_us:
             raise Refused(Refusal.OUT_OF_RANGE, f"One read may span {MAX_INTERVALS} intervals. Use longer ones.")
-        return await self._read_tag(tag, lambda track: track.aggregates(start_us, end_us, interval_us))
+        # A trend asks for the minimum and the maximum together, and one reading serves both.
+        if (key := (tag, start_us, end_us, interval_us)) not in self._aggregating:
+            reading = asyncio.create_task(self._read_tag(tag, lambda track: track.aggregates(*key[1:])))
+            reading.add_done_callback(lambda _: self._aggregating.pop(key))
+            self._aggregating[key] = reading
+        return await asyncio.shield(self._aggregating[key])
 
     async def read_events(
         self,

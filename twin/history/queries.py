@@ -118,15 +118,14 @@ class Track:
             masked = (np.where(good, series.values, neutral) for neutral in (0.0, np.inf, -np.inf))
             add(series.times_us, np.ones(len(series)), good.astype(float), *masked)
 
-        whole, sealed = [], self._sealed_until(high_us)
-        for span in self.journal.spans(self.tag, low_us, sealed):
-            in_one = abs(span.first - start_us) // interval_us == abs(span.last - start_us) // interval_us
-            if in_one and span.good in (0, span.samples) and low_us <= span.first and span.last <= sealed:
-                whole.append((span.first, span.samples, span.good, span.total, span.low, span.high))
-            else:
-                add_samples(self.journal.chunk(span).between(low_us, sealed))
-        if whole:
-            add(*map(np.array, zip(*whole, strict=True)))
+        sealed = self._sealed_until(high_us)
+        if spans := list(self.journal.spans(self.tag, low_us, sealed)):
+            last, first, _, samples, good, *sums = map(np.array, zip(*spans, strict=True))
+            in_one = abs(first - start_us) // interval_us == abs(last - start_us) // interval_us
+            whole = in_one & ((good == 0) | (good == samples)) & (low_us <= first) & (last <= sealed)
+            add(*(column[whole] for column in (first, samples, good, *sums)))
+            for place in np.flatnonzero(~whole):
+                add_samples(self.journal.chunk(spans[place]).between(low_us, sealed))
         add_samples(self.tail.between(low_us, high_us))
         # A Bad sample holds until the next one, so it also spoils the start of the interval after its own.
         times, good = map(np.concatenate, zip(*seen, strict=True))
