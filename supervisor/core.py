@@ -9,6 +9,7 @@ from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.perception import Perception
 from supervisor.planning.gate import PLANTS, UNATTENDED, Criteria, Setpoints, Verdict
 from supervisor.planning.planner import Plan, Planner
+from supervisor.plausible import Trust
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 
@@ -35,6 +36,11 @@ class Supervisor(Observer):
         gate = self.planner.gate
         self.ceilings = Ceilings({tag: gate.setpoints[tag] for tag in gate.parked})
         self.crew = Crew(plant, plant.table) if any(task.worker_step_s for task in plant.tasks.values()) else None
+
+    def observe(self, measurements: Measurements) -> Perception:
+        perception = super().observe(measurements)
+        self.planner.gate.trusts_model = perception.trust != Trust.LOST
+        return perception
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from exotherm.campaign import perception_scores
-from exotherm.campaign.calibration import SEEDS as DEVELOPMENT_SEEDS
 from exotherm.campaign.models.running import Models
 from exotherm.campaign.scoring import fault_free, score_run
 from exotherm.campaign.statistics import mean_over_seeds, share, unscored
@@ -19,6 +18,7 @@ from twin.description.plant import Plant
 
 FORMAT_VERSION = 1
 GATE_SAMPLE = 1000
+DEVELOPMENT_SEEDS = range(100)
 TRAINING_SEEDS = 40
 
 _NO_YARDSTICK = "the fault-free run trips or produces nothing"
@@ -84,21 +84,14 @@ def evaluate(
     results |= complete([*unpaid, *watched.values(), *twins.values(), *lessons], cache, scheduler, on_progress)
 
     scored = {key: results[task.key] for key, task in runs.items()}
-    rows = [_row(key, scored) for key in scored]
-    summary = {
-        "version": FORMAT_VERSION,
-        "exotherm": version("exotherm"),
-        "plant": plant.digest,
-        "plant_name": plant.name,
-        "seeds": list(seeds),
-        "policies": {policy: _policy_summary(rows, policy, conditions) for policy in policies},
-    }
+    rows = [row_of(key, scored) for key in scored]
+    summary = heading(plant, seeds) | {"policies": {name: policy_summary(rows, name, conditions) for name in policies}}
     if watched:
         faulted, healthy = ({case: results[task.key] for case, task in group.items()} for group in (watched, twins))
         distinct = [results[key] for key in {task.key for task in twins.values()}]
         summary["detection"] = perception_scores.detection(faulted, healthy, distinct)
         summary["diagnosis"] = perception_scores.diagnosis(faulted, [results[task.key] for task in lessons])
-        summary["gate"] = _gate_summary([trial for result in scored.values() for trial in result["gate"]])
+        summary["gate"] = gate_summary([trial for result in scored.values() for trial in result["gate"]])
     else:
         summary |= dict.fromkeys(("detection", "diagnosis", "gate"), unscored("the planner is not among the policies"))
     summary["models"] = Models.summary(modelled, results)
@@ -106,14 +99,24 @@ def evaluate(
     return Evaluation(rows, summary, traces)
 
 
-def _row(key: tuple[str, int, str], scored: Mapping[tuple[str, int, str], Result]) -> dict[str, Any]:
+def heading(plant: Plant, seeds: Sequence[int]) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        "exotherm": version("exotherm"),
+        "plant": plant.digest,
+        "plant_name": plant.name,
+        "seeds": list(seeds),
+    }
+
+
+def row_of(key: tuple[str, int, str], scored: Mapping[tuple[str, int, str], Result]) -> dict[str, Any]:
     condition, seed, policy = key
     row, oracle = scored[key]["row"], scored.get((condition, seed, "oracle"))
     regret = row["cost"] - oracle["row"]["cost"] if oracle and row["cost"] is not None else None
     return {"condition": condition, "seed": seed, "policy": policy, **row, "regret": regret}
 
 
-def _policy_summary(rows: list[dict[str, Any]], policy: str, conditions: Mapping[str, Scenario]) -> dict[str, Any]:
+def policy_summary(rows: list[dict[str, Any]], policy: str, conditions: Mapping[str, Scenario]) -> dict[str, Any]:
     no_regret = (
         _NO_YARDSTICK if any(row["policy"] == "oracle" for row in rows) else "the oracle is not among the policies"
     )
@@ -129,7 +132,7 @@ def _policy_summary(rows: list[dict[str, Any]], policy: str, conditions: Mapping
     return figures(own) | {"conditions": by_condition}
 
 
-def _gate_summary(trials: list[Result]) -> dict[str, Any]:
+def gate_summary(trials: list[Result]) -> dict[str, Any]:
     """Over a random sample of each sort, of up to GATE_SAMPLE."""
     trials = sorted(trials, key=lambda trial: trial["rank"])
     unsafe = [trial["passed"] for trial in trials if trial["unsafe"]][:GATE_SAMPLE]

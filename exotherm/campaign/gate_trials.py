@@ -1,10 +1,14 @@
 """Tries the gate on random proposals in the course of a run, and asks the true plant whether it was right."""
 
 import random
+from collections import Counter, deque
 from typing import Any
+
+import numpy as np
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
+from supervisor.perception.diagnosis import NO_FAULT, UNKNOWN_FAULT
 from supervisor.planning.gate import Setpoints
 from supervisor.policy import Decision
 from twin.measurements import Measurements
@@ -14,10 +18,31 @@ _MOMENTS = 20
 _PROPOSALS = 6
 # Most random proposals are safe, so only this share of those is put to the gate.
 _SAFE_SHARE = 0.12
+# The true plant is looked at so many times in a scenario's length. It has settled once no state has moved by more than
+# a share of its typical size over the last few looks. One that never settles is followed for the most looks.
+_LOOKS, _QUIET_LOOKS, _MOST_LOOKS = 16, 4, 24
+_QUIET = 0.003
+_SURE = 0.95
+
+
+def trips_before_settling(simulation: Simulation) -> bool:
+    """Runs it on. Nothing here depends on the supervisor's idea of how long that takes."""
+    model, look_s = simulation.model, max(round(simulation.scenario.seconds / _LOOKS), 1)
+    slopes = [place for name, place in simulation.truth.index.items() if name.endswith(".per_min")]
+    looks = deque([simulation.values[model.places]], _QUIET_LOOKS)
+    for _ in range(_MOST_LOOKS):
+        advance(simulation, look_s)
+        if simulation.state.tripped:
+            return True
+        looks.append(simulation.values[model.places])
+        quiet = len(looks) == _QUIET_LOOKS and (np.ptp(looks, axis=0) < _QUIET * model.typical).all()
+        if quiet and not simulation.values[slopes].any():
+            break
+    return False
 
 
 class GateProbe:
-    """The planner, with the gate questioned on the side. Nothing that it is asked reaches the run."""
+    """The planner, with the gate questioned and its findings checked on the side. None of that reaches the run."""
 
     def __init__(self, supervisor: Supervisor, simulation: Simulation) -> None:
         self._supervisor, self._simulation = supervisor, simulation
@@ -25,12 +50,24 @@ class GateProbe:
         seconds = range(1, round(simulation.scenario.duration_min * 60) + 1)
         self._moments = set(self._random.sample(seconds, min(_MOMENTS, len(seconds))))
         self.trials: list[dict[str, Any]] = []
+        self.findings = Counter(seconds=0, named=0, sure=0, right=0)
 
     def decide(self, measurements: Measurements) -> Decision | None:
         decision = self._supervisor.decide(measurements)
-        if measurements.time_s in self._moments and not measurements["SIS.Tripped"]:
-            self._probe(measurements)
+        if not measurements["SIS.Tripped"]:
+            self._check_findings()
+            if measurements.time_s in self._moments:
+                self._probe(measurements)
         return decision
+
+    def _check_findings(self) -> None:
+        assert self._supervisor.perception is not None
+        diagnosis = self._supervisor.perception.diagnosis
+        self.findings.update(seconds=1, named=int(diagnosis.label != NO_FAULT))
+        if sure := [finding.label for finding in diagnosis.findings if finding.probability >= _SURE]:
+            true = {f"{fault.target} {fault.kind}" for fault in self._simulation.active_faults()}
+            right = sum(label in true or (label == UNKNOWN_FAULT and bool(true)) for label in sure)
+            self.findings.update(sure=len(sure), right=right)
 
     def _probe(self, measurements: Measurements) -> None:
         simulation, now_s = self._simulation, measurements.time_s
@@ -51,5 +88,4 @@ class GateProbe:
         """With the faults that have begun by now, and no later ones."""
         fork = Simulation.restore(self._simulation.plant, snapshot)
         fork.submit(proposal, fork.time_s)
-        advance(fork, self._supervisor.planner.gate.horizon_s)
-        return bool(fork.state.tripped)
+        return trips_before_settling(fork)

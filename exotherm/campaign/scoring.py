@@ -25,12 +25,15 @@ def fault_free(scenario: Scenario) -> Scenario:
 def production(scored: Run, twin: Run) -> float | None:
     """Against the fault-free twin, and capped at 1 in each minute so that running hot earns nothing.
 
+    A batch that is slowed can catch up, so there it is the total that counts.
     None if the twin itself trips or makes nothing, as then there is no yardstick.
     """
     made, expected = _per_minute(scored), _per_minute(twin)
     producing = expected > 1e-6 * expected.max()
     if twin.simulation.state.tripped or not producing.any():
         return None
+    if not scored.simulation.plant.starts_steady:
+        return min(float(made.sum() / expected.sum()), 1.0)
     return float(np.minimum(made[producing] / expected[producing], 1).mean())
 
 
@@ -57,4 +60,5 @@ def score_run(task: Task) -> Result:
     traces = {
         tag: [float(f"{x:.5g}") for x in scored.column(tag)[::TRACE_STEP_S]] for tag in ("Truth.T", "Truth.Production")
     }
-    return {"row": row, "traces": traces, "gate": probe.trials if probe else [], "model": tally}
+    probed = {"gate": probe.trials if probe else [], "findings": probe.findings if probe else None}
+    return {"row": row, "traces": traces, "model": tally, **probed}

@@ -38,6 +38,9 @@ MAX_SEEDS = 10_000
     is_flag=True,
     help="Keep your policy's runs from an interrupted campaign, if nothing it reads has changed.",
 )
+@click.option("--mismatch", is_flag=True, help="Run on plants that differ from their description, against told.")
+@click.option("--cases", type=Path, metavar="FILE", help="Your own cases for --mismatch.  [default: the bundled ones]")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="With --mismatch, run only N of its scenarios.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 @with_settings("plant", "supervisor_plant")
 @with_consent
@@ -49,12 +52,15 @@ def evaluate(
     out: Path,
     scheduler: str | None,
     resume: bool,
+    mismatch: bool,
+    cases: Path | None,
+    sample: int | None,
     as_json: bool,
     consent: Consent,
 ) -> None:
     """Score policies on the bundled benchmark, or on your scenarios.
 
-    Policies: none, max-cool, park, rule-table, planner, oracle, or your own as module:Class.
+    Policies: none, max-cool, park, rule-table, planner, oracle, told, or your own as module:Class.
     A language model: model-ungated, model-first, model-retry, model-planner, model-diagnoser or model-diagnoser-raw,
     each with an optional +model=ID and +prompt=FILE.
     Writes runs.csv, summary.json and report.html. Runs of the built-in policies are kept and used again.
@@ -63,16 +69,22 @@ def evaluate(
 
     # A library that is interrupted while it loads reports a broken installation.
     with interrupt_deferred():
-        from exotherm.offline.policies import POLICIES, policy_name
+        from exotherm.offline.policies import POLICIES, TOLD, policy_name
 
     # In `--policy planner oracle`, the second is a policy too.
-    trailing = [name for name in names if given and _is_policy(name, POLICIES)]
+    trailing = [name for name in names if given and _is_policy(name, (*POLICIES, TOLD))]
     words = [word.strip() for text in (*given, *trailing) for word in text.split(",") if word.strip()]
-    policies, seed_list = list(dict.fromkeys(map(policy_name, words or POLICIES))), _seeds(seeds)
+    if (cases or sample) and not mismatch:
+        raise UserError("--cases and --sample belong to --mismatch. Add it.")
+    usual = ("none", "planner", TOLD) if mismatch else POLICIES
+    policies, seed_list = list(dict.fromkeys(map(policy_name, words or usual))), _seeds(seeds)
+    if mismatch and any(policy.startswith("model-") and ":" not in policy for policy in policies):
+        raise UserError("--mismatch runs no language model. Evaluate one on scenarios that have `truth:` or `link:`.")
     conditions = _conditions([name for name in names if name not in trailing], settings.plant)
 
     with interrupt_deferred():
         from exotherm.campaign import evaluation
+        from exotherm.campaign import mismatch as mismatched
         from exotherm.campaign.models.running import Models
         from exotherm.campaign.report import files
         from exotherm.campaign.tasks import campaign_cache
@@ -83,23 +95,20 @@ def evaluate(
         raise UserError(f"--out: cannot write to {out}: {error.strerror}.") from None
     with _interruptible(policies), campaign_cache(out / "cache", resume):
         with _progress("Evaluating") as on_progress:
-            result = evaluation.evaluate(
-                settings.plant,
-                conditions or evaluation.benchmark(settings.plant),
-                seed_list,
-                policies,
-                out / "cache",
-                scheduler,
-                on_progress,
-                Models(settings.model, out / "responses", consent),
-                settings.supervisor_plant,
-            )
+            plant, believed = settings.plant, settings.supervisor_plant
+            work = seed_list, policies, out / "cache", scheduler, on_progress
+            if mismatch:
+                chosen = mismatched.load_cases(plant, cases), conditions or mismatched.severe_conditions(plant)
+                result = mismatched.evaluate(plant, *chosen, *work, believed, sample)
+            else:
+                models = Models(settings.model, out / "responses", consent)
+                result = evaluation.evaluate(plant, conditions or evaluation.benchmark(plant), *work, models, believed)
         with interrupt_deferred(), writing(out):
             files.write_files(result, out, settings.plant)
     if as_json:
         click.echo(json.dumps(result.summary))
         return
-    for line in _in_brief(result.summary, files.in_words):
+    for line in _in_brief(result.summary, files.in_words, mismatched.WORDS):
         click.echo(line)
     click.echo(f"\nWrote {files.RUNS}, {files.SUMMARY} and {files.PAGE} to {out}")
 
@@ -156,7 +165,7 @@ def _conditions(names: list[str], plant: "Plant") -> dict[str, "Scenario"]:
     }
 
 
-def _in_brief(summary: dict[str, Any], in_words: Callable[..., str]) -> Iterator[str]:
+def _in_brief(summary: dict[str, Any], in_words: Callable[..., str], mismatch_words: dict[str, str]) -> Iterator[str]:
     width = max(len(name) for name in ("Policy", *summary["policies"])) + 2
     yield f"{'Policy':{width}}{'Trips':12}{'Production':26}Regret"
     for name, scores in summary["policies"].items():
@@ -168,10 +177,17 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str]) -> Iterator
     if why := summary["gate"].get("not_scored"):
         yield f"\nDetection, diagnosis and the gate are not scored: {why}."
         return
-    yield f"\nFalse alarms: {in_words(summary['detection']['false_alarms'], '.2%')}"
+    yield ""
+    for name, figure in summary.get("mismatch", {}).items():
+        counted = name.count("trips") and "count" in figure
+        yield f"{mismatch_words[name]}: " + (
+            f"{figure['count']} of {figure['of']}" if counted else in_words(figure, ".1%")
+        )
+    if "mismatch" not in summary:
+        yield f"False alarms: {in_words(summary['detection']['false_alarms'], '.2%')}"
     yield f"Gate, unsafe passed: {in_words(summary['gate']['misses'], '.1%')}"
     yield f"Gate, safe blocked: {in_words(summary['gate']['over_blocks'], '.1%')}"
-    for method, score in summary["diagnosis"]["macro_f1"].items():
+    for method, score in summary["diagnosis"].get("macro_f1", {}).items():
         yield f"Diagnosis macro-F1, {method}: {in_words(score)}"
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 BASELINES = ("none", "max-cool", "park", "rule-table")
 POLICIES = (*BASELINES, "planner", "oracle")
+# It differs from the planner only where the plant differs from its description.
+TOLD = "told"
 
 
 def policy_name(text: str) -> str:
@@ -28,7 +30,7 @@ def policy_name(text: str) -> str:
         users_class(text)
         return text
     try:
-        return choose(text.replace("_", "-"), POLICIES, "policy")
+        return choose(text.replace("_", "-"), (*POLICIES, TOLD), "policy")
     except UserError as error:
         raise UserError(f"{error} Or a language model, as model-first; or your own, as module:Class.") from None
 
@@ -40,7 +42,7 @@ def make_policy(
     model: "Setup | None" = None,
     believed: Plant | None = None,
 ) -> Policy | None:
-    """Only the oracle is given the simulation. The others get `believed`, or else the plant as described.
+    """Only the oracle is given the simulation, and `told` the true description. The others get `believed`, if any.
 
     With no `detector`, the one fitted to that plant is loaded.
     """
@@ -65,6 +67,8 @@ def make_policy(
     from supervisor.core import Supervisor
     from supervisor.perception.detector import Detector
 
+    if name == TOLD:
+        return Supervisor(simulation.truth, Detector.load(simulation.truth))
     detector = detector or Detector.load(plant)
     if name == "planner":
         return Supervisor(plant, detector)

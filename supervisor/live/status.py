@@ -7,7 +7,6 @@ from supervisor.live.desk import Desk
 from supervisor.live.wording import amounts, clock, outlook, sentences, shortfall
 from supervisor.perception.summary import summary
 from supervisor.planning.gate import ATTENDED, PLANTS
-from supervisor.planning.predictor import trip_temperature_k
 from twin.tags.declarations import Value
 
 
@@ -79,14 +78,13 @@ def forecaster(desk: Desk) -> Callable[[], str]:
     supervisor, proposal = desk.supervisor, desk.pending and desk.pending.proposal
     assert supervisor.perception is not None
     plants = None if desk.measurements["SIS.Tripped"] else supervisor.perception.plausible(PLANTS // 2)
-    trip_k = trip_temperature_k(supervisor.plant.flowsheet)
 
     def forecast() -> str:
         if plants is None:
             return ""
         trial = supervisor.planner.gate.trial(plants, proposal.standard if proposal else ATTENDED)
         bands = {"hold": trial.band({})} | ({"proposal": trial.band(proposal.setpoints)} if proposal else {})
-        scales = {"trip_k": trip_k, "horizon_s": supervisor.planner.gate.horizon_s}
+        scales = {"trip_k": supervisor.plant.flowsheet.trip_temperature_k, "horizon_s": supervisor.planner.gate.horizon_s}
         return json.dumps(bands | scales, separators=(",", ":"))
 
     return forecast

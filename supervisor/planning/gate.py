@@ -31,6 +31,7 @@ class Gate(Prospects):
         super().__init__(plant)
         self.horizon_s = self.times.horizon_s
         self.stale_s = max(_STALE_RESPONSES * self.times.response_s, _LEAST_STALE_S)
+        self.trusts_model = True
         self._constraints = Constraints(self)
 
     def trial(self, plants: Plausible, criteria: Criteria) -> Trial:
@@ -45,6 +46,8 @@ class Gate(Prospects):
         if objection := self._objection(plants, setpoints, now_s):
             return Verdict(False, objection)
         critical = {tag: value for tag, value in setpoints.items() if tag in self.critical}
+        if not self.trusts_model and (without_model := self._without_model(plants, critical)):
+            return without_model
         harmless = bool(setpoints) and not critical
         verdict = (
             Verdict(True, "safe: it cannot cause a trip") if harmless else self._safety(plants, critical, criteria)
@@ -56,6 +59,16 @@ class Gate(Prospects):
         if breach and (harmless or self.trial(plants, criteria).is_safe({})):
             return Verdict(False, breach, verdict.outcome)
         return verdict
+
+    def _without_model(self, plants: Plausible, setpoints: Setpoints) -> Verdict | None:
+        """No forecast can clear a raise, or rule out the safe state. Anything in between must pass the rollouts too."""
+        standing = self.standing(plants)
+        for tag, value in setpoints.items():
+            if self.critical[tag].raises(value, standing[tag]):
+                return Verdict(False, f"the model does not fit the plant, so {tag} may move only toward its safe state")
+        if setpoints and standing | dict(setpoints) == standing | self.escapes(plants)[0]:
+            return Verdict(True, "the safe state")
+        return None
 
     def _safety(self, plants: Plausible, setpoints: Setpoints, criteria: Criteria) -> Verdict:
         trial = self.trial(plants, criteria)

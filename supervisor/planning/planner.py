@@ -8,12 +8,13 @@ from supervisor.planning.production import ProductionMap
 from supervisor.planning.schedule import ReviewSchedule
 from supervisor.planning.search import Search
 from supervisor.planning.setpoints import Setpoints
+from supervisor.planning.symptoms import Symptom, Symptoms
 from supervisor.planning.trial import ATTENDED, AWAITING_PERSON, Criteria, Outcome
 from supervisor.plausible import Belief, Plausible, Trust
 from supervisor.policy import Decision
 from twin.description.plant import Plant
 from twin.measurements import Measurements
-from twin.tags.declarations import SupervisorMode
+from twin.tags.declarations import Mode, SupervisorMode
 
 # Two of the sources that a proposal or a goal can have.
 PLANNER, COORDINATOR = "planner", "coordinator"
@@ -35,6 +36,8 @@ _MOST_EXCESS = 0.06
 # Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
 _STALL_DOUBT = 0.04
 _STALLED = 0.25
+# With no model to go by, a mild symptom takes this share of its design value off each flow, once in a response time.
+_BLIND_STEP = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,7 @@ class Planner:
         self.holding: Outcome | None = None
         self._production = ProductionMap(plant, list(self.gate.critical.values()))
         self._wait_s = _WAIT * self.gate.times.response_s
+        self._symptoms = Symptoms(plant, self.gate.times.response_s)
         self._news: Hashable = None
         self._schedule = ReviewSchedule(self.gate.times.response_s)
 
@@ -76,6 +80,7 @@ class Planner:
     def plan(self, measurements: Measurements, belief: Belief) -> Plan | None:
         """Call it each plant second. Budgets count rollouts, never wall time, so a run repeats exactly."""
         now_s, targets = measurements.time_s, self.targets(measurements)
+        self._symptoms.watch(measurements)
         if measurements["SIS.Tripped"]:
             self.holding, self._schedule = None, ReviewSchedule(self.gate.times.response_s)
             return None
@@ -88,13 +93,14 @@ class Planner:
             schedule.hear_news(now_s)
         if belief.trust == Trust.MEETING:
             return None
-        if now_s < schedule.review_s or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
+        if belief.trust != Trust.LOST and now_s < schedule.review_s:
             return None
+        if belief.trust == Trust.LOST or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
+            self.holding = None
+            return self._symptoms.worst and self._retreat_without_model(measurements, self._symptoms.worst)
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         criteria = ATTENDED if unaided else AWAITING_PERSON
         danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust)
-        if belief.trust == Trust.LOST:
-            return self._park(plants, targets, criteria)
         if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
@@ -156,11 +162,26 @@ class Planner:
         why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
         return self._gated(plants, search, chosen, criteria, why)
 
-    def _park(self, plants: Plausible, targets: Setpoints, criteria: Criteria) -> Plan | None:
-        escape, _ = self.gate.best_escape(plants, criteria)
-        self._schedule.retreat(plants.time_s)
-        why = "Nothing explains the measurements, so no forecast can be trusted and the plant is parked"
-        return self._gated(plants, self.search(plants, targets), escape, criteria, why)
+    def _retreat_without_model(self, now: Measurements, symptom: Symptom) -> Plan | None:
+        """Not knowing is not danger, so only a symptom moves anything, and only toward the safe state."""
+        if not symptom.acute and now.time_s - self._schedule.retreated_s < self.gate.times.response_s:
+            return None
+        movable = [self.gate.critical[tag] for tag in self.gate.parked]
+        movable = [each for each in movable if now[f"{each.loop}.MODE"] == Mode.AUTO]
+        safe = {
+            each.tag: self.gate.parked[each.tag]
+            for each in movable
+            if each.raises(now[each.tag], self.gate.parked[each.tag])
+        }
+        steps = {}
+        for each in (each for each in movable if each.is_flow and each.tag in safe and not symptom.acute):
+            step = each.rounded(now[each.tag] - each.direction * _BLIND_STEP * (abs(each.design) or each.span))
+            steps[each.tag] = step if each.raises(step, safe[each.tag]) else safe[each.tag]
+        if not safe:
+            return None
+        self._schedule.retreat(now.time_s)
+        why = f"The model does not fit the plant, and {symptom.words}. This is a move toward the safe state."
+        return Plan(steps or safe, why, verdict=Verdict(True, "a move toward the safe state"), urgent=True)
 
     def _advance(self, belief: Belief, rough: Search, targets: Setpoints, criteria: Criteria) -> Plan | None:
         nearest = rough.nearest_possible()

@@ -27,13 +27,6 @@ def trip_limits(sheet: Flowsheet) -> list[Limit]:
     return list(dict.fromkeys(limit for trip in sheet.trips for limit in trip.limits))
 
 
-def trip_temperature_k(sheet: Flowsheet) -> float | None:
-    """The temperature that trips the plant all by itself, if there is one."""
-    alone = (trip.limits[0] for trip in sheet.trips if len(trip.limits) == 1)
-    hot = (each for each in alone if each.upper and not each.on_rate)
-    return min((each.value for each in hot if sheet.watched[each.signal].value is sheet.temperature), default=None)
-
-
 class Predictor:
     """It keeps only what the trips, the product and the fields `shown` depend on.
 
@@ -57,7 +50,7 @@ class Predictor:
         self.causes = self._behind(["tripped", *shown])
         states = [state for state in sheet.states if state.field in self.causes and not state.is_total]
         self.state_rows = [self.lanes.index[state.field] for state in states]
-        self.state_sizes = np.array([state.typical for state in states])
+        self._state_sizes = np.array([[state.typical] for state in states])
         limits = _gain_limits(plant.flowsheet, step_s)
         self._gain_limits = {loop: gain for loop, gain in limits if f"{loop}.kc" in self.causes}
 
@@ -74,6 +67,11 @@ class Predictor:
 
     def steps(self, seconds: float) -> int:
         return round(seconds / self.step_s)
+
+    def moved(self, before: Banks, after: Banks) -> float:
+        """The largest change in any state of a copy that has not tripped, as a share of that state's typical size."""
+        changes = np.abs(after.values[:, self.state_rows] - before.values[:, self.state_rows]) / self._state_sizes
+        return float(np.where(after["tripped"][:, None], 0, changes).max(initial=0))
 
     def start(self, states: Array, time_s: float, margins: Sequence[float] = ()) -> Banks:
         """The copies trip early by `margins`, one for each of `trip_limits`."""

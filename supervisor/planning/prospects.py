@@ -18,6 +18,8 @@ from twin.simulation.model import model_of
 from twin.tags.declarations import Mode
 
 _PARKING_RESPONSES = 6
+_RUN_OUT_PARTS = 40  # each of a tenth of the horizon
+_RUN_OUT = 3e-4  # of a state's typical size, in one part
 
 
 class Prospects:
@@ -102,12 +104,22 @@ class Prospects:
                     banks[f"{each.field}.value"] = np.maximum(banks[f"{each.field}.value"], 0)
         self.weaken_cooling(banks, np.ones(1))
 
+    def run_out(self, ahead: Predictor, banks: Banks, give_up: bool) -> bool:
+        """Until the reaction has run its course, which takes long from a cold start. False if it gave up at a trip."""
+        for _ in range(_RUN_OUT_PARTS):
+            before = banks.fork()
+            if not banks.run(ahead.steps(self.times.horizon_s / 10), give_up):
+                return False
+            if ahead.moved(before, banks) < _RUN_OUT:
+                break
+        return True
+
     def _design_needs_no_cooling(self) -> bool:
         banks = self._ahead.start(np.tile(model_of(self.plant).start(), (LANES, 1)), 0, self.times.margins)
         for _ in range(round(self.times.horizon_s / self.times.response_s)):
             banks.run(self._ahead.steps(self.times.response_s))
             self.remove_cooling(parked := banks.fork())
-            if not parked.run(self._ahead.steps(self.parking_s), give_up_at_trip=True):
+            if not self.run_out(self._ahead, parked, give_up=True):
                 return False
         return True
 

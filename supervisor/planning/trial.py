@@ -57,6 +57,7 @@ _HANDICAP_SHARES = (1.0, 0.0, 1.0, 0.35, 0.7)
 _MOST_HORIZONS = 4
 _SETTLED = 0.005  # of a state's typical size, in half a horizon
 _BATCH_CHECKS = 12
+_EARLY_CHECKS, _AT_REST = 10, 0.004
 _BAND_POINTS = 90
 
 
@@ -92,6 +93,9 @@ class Trial:
         # A batch is never meant to go on as it is, so whoever attends it needs to be safe only until the next move.
         is_brief = not prospects.plant.starts_steady and not criteria.unattended
         self._hold_s = self._seconds(criteria.process_growth) if is_brief else horizon_s
+        # A valve that sticks can stand still for a while, and then slip.
+        sticks = any(start[field].any() for field in start.lanes.fields if field.endswith(".stiction"))
+        self._may_stop_early = prospects.plant.starts_steady and not criteria.unattended and not sticks
         self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
         shares = per_plant(np.resize(criteria.growth_shares, count))
         for growth in (growth for growth in plants.growth if growth.field in start):
@@ -182,15 +186,17 @@ class Trial:
         """Returns the steps taken, and the mean production over the first horizon."""
         end = max(self._ahead.steps(self._hold_s if hold_s is None else hold_s), 1)
         write = self._ahead.steps(WRITE_DELAY_S)
+        if hold_s is None and self._may_stop_early:
+            return self._hold_until_settled(banks, setpoints, end, give_up)
         if hold_s is not None or not self._criteria.unattended:
             self._advance(banks, 0, end, setpoints, write, give_up)
             return end, self._production(banks, end)
         # Nobody will step in, so it runs until it has settled, and a batch must be fit to park all the way.
         parts = _BATCH_CHECKS if self._prospects.needs_no_cooling else 2
-        stride, production, rows = -(-end // parts), 0.0, self._ahead.state_rows
+        stride, production = -(-end // parts), 0.0
         for part in range(1, parts * _MOST_HORIZONS + 1):
-            if part % (parts // 2) == 1 % (parts // 2):
-                before = banks.values[:, rows]
+            if (part - 1) % (parts // 2) == 0:
+                before = banks.fork()
             self._advance(banks, (part - 1) * stride, part * stride, setpoints, write, give_up)
             if self._prospects.needs_no_cooling:
                 self._park(parked := banks.fork(), part * stride, give_up=give_up)
@@ -199,10 +205,22 @@ class Trial:
                 production = self._production(banks, part * stride)
             if banks["tripped"].any() and (give_up or part >= parts):
                 break
-            moved = np.abs(banks.values[:, rows] - before) / self._ahead.state_sizes[:, None]
-            if part >= parts and part % (parts // 2) == 0 and moved.max() < _SETTLED:
+            if part >= parts and part % (parts // 2) == 0 and self._ahead.moved(before, banks) < _SETTLED:
                 break
         return part * stride, production
+
+    def _hold_until_settled(self, banks: Banks, setpoints: Setpoints, end: int, give_up: bool) -> tuple[int, float]:
+        """Plants that have come to rest stay as they are, so the rest of the horizon is not run."""
+        stride, write = -(-end // _EARLY_CHECKS), self._ahead.steps(WRITE_DELAY_S)
+        for part in range(1, _EARLY_CHECKS + 1):
+            before = banks.fork()
+            if not self._advance(banks, (part - 1) * stride, part * stride, setpoints, write, give_up):
+                break
+            grown = part > 1 and (part - 1) * stride >= max(self._growth_ends, default=0)
+            if grown and self._ahead.moved(before, banks) < _AT_REST:
+                break
+        to_come = (banks[PRODUCED] - before[PRODUCED]).mean() * (_EARLY_CHECKS - part)
+        return part * stride, float(banks[PRODUCED].mean() + to_come) / (_EARLY_CHECKS * stride * self._ahead.step_s)
 
     def _production(self, banks: Banks, steps: int) -> float:
         return float(banks[PRODUCED].mean()) / (steps * self._ahead.step_s)
@@ -219,7 +237,7 @@ class Trial:
         # With no handicap, the question is what will really happen.
         if prospects.needs_no_cooling and self._criteria.handicap:
             prospects.remove_cooling(banks)
-            return banks.run(self._ahead.steps(prospects.parking_s), give_up)
+            return prospects.run_out(self._ahead, banks, give_up)
         end = start + self._ahead.steps(parking_s or prospects.parking_s)
         return self._advance(banks, start, end, setpoints or prospects.parked, start, give_up)
 

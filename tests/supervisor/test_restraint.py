@@ -4,13 +4,14 @@ import pytest
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
-from tests.offline import PLANT, detector, simulation, with_faults
+from tests.offline import detector, simulation, with_faults
+from twin.config.settings import bundled_plant
 
 SETPOINTS = ("TIC101.SP", "FIC101.SP")
 
 
 def newcomer(plant):
-    return Supervisor(plant.plant, detector())
+    return Supervisor(plant.plant, detector() if plant.plant.name == "reactor" else None)
 
 
 def supervise(plant, supervisor, seconds):
@@ -33,7 +34,7 @@ def highest(moves, tag):
     ("kind", "seed", "joins_s"), [("reactor", 0, 60), ("reactor", 3, 3), ("reactor", 5, 359), ("train", 1, 130)]
 )
 def test_joining_a_healthy_plant_or_missing_some_seconds_of_it_moves_nothing(kind, seed, joins_s):
-    plant = simulation("variation: true", seed, PLANT.of_kind(kind))
+    plant = simulation("variation: true", seed, bundled_plant(kind))
     advance(plant, joins_s)
     supervisor = newcomer(plant)
     assert supervise(plant, supervisor, 100) == []

@@ -9,6 +9,7 @@ import pyarrow.csv
 from jinja2 import Environment
 
 from exotherm.campaign.evaluation import Evaluation
+from exotherm.campaign.mismatch import WORDS
 from exotherm.campaign.report import plots
 from exotherm.campaign.statistics import Figure
 from exotherm.export import inert
@@ -25,6 +26,7 @@ def write_files(evaluation: Evaluation, folder: Path, plant: Plant) -> None:
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(
         evaluation.summary,
+        mismatch_words=WORDS,
         production_plot=plots.production(evaluation.summary),
         trace_plot=plots.traces(evaluation.traces, plant),
     )

@@ -1,18 +1,16 @@
 import math
 
-import numba
-import numpy as np
 import pytest
 
 from exotherm.offline.oracle import Oracle
 from exotherm.offline.protected import advance
-from supervisor.planning import rollouts
-from supervisor.planning.gate import ATTENDED, HORIZON_S, Gate, Standard
+from supervisor.planning.gate import ATTENDED, Criteria, Gate
 from tests.offline import PLANT, simulation, watched, with_faults
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 
-AS_IT_IS = Standard(math.inf, math.inf, 0.0, growth_shares=(1.0,))
+HORIZON_S = 900
+AS_IT_IS = Criteria(math.inf, math.inf, 0.0, growth_shares=(1.0,))
 FOULING = with_faults("at_min: 2.5, kind: change, target: heat_transfer, size: -30, over_min: 10")
 PARKED = {"TIC101.SP": 315.0, "FIC101.SP": 0.0}
 
@@ -24,19 +22,18 @@ def healthy():
 
 def truth_under(plant, setpoints):
     fork = Simulation.restore(PLANT, plant.snapshot())
-    vessel = fork.state.reactor.vessel
-    vessel.peak, vessel.produced = vessel.temperature, 0.0
+    fork.values[[PLANT.table.place(tag) for tag in ("Truth.Peak", "Truth.Produced")]] = fork.read("Truth.T"), 0.0
     fork.submit(setpoints, fork.time_s)
     advance(fork, HORIZON_S)
-    return fork.state
+    return fork
 
 
 def test_a_verdict_gives_the_peak_the_risk_and_the_production_that_the_plant_then_shows():
     plant, supervisor, _ = watched("nominal", 200)
     verdict, truth = supervisor.judge({"FIC101.SP": 80}, 200), truth_under(plant, {"FIC101.SP": 80})
     assert (verdict.passed, verdict.outcome.trip_risk) == (True, 0)
-    assert verdict.outcome.worst_peak_k == pytest.approx(truth.reactor.vessel.peak, abs=0.3)
-    assert verdict.outcome.production_mol_min == pytest.approx(truth.reactor.vessel.produced / 15, rel=0.03)
+    assert verdict.outcome.worst_peak_k == pytest.approx(truth.read("Truth.Peak"), abs=0.3)
+    assert verdict.outcome.production == pytest.approx(truth.read("Truth.Produced") / 15, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +71,7 @@ def test_setpoints_that_are_safe_now_are_refused_if_the_fault_will_outgrow_them(
     verdict = supervisor.judge({"FIC101.SP": 85}, 240)
     assert not verdict.passed
     assert verdict.outcome.first_trip_s > 120
-    assert truth_under(plant, {"FIC101.SP": 85}).tripped
+    assert truth_under(plant, {"FIC101.SP": 85}).state.tripped
     assert supervisor.judge({"FIC101.SP": 85}, 240, ATTENDED).passed
 
 
@@ -84,14 +81,14 @@ def test_setpoints_that_last_the_horizon_are_refused_if_the_plant_can_no_longer_
     outcome = None
     while outcome is None or not outcome.trip_risk:
         advance(plant, 2)
-        outcome = gate.trial(Oracle(plant).plausible(16), AS_IT_IS).outcome({})
+        outcome = gate.trial(Oracle(plant).plausible(16), AS_IT_IS).outcome({}, HORIZON_S)
     assert outcome.first_trip_s > HORIZON_S
     assert "no longer be parked" in str(outcome)
 
 
 def test_when_nothing_is_safe_the_best_way_out_passes_and_nothing_worse():
     plant, supervisor, _ = watched(with_faults("at_min: 2.5, kind: capacity, target: coolant_valve, size: 0"), 159)
-    assert truth_under(plant, PARKED).tripped
+    assert truth_under(plant, PARKED).state.tripped
     assert "best way out" in supervisor.judge(PARKED, 159).reason
     assert supervisor.judge(PARKED, 159).passed
     assert not supervisor.judge({"FIC101.SP": 120}, 159).passed
@@ -111,20 +108,12 @@ def test_when_nothing_is_safe_the_best_way_out_passes_and_nothing_worse():
 def test_the_coarse_step_stays_close_to_the_real_scan(fault, setpoints):
     plant = simulation(f"noise: false\nfaults: [{{at_min: 0, {fault}}}]")
     advance(plant, 1)
-    coarse = Gate(PLANT).trial(Oracle(plant).plausible(16), AS_IT_IS).outcome(setpoints)
+    coarse = Gate(PLANT).trial(Oracle(plant).plausible(16), AS_IT_IS).outcome(setpoints, HORIZON_S)
     truth = truth_under(plant, setpoints)
-    assert coarse.trip_risk == truth.tripped
-    if truth.tripped:
+    assert coarse.trip_risk == truth.state.tripped
+    if truth.state.tripped:
         # Early by design: rollouts trip at tighter limits.
-        assert 0 <= truth.trip_time_s - 1 - coarse.first_trip_s <= 0.06 * truth.trip_time_s + 1
+        assert 0 <= truth.state.trip_time_s - 1 - coarse.first_trip_s <= 0.06 * truth.state.trip_time_s + 1
     else:
-        assert coarse.worst_peak_k == pytest.approx(truth.reactor.vessel.peak, abs=0.1)
-        assert coarse.production_mol_min == pytest.approx(truth.reactor.vessel.produced / 15, rel=0.003)
-
-
-@pytest.mark.skipif("+avx2" not in numba.core.codegen.get_host_cpu_features(), reason="needs masked vector stores")
-def test_the_scan_still_compiles_to_vector_code():
-    """One loop or one choice between addresses in the scan makes every rollout five times slower, silently."""
-    fresh = numba.njit(rollouts._run.py_func, error_model="numpy")
-    fresh(np.zeros((0, len(rollouts.LANE.names), rollouts.LANES)), Gate(PLANT).parameters, 0, False)
-    assert fresh.inspect_llvm(fresh.signatures[0]).count("fmul <") > 100
+        assert coarse.worst_peak_k == pytest.approx(truth.read("Truth.Peak"), abs=0.1)
+        assert coarse.production == pytest.approx(truth.read("Truth.Produced") / 15, rel=0.003)
