@@ -11,6 +11,7 @@ from twin.description.entries import Entry, Scope
 from twin.description.expressions import clamp, field, number
 from twin.description.flowsheet import Instrument, Loop, Valve
 from twin.description.quantities import measure
+from twin.errors import suggest
 
 _RANGEABILITY = {"": 1.0, "linear": 1.0, "equal_percentage": 50.0, "quick_opening": 0.05}
 _VALVE_LAG_S = 1.0
@@ -36,9 +37,8 @@ class Wiring:
         valves, loops = [valve.key for valve in file["valves"]], [loop.key for loop in file["loops"]]
         for loop in file["loops"]:
             if loop.key not in instruments:
-                raise loop.error(
-                    "a loop has the name of the instrument that it controls, and there is none of this name."
-                )
+                advice = suggest(loop.key, instruments) if instruments else "Add it under `instruments`."
+                raise loop.error(f"a loop has the name of its instrument, and there is none of this name. {advice}")
             if loop["moves"]:
                 word = re.sub(r"(?i)\.(sp|op)$", "", loop["moves"].text)
                 self._moves[loop.key] = moved = loop["moves"].choice([*valves, *loops], "valve or loop", word)
@@ -161,6 +161,7 @@ class Wiring:
         if valve and not 0 <= op_low <= op_high <= 100:
             raise entry["output_range"][op_low >= 0].error("is a valve position. Allowed: at least 0 and at most 100.")
         action = self._trips.effects.get(self._chain(name)[-1])
+        last = f"{self._chain(name)[-1]}.OP"  # valves in split range have it in their commands
         initial = (
             slaves[slave].setpoint
             if slave
@@ -173,7 +174,9 @@ class Wiring:
             """`twin.compiler.tuning` finds what is left out. Until then it is 1."""
             if not entry[item].text:
                 return derive(f"{key}.{item}", unit, lambda: 1.0)
-            value = constants.read(entry[item], unit, difference=True, bare=item == "gain", positive=True, **bounds)  # type: ignore[arg-type]
+            value = constants.read(
+                entry[item], unit, difference=True, bare=item == "gain", positive=item == "gain", **bounds
+            )
             return measure(unit).from_si(value.constant, difference=True)
 
         words = (
@@ -191,7 +194,8 @@ class Wiring:
             op_high,
             initial,
             valve,
-            bool(action),
+            bool(action)
+            or any(x.key in self._trips.effects for x in self._file["valves"] if last in x["command"].text),
             self._plc.read(entry["hold"], "", 0),
             self._plc.read(entry["gain_factor"], "", 1),
             master=master,
@@ -200,8 +204,8 @@ class Wiring:
             sp_low=sp_low,
             sp_high=sp_high,
             direct=direct,
-            gain=tuning("gain", gain_unit(output_unit, unit)),
-            reset_min=tuning("reset", "min"),
+            gain=tuning("gain", gain_unit(output_unit, unit), high=1e30),
+            reset_min=tuning("reset", "min", low=0.001, high=1e9),
             derivative_min=measure("min").from_si(constants.read(entry["derivative"], "min", 0, low=0).constant),
             filter_s=constants.read(entry["filter"], "s", 0, low=0).constant
             if entry["filter"].text
@@ -212,7 +216,7 @@ class Wiring:
         )
 
     def _with_ramps(self, loop: Loop, slowest_min: float) -> Loop:
-        """A setpoint takes two thirds of a reset time to cover its margin to the trip, and a start-up is slower still."""
+        """A setpoint covers its margin to the trip in two thirds of a reset time, and a start-up is slower still."""
         entry, unit = self._file["loops"][loop.name], self._instruments[loop.name].unit
         margin = 0.0 if loop.master else self._margin(loop.name, loop.setpoint)
         feeds = self._trips.effects.get(loop.valve or "") == "close" and not loop.master and slowest_min
@@ -234,3 +238,7 @@ class Wiring:
 
 def gain_unit(output_unit: str, unit: str) -> str:
     return f"{output_unit}/({unit})" if re.search(r"[/* ]", unit) else f"{output_unit}/{unit}"
+
+
+def moved_by(loop: Loop) -> str:
+    return loop.valve or (f"{loop.slave}.SP" if loop.slave else f"{loop.name}.OP")
