@@ -1,12 +1,14 @@
 """What the model is asked to do: review the plant, answer a person, or sum up a report."""
 
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Container
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from supervisor.llm.messages import Reply, Said
 from supervisor.llm.tools import Arguments
+from twin.tags.table import TagTable
 
 REVIEW = (
     "Review the plant ({occasion}). Use tools for whatever the data above leaves open. Nobody has asked for a change, "
@@ -22,6 +24,24 @@ SUMMARY = (
 
 _REMEMBERED_EXCHANGES = 12
 _CONVERSATIONS_PER_USER = 50
+
+
+def tool_guide(table: TagTable, tools: Container[str]) -> str:
+    """Which tool fits which request. A small model chooses badly from the tools' descriptions alone."""
+    examples = [
+        ("is it safe", "check_constraints", "{}"),
+        ("any alarms", "list_alarms", "{}"),
+        ("what is wrong", "diagnose", "{}"),
+        ("why did you", "recent_decisions", "{}"),
+    ]
+    for tag in table.movables:
+        what, setpoints = table.tags[tag].description.partition(":")[0].lower(), f'"setpoints": {{"{tag}": N}}'
+        examples += [
+            (f"what if the {what} were N", "what_if", f"{{{setpoints}}}"),
+            (f"set the {what} to N", "propose_setpoints", f'{{{setpoints}, "reason": "asked"}}'),
+        ]
+    lines = (f'"{request}": {name} {arguments}\n' for request, name, arguments in examples if name in tools)
+    return f"Requests, and the tool that fits each:\n{''.join(lines)}\n"
 
 
 class Review(Arguments):

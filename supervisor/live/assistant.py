@@ -121,12 +121,14 @@ class Assistant:
     async def ask(self, desk: Desk, user: User, question: str, conversation: str | None) -> dict[str, Any]:
         tools = self.tools(desk, f"model for {user}", most_proposals=1 + self.settings.proposal_retries)
         toolbox, rights = (CATALOGUE, tasks.MAY_PROPOSE) if user in PROPOSERS else (READING, tasks.MAY_ONLY_READ)
-        message = with_data(await briefing(desk), tasks.QUESTION.format(user=user, rights=rights, question=question))
+        brief, task = await briefing(desk), tasks.QUESTION.format(user=user, rights=rights, question=question)
+        message = with_data(brief, tasks.tool_guide(desk.supervisor.planner.gate.table, toolbox) + task)
         claims = Claims(tools, question)
         try:
             asked = {"user": user, "question": question, "conversation": conversation}
             with self.cycle(desk, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
-                answer = await cycle.text(message, self._conversations.history(user, conversation), claims.challenge)
+                history = self._conversations.history(user, conversation)
+                answer = await cycle.text(message, history, claims.challenge, with_data(brief, task))
         except ModelFailed as failure:
             if not claims.challenged:
                 raise UserError(f"{_no_answer(failure)}\n\n{claims.account()}") from None

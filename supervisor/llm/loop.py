@@ -27,7 +27,7 @@ _UNCLEAR = (
     "Send the call by itself, with its arguments as one JSON object, or answer with no call in your text."
 )
 _REPEATED = "You have made this call already, and its result is above. Use it, and give your answer."
-_LAST_TURN = "Your tools returned this:\n<data>{results}</data>\n\n{message}\n\nThere are no more tools to use. {how}"
+_LAST_TURN = "Your tools returned this:\n<data>{results}</data>\n\n{message}\n\n{how}"
 
 Witness = Callable[..., object]
 Challenge = Callable[[str], str | None]
@@ -62,24 +62,34 @@ class Cycle:
     cost_usd: float = 0.0
     open_ended: bool = False
 
-    async def text(self, message: str, history: Sequence[Said | Reply] = (), challenge: Challenge | None = None) -> str:
-        """`challenge` may hand an answer back, by returning words for the model."""
-        return plain(await self._run(message, history, None, challenge))
+    async def text(
+        self, message: str, history: Sequence[Said | Reply] = (), challenge: Challenge | None = None, briefly: str = ""
+    ) -> str:
+        """`challenge` may hand an answer back, by returning words for the model.
+
+        `briefly` is the message without its advice on tools, for the turn that has none.
+        """
+        return plain(await self._run(message, history, None, challenge, briefly or message))
 
     async def structured(self, message: str, shape: type[Given], history: Sequence[Said | Reply] = ()) -> Given:
         """The answer is a call of `submit`, which is asked for and not forced: thinking models refuse forcing."""
-        answer: Given = await self._run(message, history, shape, None)
+        answer: Given = await self._run(message, history, shape, None, message)
         return answer
 
     async def _run(
-        self, message: str, history: Sequence[Said | Reply], shape: type[Arguments] | None, challenge: Challenge | None
+        self,
+        message: str,
+        history: Sequence[Said | Reply],
+        shape: type[Arguments] | None,
+        challenge: Challenge | None,
+        briefly: str,
     ) -> Any:
         submit = [spec_of(SUBMIT, shape)] if shape else []
         specs, turns, progress = [*self.toolbox.specs, *submit], [*history, Said(message)], _Progress(self.deadline_s)
         self.witness("prompt", system=self.system, tools=[*map(asdict, specs)], earlier=len(history), text=message)
         for turns_left in range(self.max_turns, 0, -1):
             if progress.results and not self.open_ended and (turns_left == 1 or progress.repeats >= _MOST_REPEATS):
-                return await self._last_turn(message, history, shape, progress)
+                return await self._last_turn(briefly, history, shape, progress)
             reply = await self._reply(Prompt(self.system, tuple(turns), specs), progress)
             results: tuple[ToolResult, ...] = ()
             nudge = ""
@@ -110,7 +120,9 @@ class Cycle:
         Ollama ignores `tool_choice`, a small model copies any call that it sees, and signed thinking would not survive
         taking the tools out of the old conversation.
         """
-        specs, how = ([spec_of(SUBMIT, shape)], f"Call {SUBMIT}.") if shape else ([], "Answer now, in plain words.")
+        specs, how = (
+            ([spec_of(SUBMIT, shape)], f"Call {SUBMIT}.") if shape else ([], "Answer now, in a few plain sentences.")
+        )
         text = _LAST_TURN.format(results="\n".join(progress.results), message=message, how=how)
         self.witness("prompt", system=self.system, tools=[*map(asdict, specs)], earlier=len(history), text=text)
         reply = await self._reply(Prompt(self.system, (*history, Said(text)), specs), progress)
