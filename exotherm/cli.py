@@ -13,6 +13,7 @@ A subcommand is any click command or group at the top level of a module in `exot
 import functools
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -42,6 +43,17 @@ _SETTINGS = {
     "modbus_port": ("PORT", "Also serve Modbus TCP, which has no passwords.  [default: off]"),
     "modbus_io_list": ("FILE", "Your I/O list, as CSV or a workbook, in place of the plant's own Modbus map."),
     "state_dir": ("DIR", "Where passwords, history and saved state are kept.  [default: your own state folder]"),
+}
+# How --help groups the commands. A test makes sure that each is listed.
+_JOBS = {
+    "Watch the demo": "up run scenarios inject clear load speed step link logins",
+    "Model my reactor": "plants init check",
+    "Fit it to my data": "fit replay shadow",
+    "Test my PLC": "prove bridge registers force nodeset trust",
+    "Try my agent": "mcp evaluate ask coordinate panel drive train workers calibrate",
+    "Operate a running plant": "tags write alarms ack shelve trip reset start-up mode approve reject",
+    "Look at what happened": "report export audit grafana",
+    "Deploy it in parts": "twin interlock supervisor console deploy",
 }
 CONNECTION = ("host", "port", "state_dir")
 
@@ -102,6 +114,13 @@ class _Exotherm(click.Group):
                 self.add_command(command)
         return sorted(self.commands)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        left = {name: self.commands[name] for name in self.list_commands(ctx)}
+        for job, names in _JOBS.items():
+            with formatter.section(job):
+                listed = (name for name in names.split() if name in left)
+                formatter.write_dl([(f"{name:10}", left[name].get_short_help_str(100)) for name in listed])
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
         if cmd_name.lower() not in names and not ctx.resilient_parsing:
@@ -119,6 +138,8 @@ class _Exotherm(click.Group):
 @click.version_option(package_name="exotherm")
 def main() -> None:
     """A reactor that can run away, behind an OPC UA server. Start with: exotherm up --scenario demo --mode auto"""
+    # Our matrices are so small that threads would only wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A pipe on Windows has a legacy code page, which lacks signs such as σ.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

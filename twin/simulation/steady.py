@@ -69,7 +69,7 @@ class Steady:
         return rested
 
     def solve(self, values: Array, with_design_values: bool = False, near: bool = False) -> Array | None:
-        """None if none was found. With `near`, the guess is close enough to go straight to Newton's method."""
+        """None if none was found. With `near`, Newton's method starts from the guess, and it gives up sooner."""
         values, first_loop = values.copy(), len(self._places) - len(self._loops)
         closed = [
             first_loop + position for position, loop in enumerate(self._loops) if self._is_closed(values, loop.name)
@@ -91,7 +91,7 @@ class Steady:
                 free,
                 np.array([self._pins[row] if self._pins.get(row) in closed else row for row in free.tolist()]),
             )
-            solved, self.furthest = self._follow(values, unknowns), values
+            solved, self.furthest = self._follow(values, unknowns, 3 if near else 60), values
         return None if solved is None else self.at_rest(solved)
 
     def _is_closed(self, values: Array, name: str) -> bool:
@@ -119,13 +119,13 @@ class Steady:
             if (step := _solution(inertia / step_s - jacobian, residuals)) is not None:
                 self._move(values, unknowns, step)
 
-    def _follow(self, values: Array, unknowns: Rows) -> Array | None:
+    def _follow(self, values: Array, unknowns: Rows, attempts: int) -> Array | None:
         """Newton homotopy: the residuals are taken away bit by bit, so that each solution is the next one's guess.
 
         `values` is left at the last of them.
         """
         start, left, stride = self._residuals(values)[unknowns], 1.0, 1.0
-        for _ in range(60):
+        for _ in range(attempts):
             aim = max(left - stride, 0.0)
             if (solved := self._newton(values, unknowns, aim * start)) is None:
                 stride /= 2
