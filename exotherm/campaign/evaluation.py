@@ -21,6 +21,7 @@ GATE_SAMPLE = 1000
 DEVELOPMENT_SEEDS = range(100)
 TRAINING_SEEDS = 40
 
+_POSSIBLE = {"production": (0.0, 1.0), "cost": (0.0, 2.0), "regret": (-2.0, 2.0), "moves": (0.0, float("inf"))}
 _NO_YARDSTICK = "the fault-free run trips or produces nothing"
 
 
@@ -123,7 +124,10 @@ def policy_summary(rows: list[dict[str, Any]], policy: str, conditions: Mapping[
 
     def figures(own: list[dict[str, Any]]) -> dict[str, Any]:
         reasons = {"production": _NO_YARDSTICK, "cost": _NO_YARDSTICK, "regret": no_regret, "moves": ""}
-        means = {name: mean_over_seeds(((row["seed"], row[name]) for row in own), why) for name, why in reasons.items()}
+        means = {
+            name: mean_over_seeds(((row["seed"], row[name]) for row in own), why, _POSSIBLE[name])
+            for name, why in reasons.items()
+        }
         trips = sum(row["tripped"] for row in own)
         return {"runs": len(own), "trips": trips, "safe": share(len(own) - trips, len(own), "no runs"), **means}
 

@@ -145,7 +145,7 @@ def _against_yardsticks(rows: list[Row], healthy: set[str]) -> dict[str, Any]:
     return {
         "healthy_trips": share(sum(runs[key]["tripped"] for key in well), len(well), "no run was healthy"),
         "healthy_production": mean_over_seeds(
-            ((key[2], runs[key]["production"]) for key in well), "no run was healthy"
+            ((key[2], runs[key]["production"]) for key in well), "no run was healthy", (0.0, 1.0)
         ),
         "healthy_least_production": {"value": min(made)} if made else unscored("no run was healthy"),
         "trips_sooner_than_none": share(

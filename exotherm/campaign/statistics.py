@@ -21,8 +21,13 @@ def share(hits: int, total: int, why_none: str) -> Figure:
     return {"value": hits / total, "low": float(interval.low), "high": float(interval.high), "count": hits, "of": total}
 
 
-def mean_over_seeds(values: Iterable[tuple[int, float | None]], why_none: str) -> Figure:
-    """Runs of one seed share their plant and their noise, so Student's interval is taken over the seeds' means."""
+def mean_over_seeds(
+    values: Iterable[tuple[int, float | None]], why_none: str, possible: tuple[float, float] = (-np.inf, np.inf)
+) -> Figure:
+    """Runs of one seed share their plant and their noise, so Student's interval is taken over the seeds' means.
+
+    It is cut to the `possible` range, in which the true mean must lie.
+    """
     by_seed: dict[int, list[float]] = {}
     for seed, value in values:
         if value is not None:
@@ -34,7 +39,7 @@ def mean_over_seeds(values: Iterable[tuple[int, float | None]], why_none: str) -
     if len(means) == 1:
         return figure
     half = float(stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))
-    return figure | {"low": figure["value"] - half, "high": figure["value"] + half}
+    return figure | {"low": max(figure["value"] - half, possible[0]), "high": min(figure["value"] + half, possible[1])}
 
 
 def confusion(truths: Sequence[str], guesses: Sequence[str]) -> dict[str, dict[str, int]]:

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from exotherm.campaign import provenance, tasks
+from exotherm.campaign.report.files import best_policy
 from exotherm.campaign.statistics import macro_f1, mean_over_seeds, share
 from exotherm.cli import main
 from supervisor.perception import detector
@@ -114,6 +115,18 @@ def test_a_users_names_stay_text(campaign):
     page = (folder / "out" / "report.html").read_text(encoding="utf-8")
     assert "=calm&amp;$x$" in page
     assert page.count("data:image/png") == 2
+
+
+def test_the_page_says_what_each_policy_is_and_which_did_best(campaign):
+    folder, summary = campaign
+    page = (folder / "out" / "report.html").read_text(encoding="utf-8")
+    assert all(f"<dt>{name}<dd>" in page for name in summary["policies"])
+    assert all(
+        0 <= each["production"]["low"] <= each["production"]["high"] <= 1 for each in summary["policies"].values()
+    )
+    scores = {"none": (2, 1.0), "park": (0, 0.2), "planner": (0, 0.9), "oracle": (0, 0.95)}
+    policies = {name: {"trips": t, "runs": 4, "production": {"value": made}} for name, (t, made) in scores.items()}
+    assert best_policy(policies) == "planner did best: 0 of 4 runs tripped, and production 0.900."
 
 
 def test_a_dask_cluster_gives_identical_results(campaign):
@@ -255,4 +268,5 @@ def test_intervals_and_f1_match_values_worked_by_hand():
     assert share(0, 110, "")["high"] == pytest.approx(1.96**2 / (110 + 1.96**2), rel=1e-3)
     figure = mean_over_seeds([(0, 1.0), (0, 3.0), (1, 4.0), (2, None)], "")
     assert (figure["value"], figure["high"]) == pytest.approx((3, 3 + 12.706), rel=1e-3)
+    assert [mean_over_seeds([(0, 0.5), (1, 1.0)], "", (0, 1))[end] for end in ("low", "high")] == [0, 1]
     assert macro_f1(list("aabb"), list("abbc"), [0] * 4)["value"] == pytest.approx((2 / 3 + 1 / 2) / 2)

@@ -20,10 +20,10 @@ const STYLE = `
 const MILESTONES = {
   Noticed: "The supervisor first noticed something",
   Alarm: "The first alarm came",
-  Advised: "It first advised a move",
-  Proposed: "It first proposed a move",
+  Advised: "The supervisor first advised a move",
+  Proposed: "The supervisor first proposed a move",
   Approved: "A proposal was first approved",
-  Wrote: "It first wrote setpoints",
+  Wrote: "The supervisor first wrote setpoints",
   Operator: "An operator first acted",
   Trip: "The plant tripped",
 };
