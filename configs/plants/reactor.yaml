@@ -5,6 +5,7 @@ notes: >-
   lower temperature setpoint. A cold reactor under full feed fills with A, which can run away when it warms. Feed
   concentration and feed temperature are not measured.
 # A setting such as `plant: {reactor: {volume_l: 120}}` changes any of these. A bare number is in the unit shown.
+# The supervisor learns those with an `uncertainty` from the measurements, as it does the `variation` below.
 parameters:
   reactor:
     volume_l: 100 L                           # V
@@ -12,26 +13,27 @@ parameters:
     feed_temperature_k: 350 K                 # Tf
     pre_exponential_per_min: 7.2e+10 1/min    # k0, in k = k0 * exp(-E/R / T)
     activation_temperature_k: 8750 K          # E/R
-    reaction_heat_j_mol: 50000 J/mol          # -dH
+    reaction_heat_j_mol: {value: 50000 J/mol, uncertainty: 10 %, varies: false}  # -dH
     heat_capacity_j_l_k: 239 J/(L*K)          # rho * Cp
     heat_transfer_j_min_k: 50000 J/(min*K)    # UA
     wall_heat_capacity_j_k: 0 J/K             # a wall between contents and jacket
     feed_wander_percent: 0 %                  # the feed concentration's standard deviation, over 10 min
   jacket:
-    volume_l: 20 L                            # Vj
+    volume_l: {value: 20 L, uncertainty: 50 %, varies: false}  # Vj, with the pipes and steel that follow it
     heat_capacity_j_l_k: 4180 J/(L*K)         # rho_c * Cp_c
     coolant_temperature_k: 290 K              # Tc
-    film_share: 0                             # the share of the resistance that goes as coolant flow^-0.8
+    # The share of the resistance that goes as coolant flow^-0.8.
+    film_share: {value: 0, uncertainty: 0.1, varies: false}
   design_point:                               # a run starts here; the coolant flow follows from the heat balance
     temperature_k: 350 K
     feed_l_min: 100 L/min
   valves:
     feed_max_l_min: 150 L/min
     coolant_max_l_min: 200 L/min
-    lag_s: 1 s
+    lag_s: {value: 1 s, uncertainty: 1 s, varies: false}
     coolant_rangeability: 1                   # 1 is linear, and 50 equal percentage
   instruments:                                # noise is one standard deviation
-    temperature_lag_s: 1 s
+    temperature_lag_s: {value: 1 s, uncertainty: 1 s, varies: false}
     temperature_noise_k: 0.05 K
     flow_noise_l_min: 0.3 L/min
     analyser_noise_mol_l: 0.005 mol/L

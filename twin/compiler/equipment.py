@@ -42,8 +42,9 @@ def read_process(file: Entry, parameters: Parameters) -> tuple[Process, tuple[Pr
     process.constants.hint = partial(_not_constant, process)
     process.scope.hint = lambda name: f"{name} is a tag, and the process runs on true values." * name.endswith(".PV")
     for name, entry in parameters.entries.items():
-        if entry["can_fail"] or entry["uncertainty"] or file["disturbances"][name.replace(".", "_")]:
-            process.scope.define(name, partial(_uncertain, process, name, entry))
+        drawn = parameters.values[name].uncertainty * bool(entry["varies"]) * measure(parameters.unit(name)).scale
+        if entry["can_fail"] or drawn or file["disturbances"][name.replace(".", "_")]:
+            process.scope.define(name, partial(_uncertain, process, name, entry, drawn))
     for valve in file["valves"]:
         _declare_valve(process, valve)
     built = [_TYPES[unit["type"].text](unit, process) for unit in units]
@@ -76,16 +77,11 @@ def _not_constant(process: Process, name: str) -> str:
     return f"this must be a constant, and {name} changes as the plant runs." * (name in process.units)
 
 
-def _uncertain(process: Process, name: str, entry: Entry) -> Quantity:
+def _uncertain(process: Process, name: str, entry: Entry, drawn: float) -> Quantity:
     """A temperature departs by so many kelvin, and anything else by a percentage."""
-    constants, given = process.constants, process.constants[name]
+    given = process.constants[name]
     unit = "K" if given.dimension == measure("K").dimension else "%"
-    spread = 0.0
-    if entry["uncertainty"]:
-        relative = constants.quantity(entry["uncertainty"]).dimension == measure("%").dimension
-        amount = constants.read(entry["uncertainty"], "%" if relative else usual_unit(given.dimension), difference=True)
-        share = abs(amount.constant if relative else amount.constant / (given.expr.constant or 1))
-        spread = share * (abs(given.expr.constant) if unit == "K" else 100)
+    spread = drawn if unit == "K" else 100 * drawn / abs(given.expr.constant or 1)
     low, high, typical = (-100, 100, max(10, 3 * spread)) if unit == "K" else (-100, 500, max(25, 3 * spread))
     text, area = entry["description"].text or name, next(iter(process.areas.values()))
     can_fail = bool(entry["can_fail"]) or not entry["uncertainty"]

@@ -158,4 +158,14 @@ class Parameters:
             if not low <= value <= high:
                 problem = f"cannot be {value:g}. Allowed: {low:g} to {high:g} {unit}".rstrip()
                 raise Located(f"{entry.origin.where(entry.location, name)}: {problem}.")
-        return Parameter(value, unit, entry["description"].text)
+        return Parameter(value, unit, entry["description"].text, self._uncertainty(name))
+
+    def _uncertainty(self, name: str) -> float:
+        """A percentage is one of the value, unless that is 0 and has no unit."""
+        entry, given, unit = self.entries[name]["uncertainty"], self.scope[name], measure(self.unit(name))
+        if not entry:
+            return 0.0
+        relative = self.scope.quantity(entry).dimension == measure("%").dimension
+        amount = self.scope.read(entry, "%" if relative else usual_unit(given.dimension), difference=True).constant
+        scale = given.expr.constant or float(given.dimension == measure("%").dimension)
+        return abs(unit.from_si(amount * scale if relative else amount, difference=True))

@@ -16,11 +16,12 @@ Overrides = tuple[Document, Location]
 
 @dataclass(frozen=True)
 class Parameter:
-    """`value` is in `unit`, the one that the plant file uses."""
+    """`value` and `uncertainty` are in `unit`, the one that the plant file uses."""
 
     value: float
     unit: str
     description: str = ""
+    uncertainty: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ class Parameter(Keys):
     range: Range | None = None
     """What a setting may change it to."""
     uncertainty: Value | None = None
-    """How far the true value may lie from this one, either way. A scenario's `variation` draws from it."""
+    """How far the true value may lie from this one, either way. The supervisor learns it from the measurements."""
+    varies: bool = True
+    """Whether a scenario's `variation` draws the true value from that uncertainty."""
     can_fail: bool = False
     """Whether a fault of the kind `change` can move it."""
 

@@ -25,11 +25,11 @@ _LONGEST_GAP_S = 15
 # Having had to look afresh, faults may be standing already: for a while, onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
 # A plant's habits, such as a feed that wanders, show in its first minutes.
-_NOVEL_S, _NOVELTY = 120, 1e4
+_NOVEL_S, _NOVELTY = 120, 1e3
 _MIDDLE_AGE_S = 48
 # Lost or tangled for this long, it forgets its explanations and looks afresh.
 _PATIENCE_S = 60
-_KEPT, _KEPT_AT_FIRST = 64, 96
+_KEPT, _KEPT_AT_FIRST = 72, 128
 _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
 _SURPRISING, _MISFIT_LIMIT = 7.0, 4.5
@@ -216,7 +216,7 @@ class Estimator:
             self._steps,
             seconds / self._pace,
             6 * max(round(_MIDDLE_AGE_S * self._pace / seconds / 6), 2),
-            _KEPT_AT_FIRST if self.met_s < 2 * _PATIENCE_S * self._pace else _KEPT,
+            _KEPT_AT_FIRST if self.met_s < 2 * _NOVEL_S * self._pace else _KEPT,
             _BOOST if self._steps < self._boosted_until else 1.0,
             _NOVELTY if self.known_s < _NOVEL_S * self._pace else 1.0,
         )

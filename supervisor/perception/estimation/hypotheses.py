@@ -29,6 +29,7 @@ OLD = 2
 _PARENTS = 3
 _PARENT_WEIGHT = 0.02
 _FORGOTTEN = 1e-200
+_SLOW_PROMISE, _SECOND_PROMISE = 30.0, 1e-3
 _YOUTH = 6  # steps, after which a young branch joins the middle-aged of its kind
 _NOISIER = 64.0
 # More strides than this in half a step are a runaway that is too stiff for the filter.
@@ -43,7 +44,7 @@ _RAMP_ENDS = 2e-3
 _CLEARS = 1e-3
 _UNKNOWN_ONSET = 1e-9
 _VARIATION_BEGINS, _VARIATION_ENDS = 1e-7, 1e-2
-_WANDER_BEGINS = 1e-8
+_WANDER_BEGINS = 3e-8
 
 
 class Events(NamedTuple):
@@ -201,10 +202,12 @@ def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -
         chance = _CLEARS if which else _ONSET if key & UNKNOWN else _UNKNOWN_ONSET * moment.boost
         return (chance * (key & UNKNOWN > 0), key & ~UNKNOWN) if which else (chance, key | UNKNOWN)
     if event == _VARY:
-        return _VARIATION_ENDS if key & VARYING else _VARIATION_BEGINS * moment.novelty, key ^ VARYING
+        ends = _VARIATION_ENDS * (1 if moment.novelty > 1 else 4)
+        return ends if key & VARYING else _VARIATION_BEGINS * moment.novelty, key ^ VARYING
     if event == _WANDER:
         wandering, new = key >> WANDER_SHIFT, which + 1 if which < len(events.wanders) else 0
         chance = 0.0 if new == wandering else _ANOTHER_RAMP if wandering else _WANDER_BEGINS * moment.novelty
+        chance *= wandering > 0 or which % 2 == 1  # a slight wander shows only as a strong one fades
         return chance, key & (1 << WANDER_SHIFT) - 1 | new << WANDER_SHIFT
     manner, room = _manner(key, which), SLOTS - _count(key)
     if event == _CLEAR:
@@ -249,10 +252,25 @@ def _happen(bank: Bank, key: int, event: int, which: int, equations: Equations, 
 
 
 @inlined
+def _prune(bank: Bank, ranked: Places, kept: int) -> None:
+    """A ramp or a wander takes long to prove itself, and a likelier row with the same faults leaves one little to add."""
+    promise, kinds = np.zeros(len(ranked)), np.zeros(len(ranked), np.int64)
+    for rank, row in enumerate(ranked):
+        key, weight = bank.keys[row], bank.weights[row]
+        kinds[rank] = (key & (_FAULTS | VARYING) if key & _FAULTS else key) << 2 | bank.ages[row]
+        if weight > 0:
+            ramps = sum([_code(key, slot) & 3 == RAMPING for slot in range(SLOTS)])
+            promise[rank] = weight * _SLOW_PROMISE ** (2 if key & _FAULTS == 0 else min(ramps, 2))
+            promise[rank] *= _SECOND_PROMISE if key & _FAULTS and kinds[rank] in kinds[:rank] else 1.0
+            promise[rank] += weight > _PARENT_WEIGHT / 20
+    for rank in np.argsort(-promise)[kept:]:
+        bank.weights[ranked[rank]] = 0.0
+
+
+@inlined
 def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) -> None:
     ranked, scratch = np.argsort(-bank.weights), len(bank.weights) - 1
-    for row in ranked[moment.kept :]:
-        bank.weights[row] = 0.0
+    _prune(bank, ranked, moment.kept)
     origins = np.arange(bank.means.shape[1])
     for rank in range(_PARENTS):
         parent = ranked[rank]
@@ -269,7 +287,7 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
                     bank.weights[scratch] = weight * chance * moment.seconds * every
                     size = _inherit(bank, parent, key, equations.common, origins)
                     _happen(bank, key, event, which, equations, events, size)
-                    _merge(bank, scratch, _find(bank, key, 0), size)
+                    _merge(bank, scratch, _find(bank, key, OLD if event == _WANDER else 0), size)
 
 
 @inlined

@@ -10,6 +10,7 @@ from supervisor.perception.estimation.model import Model
 from supervisor.perception.followed import is_temperature
 from supervisor.perception.rehearsal import batches
 from twin.compiled import Array
+from twin.description.flowsheet import Disturbance
 from twin.simulation.model import model_of
 
 # Prior weights, against 1 for a healthy plant.
@@ -19,7 +20,7 @@ _STALE_SAMPLE = 0.05
 _FAR_OFF, _FAR = 0.05, 4.0  # a plant whose constants are so many times as far off as the description allows
 # A standing ramp has let the plant run so far, so it is mostly slower than a new one. In shares of a new one's slope.
 _SLOPES = (0.08, 0.5)
-_TRIM_ERROR = 0.03  # in shares of a typical step
+_TRIM_ERROR, _MISDESCRIBED = 0.03, 0.4  # in shares of a typical step
 # In a plant near rest, an analyser's standing sample is this many times its noise from the truth.
 _AGED_SAMPLE = 2.0
 _LAGGING = 0.1  # how far a lag may trail the truth, in shares of a typical error
@@ -88,7 +89,7 @@ def _place_process(model: Model, sight: Sight, mean: Array, covariance: Array, o
 
 
 def _explanations(
-    model: Model, events: Events, trims: Mapping[int, float], standing: float
+    model: Model, events: Events, trims: Mapping[int, float], new: bool
 ) -> Iterator[tuple[float, int, Array, Array]]:
     """Each one's weight and key, and its states' means and standard deviations."""
     size, level = len(events.upsets), model.common
@@ -103,8 +104,13 @@ def _explanations(
             under_way[slopes] = events.variation
             yield 0.3 * weight, VARYING, mean, under_way
     for number, fault in enumerate(model.faults):
+        if new and isinstance(fault.target, Disturbance):
+            # What was so from the very start is how this plant is, however it was described.
+            spread = deviations.copy()
+            spread[fault.column] = max(spread[fault.column], _MISDESCRIBED * fault.size)
+            yield _STANDING_FAULT, 0, mean, spread
         trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
-        for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
+        for weight, offset, share in [(_STANDING_FAULT * (0.1 if new else 1), 0.0, 1.0), *trimmed]:
             for slope in (0.0, *_SLOPES) if events.slopes[number] else (0.0,):
                 own, spread = mean.copy(), deviations.copy()
                 own[level], spread[level], spread[level + 1] = offset, share * fault.size, slope * events.slopes[number]
@@ -124,7 +130,7 @@ def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, 
         for n, x in enumerate(model.part.instruments)
         if x.period_s > model.step_s and sight.readings[n] == sight.readings[n]
     ]
-    for weight, key, prior, deviations in _explanations(model, events, trims, _STANDING_FAULT * (0.1 if new else 1)):
+    for weight, key, prior, deviations in _explanations(model, events, trims, new):
         mean, covariance, offsets = prior.copy(), np.diag(deviations**2), np.zeros(model.variations)
         mean[:count], covariance[:count, :count] = centre, spread
         faults = [model.faults[number].column for number in slots_of(np.array([key]))[0][0] if number >= 0]

@@ -14,7 +14,7 @@ import numpy as np
 
 from supervisor.perception.estimation.kalman import Equations
 from supervisor.perception.followed import followed, is_temperature
-from supervisor.perception.learnable import learnable, unknowns
+from supervisor.perception.learnable import UNCERTAINTY_SHARE, learnable, unknowns
 from twin.compiled import Array
 from twin.compiler.native import LANES, Function
 from twin.description.expressions import Expr, Substitution, exp, field, fields_in, most, where
@@ -24,8 +24,6 @@ from twin.library.blocks.registers import Registers
 from twin.library.blocks.scan import runge_kutta
 
 _LONGEST_STEP_S = 10
-# A standard deviation over the width of a uniform range: a little more than its own, so that its ends are no surprise.
-_RANGE_SHARE = 0.35
 # What is described as constant is still unsure by this share of a typical fault.
 _CONSTANT_DOUBT = 0.03
 _CAPACITY_DOUBT, _UNMETERED_DOUBT = 0.02, 0.08
@@ -124,7 +122,7 @@ class Model:
         constants, pace = [], self.part.pace
         for each in self.part.disturbances:
             low, high = each.variation
-            deviation = max(_RANGE_SHARE * (high - low), _CONSTANT_DOUBT * each.typical * (low == high), each.wander)
+            deviation = max(UNCERTAINTY_SHARE * (high - low) / 2, _CONSTANT_DOUBT * each.typical * (low == high), each.wander)
             noise = math.hypot(_CONSTANT_NOISE * each.typical / pace**0.5, each.wander * (2 / each.wander_s) ** 0.5)
             constants.append(Quantity(f"{each.field}.value", (low + high) / 2, 100, deviation, noise))
         for valve in self.part.valves:
