@@ -98,6 +98,10 @@ class Sampler:
         point, slopes = draws[:, : model.variations].copy(), np.zeros((count, model.variations))
         point[:, model.colours :] = 0.0
         point[:, : model.colours] = np.clip(point[:, : model.colours], model.equations.low, model.equations.high)
+        for each in unknowns(estimator.plant):
+            # Even a trace of an effect can decide a rollout, so one that is described as absent must show clearly.
+            if each.low == 0 and not estimator.departs(each.departure):
+                point[:, model.index[each.departure]] = 0.0
         for slot in range(SLOTS):
             present = lanes[faults[:, slot] >= 0]
             columns = estimator.events.columns[faults[present, slot]]

@@ -282,6 +282,12 @@ class Estimator:
                 wide_open[[model.colours + place, self._capacities[place]]] = 1.0
                 expected.valves_act[place] = model.true_readings(wide_open)[meter] > 0.9 * self.intake.full_flows[place]
 
+    def departs(self, name: str) -> bool:
+        """Whether a constant is clearly not as described, and by enough to matter."""
+        place, row = self.model.index[name], self.bank.weights.argmax()
+        quantity, deviation = self.model.quantities[place], math.sqrt(max(self.bank.covariances[row, place, place], 0))
+        return bool(abs(self.bank.means[row, place] - quantity.mean) > 3 * deviation + 0.15 * quantity.deviation)
+
     def levels(self, rows: Array) -> tuple[Array, Array, Array]:
         """For those rows of the bank, and each fault: its manner, or -1 if it is absent, its level and its slope."""
         faults, manners = slots_of(self.bank.keys[rows])

@@ -23,7 +23,7 @@ _SLOPES = (0.08, 0.5)
 _TRIM_ERROR, _MISDESCRIBED = 0.03, 0.4  # in shares of a typical step
 # In a plant near rest, an analyser's standing sample is this many times its noise from the truth.
 _AGED_SAMPLE = 2.0
-_LAGGING = 0.1  # how far a lag may trail the truth, in shares of a typical error
+_LAGGING = 0.04  # how far a lag may trail the truth, in shares of a typical error
 _NEAREST_BATCHES = 8
 
 
