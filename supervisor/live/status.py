@@ -38,7 +38,7 @@ def situation(desk: Desk) -> str:
 
 def waiting(notes: list[str]) -> dict[str, Value]:
     """Before the first measurements of a run."""
-    blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "Verdict", "Action", "Forecast", "Shutdown")}
+    blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "TrustReason", "Verdict", "Action", "Forecast", "Shutdown")}
     status = sentences("Waiting for the plant's first second", *notes)
     return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False, "Supervisor.Blocked": False}
 
@@ -54,6 +54,7 @@ def words(desk: Desk, notes: list[str]) -> dict[str, Value]:
     return {
         "Supervisor.Status": sentences(*parts, *notes),
         "Supervisor.Diagnosis": str(perception.diagnosis),
+        "Supervisor.TrustReason": str(perception.confidence)[:3000],
         "Supervisor.Verdict": desk.logbook.last_verdict,
         "Supervisor.Action": desk.logbook.last_action[:3000],
         "Supervisor.Shutdown": desk.shutdown_advice,

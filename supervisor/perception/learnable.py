@@ -11,7 +11,7 @@ from twin.config.plants import true_plant
 from twin.description.expressions import Expr, Substitution, exp, field, fields_in, nodes, number
 from twin.description.flowsheet import PARAMETER, Flowsheet
 from twin.description.plant import Plant
-from twin.description.quantities import measure
+from twin.description.quantities import Measure, measure
 from twin.errors import UserError
 
 # A standard deviation over an uncertainty: a little more than a uniform range's, so that its ends are no surprise.
@@ -33,6 +33,7 @@ class Unknown:
     deviation: float
     low: float = -3.0
     high: float = 3.0
+    measure: Measure | None = None  # its unit, unless the departure is the logarithm of a factor
 
     @property
     def departure(self) -> str:
@@ -85,7 +86,7 @@ def _parameters(plant: Plant) -> Iterator[Unknown]:
             yield _scaled(name, words, each.value * unit.scale + unit.offset, deviation)
         else:
             value = (each.value + each.uncertainty * field(f"learned.{name}.departure")) * unit.scale + unit.offset
-            yield Unknown(f"learned.{name}", words, value, UNCERTAINTY_SHARE, -3.0 if each.value else 0.0)
+            yield Unknown(f"learned.{name}", words, value, UNCERTAINTY_SHARE, -3.0 if each.value else 0.0, 3.0, unit)
 
 
 @lru_cache(maxsize=32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from supervisor.perception.confidence import Confidence, confidence
 from supervisor.perception.detector import Detection, Detector, Monitor
 from supervisor.perception.diagnosis import Diagnoser, Diagnosis
 from supervisor.perception.estimation.estimator import Estimator
@@ -25,6 +26,8 @@ class Perception:
     def __init__(self, plant: Plant, detector: Detector | None, first: Measurements) -> None:
         self.estimator = Estimator(plant, first)
         self._part = self.estimator.model.part
+        slowest_s = max((each.period_s for each in self._part.instruments), default=0.0)
+        self._acquainted_s = min(slowest_s, 4 * _ACQUAINTED_S * self._part.pace) + _ACQUAINTED_S * self._part.pace
         self._diagnoser, self._sampler = Diagnoser(self.estimator), Sampler(self.estimator)
         self._balances, self._monitor = Balances(plant, first), detector and Monitor(detector, self._part.pace)
         self.measurements, self.diagnosis = first, Diagnosis((), 0.0)
@@ -60,8 +63,11 @@ class Perception:
     @property
     def joining(self) -> bool:
         """It has only just met the plant, and has yet to weigh a sample that the slowest instrument took since."""
-        slowest_s = max((each.period_s for each in self._part.instruments), default=0.0)
-        return self.estimator.met_s < min(slowest_s, 120 * self._part.pace) + _ACQUAINTED_S * self._part.pace
+        return self.estimator.met_s < self._acquainted_s
+
+    @property
+    def confidence(self) -> Confidence:
+        return confidence(self.estimator, 0.9 if self.estimator.afresh else self.estimator.met_s / self._acquainted_s)
 
     @property
     def trust(self) -> Trust:

@@ -23,7 +23,10 @@ def summary(perception: Perception) -> dict[str, float]:
     """By each tag's item."""
     estimator, detection = perception.estimator, perception.detection
     model, point, sheet = estimator.model, estimator.point.tolist(), estimator.plant.flowsheet
-    values, residuals = {"Temperature": estimator["temperature"]}, dict(_RESIDUALS)
+    values, residuals = (
+        {"Temperature": estimator["temperature"], "Trust": round(100 * perception.confidence.level)},
+        dict(_RESIDUALS),
+    )
     species = [
         x for x in model.part.states if x.unit == "mol/L" and ".unmixed." not in x.name and x.name in sheet.variables
     ]

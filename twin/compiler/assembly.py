@@ -58,7 +58,15 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     named |= {entry.name(tag=True): starts.start(entry, file, sheet, constants, design) for entry in others}
     table = described.table if described else tag_table(source.name, file, sheet, constants, trips, design, defaults)
     tasks = Tasks(file, sheet, table, constants)
-    values = {name: parameter.value for name, parameter in parameters.values.items()}
+    values: dict[str, object] = {name: parameter.value for name, parameter in parameters.values.items()}
+    for name, entry in parameters.entries.items():
+        if entry["uncertainty"] or entry["can_fail"]:
+            values[name] = (
+                values[name],
+                parameters.values[name].uncertainty,
+                bool(entry["varies"]),
+                bool(entry["can_fail"]),
+            )
     return Plant(
         source,
         hashlib.sha256(json.dumps([_without_words(checked | {"parameters": None}), values]).encode()).hexdigest()[:16],

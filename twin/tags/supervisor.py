@@ -27,6 +27,8 @@ def supervisor_unit() -> Unit:
     tags = (
         _text("Status", "What the supervisor is doing, and why"),
         _text("Diagnosis", "The likeliest faults, with probability, size and evidence"),
+        _number("Trust", "How far it trusts its model of the plant", "%", 0, 100),
+        _text("TrustReason", "Why, and how the plant has been found to differ from its description"),
         _text("Proposal", "The setpoints that it wants and has not written, as JSON; empty if none"),
         _text("Action", "What it last advised, proposed or wrote, and why"),
         _text("Verdict", "The gate's last verdict on a change of setpoints"),

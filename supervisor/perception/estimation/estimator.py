@@ -32,7 +32,7 @@ _PATIENCE_S = 60
 _KEPT, _KEPT_AT_FIRST = 72, 128
 _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
-_SURPRISING, _MISFIT_LIMIT = 7.0, 4.5
+_SURPRISING, MISFIT_LIMIT = 7.0, 4.5
 _MOST_AT_ONCE = 3
 # Coloured noise is taken to be stronger while the innovations persist by more than this.
 _PERSISTENCE = 1.4
@@ -228,7 +228,7 @@ class Estimator:
             self.surprises += misfit > _SURPRISING
             self.misfit += 0.05 * (min(misfit, 25.0) - self.misfit)
             self._learn_colours(np.where(seen, innovations, 0.0), seen, step)
-        self.lost_s = self.lost_s + seconds if self.misfit > _MISFIT_LIMIT else 0.0
+        self.lost_s = self.lost_s + seconds if self.misfit > MISFIT_LIMIT else 0.0
         self._tangled_s = self._tangled_s + seconds if self.lost_s or self.tangled else 0.0
         return True
 

@@ -253,7 +253,7 @@ def _happen(bank: Bank, key: int, event: int, which: int, equations: Equations, 
 
 @inlined
 def _prune(bank: Bank, ranked: Places, kept: int) -> None:
-    """A ramp or a wander takes long to prove itself, and a likelier row with the same faults leaves one little to add."""
+    """A ramp or a wander takes long to prove itself, and a second row with the same faults has little to add."""
     promise, kinds = np.zeros(len(ranked)), np.zeros(len(ranked), np.int64)
     for rank, row in enumerate(ranked):
         key, weight = bank.keys[row], bank.weights[row]

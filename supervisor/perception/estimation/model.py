@@ -122,7 +122,9 @@ class Model:
         constants, pace = [], self.part.pace
         for each in self.part.disturbances:
             low, high = each.variation
-            deviation = max(UNCERTAINTY_SHARE * (high - low) / 2, _CONSTANT_DOUBT * each.typical * (low == high), each.wander)
+            deviation = max(
+                UNCERTAINTY_SHARE * (high - low) / 2, _CONSTANT_DOUBT * each.typical * (low == high), each.wander
+            )
             noise = math.hypot(_CONSTANT_NOISE * each.typical / pace**0.5, each.wander * (2 / each.wander_s) ** 0.5)
             constants.append(Quantity(f"{each.field}.value", (low + high) / 2, 100, deviation, noise))
         for valve in self.part.valves:

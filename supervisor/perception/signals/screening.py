@@ -124,7 +124,11 @@ class Screening:
         is_round = round(tag.value, 5) == tag.value or float(np.float32(tag.value)) == tag.value
         may_repeat = is_round or self._sensors_repeat or self.cadence["changes"].sum() < _WINDOW
         # Noise that is slight beside the resolution moves a reading only while it is near a step.
-        if may_repeat and (is_round or _repeats(tag) or not tag.changes) and instrument.noise.constant < 0.45 * tag.quantum:
+        if (
+            may_repeat
+            and (is_round or _repeats(tag) or not tag.changes)
+            and instrument.noise.constant < 0.45 * tag.quantum
+        ):
             return False
         repeat = (tag.repeats + (0.5 if may_repeat else _CHANCE / 2)) / (tag.samples - tag.still + 0.5)
         return repeat < (0.7 if tag.samples > 20 * _WINDOW else 0.1) and repeat**tag.still < _CHANCE
