@@ -1,7 +1,7 @@
 """Turns a column's cells into numbers and qualities."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ Flags = NDArray[np.bool_]
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GOOD_WORDS = re.compile(r"(?i)good|ok\b|gut\b|true|normal|valid")
+_BAD_WORDS = re.compile(r"(?i)bad|uncertain|false|invalid")
 _OPC_DA_GOOD = range(192, 256)
 
 
@@ -27,7 +28,7 @@ def has_decimal_comma(cells: Iterable[str], answers: LogMap) -> bool:
     numbers = [re.sub(r"[\s'’]", "", cell) for cell in cells if re.fullmatch(r"[-+−]?[\d\s'’.,]*\d[\d.,]*", cell)]
     for cell in numbers:
         if (marks := re.findall(r"[.,]", cell)) and not _EITHER.fullmatch(cell):
-            return (marks[-1] == ",") == (marks.count(marks[-1]) == 1)
+            return bool(marks[-1] == ",") == (marks.count(marks[-1]) == 1)
     if doubtful := next((cell for cell in numbers if "," in cell), None):
         question = f"{doubtful} can be read in two ways. Is the comma a decimal one, or does it mark thousands?"
         raise Question(question, "decimal", "comma, or point")
@@ -68,20 +69,26 @@ def is_good(column: Any, answers: LogMap, header: str) -> Flags:
     """Words such as Good, OPC DA's 192, or the 0 of OPC UA and Wonderware. An empty cell counts as good."""
     texts, rows = distinct(column)
     codes = {text: code for text in texts if (code := _code(text)) is not None}
+    words = [text for text in texts if text and text not in codes]
+    good: Iterable[int | str | None]
     if answers.good_quality is not None:
-        good: Iterable[int] = [answers.good_quality]
+        good = [answers.good_quality, _code(answers.good_quality)]
+    elif words and not any(_GOOD_WORDS.match(word) or _BAD_WORDS.match(word) for word in words) and not codes:
+        raise _which_is_good(header, words)
     elif any(code in _OPC_DA_GOOD for code in codes.values()):
         good = _OPC_DA_GOOD
     elif {*codes.values()} <= {0} or max(codes.values()) >= 2**30:
         good = [code for code in codes.values() if code < 2**30]
     else:
-        seen = ", ".join(map(str, sorted({*codes.values()})[:8]))
-        raise Question(
-            f"the column {header} has the codes {seen}. Which one means Good?", "good_quality", f"one of {seen}"
-        )
-    return np.array(
-        [codes[text] in good if text in codes else not text or bool(_GOOD_WORDS.match(text)) for text in texts]
-    )[rows]
+        raise _which_is_good(header, sorted({*codes.values()}))
+    return np.array([codes.get(text, text) in good or not text or bool(_GOOD_WORDS.match(text)) for text in texts])[
+        rows
+    ]
+
+
+def _which_is_good(header: str, qualities: Sequence[int | str]) -> Question:
+    seen = ", ".join(" ".join(str(quality).split())[:30] for quality in qualities[:8])
+    return Question(f"the column {header} has {seen}. Which one means Good?", "good_quality", f"one of {seen}")
 
 
 def _code(text: str) -> int | None:

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from twin.config import documents
 from twin.config.documents import Section
 from twin.description.plant import Plant
-from twin.description.quantities import describe, measure
+from twin.description.quantities import describe, measure, read_unit
 from twin.errors import UserError, choose
 from twin.tags.declarations import Kind, Tag
 
@@ -49,7 +49,7 @@ class LogMap(Section):
     date_order: Literal["day-month", "month-day"] | None = None
     zone: Annotated[str, AfterValidator(_zone)] | None = None
     decimal: Literal["point", "comma"] | None = None
-    good_quality: int | None = None
+    good_quality: str | None = None
     columns: dict[str, Annotated[Column, BeforeValidator(lambda x: {"tag": x} if isinstance(x, str) else x)]] = Field(
         {}
     )
@@ -87,11 +87,17 @@ def names_of(plant: Plant) -> dict[str, str]:
     return known | {plain(name): name for name in loggable(plant)}
 
 
+def is_unit(text: str) -> bool:
+    return bool((found := read_unit(text)) and found[1] == len(text))
+
+
 def conversion(unit: str, tag: Tag) -> tuple[float, float]:
     """The factor and the offset that take a value in `unit` to the tag's."""
     if unit == tag.unit or tag.kind != Kind.ANALOG:
         return 1.0, 0.0
     unit = re.sub(r"(?i)^deg(?:rees?)?\.? ?([CF])(?:elsius|ahrenheit)?$", lambda m: f"deg{m[1].upper()}", unit)
+    if unit.isupper() and not is_unit(unit):  # as in M3/H
+        unit = unit.lower()
     given, wanted = measure(unit), measure(tag.unit)
     if given.dimension != wanted.dimension:
         raise UserError(f"{unit} is {describe(given.dimension)}, but {tag.name} is in {tag.unit}.")

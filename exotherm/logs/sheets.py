@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from exotherm.logs.mapping import plain
+from exotherm.logs.mapping import is_unit, plain
 from twin.config.tables import WORKBOOKS, Rows, read_sheets, split_text
 from twin.errors import UserError
 
@@ -118,10 +118,8 @@ def _bare(unit: str) -> str:
 
 
 def _are_units(cells: Sequence[str]) -> bool:
-    from twin.description.quantities import read_unit
-
     given = [_bare(cell).replace(" ", "") for cell in cells if _bare(cell)]
-    units = [cell for cell in given if (found := read_unit(cell)) and found[1] == len(cell)]
+    units = [cell for cell in given if is_unit(cell) or is_unit(cell.lower())]
     return bool(given) and 2 * len(units) >= len(given)
 
 
@@ -153,18 +151,21 @@ def _large(path: Path, start: bytes, known: Collection[str]) -> Sheet:
     headers, units, first = layout
     width = Counter(map(len, head[first:])).most_common(1)[0][0]
 
+    def skip(row: object) -> str:
+        sheet.skipped.append(1)
+        return "skip"
+
     def read(numeric: Collection[int], text: Collection[int], comma: bool) -> dict[int, Any]:
         def table(number: Any) -> Any:
+            # With smaller blocks, the memory of a column that has been converted could not be given back.
             types = {str(column): pa.string() for column in text} | {str(c): number for c in numeric if c not in text}
             sheet.skipped.clear()
             return pa.csv.read_csv(
                 path,
                 pa.csv.ReadOptions(
-                    skip_rows=first, column_names=[*map(str, range(width))], encoding=encoding, block_size=2**22
+                    skip_rows=first, column_names=[*map(str, range(width))], encoding=encoding, block_size=2**24
                 ),
-                pa.csv.ParseOptions(
-                    delimiter=separator, invalid_row_handler=lambda row: sheet.skipped.append(1) or "skip"
-                ),  # type: ignore[func-returns-value]
+                pa.csv.ParseOptions(delimiter=separator, invalid_row_handler=skip),
                 pa.csv.ConvertOptions(
                     column_types=types,
                     include_columns=[*types],

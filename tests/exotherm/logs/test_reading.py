@@ -213,6 +213,14 @@ def test_what_is_ambiguous_is_asked_for_by_name(text, key, answer):
     assert_is_the_record(read(text, answers=Path("log0-map.yaml").read_text().replace(f"{key}:", f"{key}: {answer}")))
 
 
+def test_units_in_capitals_are_read_and_qualities_in_another_language_are_asked_about():
+    text = "Time [s],FIC101 [M3/H],Quality\n0,6,Bon\n1,3,Mauvais\n"
+    with pytest.raises(UserError, match=r"has Bon, Mauvais\. Which one means Good"):
+        read(text)
+    (log,) = read(text, answers="good_quality: Bon")
+    assert log.series["FIC101.PV"].values == pytest.approx([100, np.nan], nan_ok=True)
+
+
 def test_a_comma_that_could_be_either_is_asked_about():
     text = "time_s;FIC101 (L/min)\n0;1,234\n1;1,240\n"
     with pytest.raises(UserError, match="`decimal`"):
