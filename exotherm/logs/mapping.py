@@ -87,8 +87,10 @@ def names_of(plant: Plant) -> dict[str, str]:
     return known | {plain(name): name for name in loggable(plant)}
 
 
-def is_unit(text: str) -> bool:
-    return bool((found := read_unit(text)) and found[1] == len(text))
+def is_unit(text: str, like: str | None = None) -> bool:
+    if not (found := read_unit(text)) or found[1] != len(text):
+        return False
+    return like is None or found[0].dimension == measure(like).dimension
 
 
 def conversion(unit: str, tag: Tag) -> tuple[float, float]:
@@ -96,7 +98,7 @@ def conversion(unit: str, tag: Tag) -> tuple[float, float]:
     if unit == tag.unit or tag.kind != Kind.ANALOG:
         return 1.0, 0.0
     unit = re.sub(r"(?i)^deg(?:rees?)?\.? ?([CF])(?:elsius|ahrenheit)?$", lambda m: f"deg{m[1].upper()}", unit)
-    if unit.isupper() and not is_unit(unit):  # as in M3/H
+    if unit.isupper() and not is_unit(unit, tag.unit) and is_unit(unit.lower(), tag.unit):  # as in M3/H
         unit = unit.lower()
     given, wanted = measure(unit), measure(tag.unit)
     if given.dimension != wanted.dimension:
