@@ -40,6 +40,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_SPAN = "last, first, chunk, count, good, total, low, high"
 _NUMBERS, _TEXTS = b"N", b"T"
 
 
@@ -146,11 +147,27 @@ class Journal:
     def spans(self, tag: str, first_us: int, last_us: int, backward: bool = False) -> Iterator[Span]:
         """The chunks that reach into a range, both ends included."""
         rows = self._db.execute(
-            "SELECT last, first, chunk, count, good, total, low, high FROM spans "
+            f"SELECT {_SPAN} FROM spans "
             f"WHERE tag = ? AND last BETWEEN ? AND ? AND first <= ? ORDER BY last {'DESC' if backward else 'ASC'}",
             (tag, first_us, last_us + MINUTE, last_us),
         )
         return map(Span._make, rows)
+
+    def summed(
+        self, tag: str, first_us: int, last_us: int, origin_us: int, interval_us: int
+    ) -> tuple[list[tuple[float, ...]], list[Span]]:
+        """The chunks of a range that are all Good and lie in one interval, summed for each interval; and the others.
+
+        A sum has the start of its first and its last chunk, and the count, total, lowest and highest of its samples.
+        """
+        given = {"tag": tag, "low": first_us, "high": last_us, "origin": origin_us, "step": interval_us}
+        reaching = f"FROM spans WHERE tag = :tag AND last BETWEEN :low AND :high + {MINUTE} AND first <= :high"
+        interval = "abs(first - :origin) / :step"
+        plain = f"good = count AND first >= :low AND last <= :high AND {interval} = abs(last - :origin) / :step"
+        sums = "min(first), max(first), sum(count), sum(total), min(low), max(high)"
+        rows = self._db.execute(f"SELECT {sums} {reaching} AND {plain} GROUP BY {interval}", given).fetchall()
+        others = self._db.execute(f"SELECT {_SPAN} {reaching} AND NOT ({plain})", given)
+        return rows, [*map(Span._make, others)]
 
     def count_from(self, tag: str, first_us: int) -> int:
         """The samples in the chunks that begin at or after a time."""

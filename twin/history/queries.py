@@ -119,13 +119,18 @@ class Track:
             add(series.times_us, np.ones(len(series)), good.astype(float), *masked)
 
         sealed = self._sealed_until(high_us)
-        if spans := list(self.journal.spans(self.tag, low_us, sealed)):
-            last, first, _, samples, good, *sums = map(np.array, zip(*spans, strict=True))
-            in_one = abs(first - start_us) // interval_us == abs(last - start_us) // interval_us
-            whole = in_one & ((good == 0) | (good == samples)) & (low_us <= first) & (last <= sealed)
-            add(*(column[whole] for column in (first, samples, good, *sums)))
-            for place in np.flatnonzero(~whole):
-                add_samples(self.journal.chunk(spans[place]).between(low_us, sealed))
+        summed, others = self.journal.summed(self.tag, low_us, sealed, start_us, interval_us)
+        if summed:
+            first, latest, samples, *sums = map(np.array, zip(*summed, strict=True))
+            add(first, samples, samples, *sums)
+            seen.append((latest, samples > 0))
+        # A chunk with no Good sample need not be opened either, if it lies in one interval.
+        for span in others:
+            in_one = abs(span.first - start_us) // interval_us == abs(span.last - start_us) // interval_us
+            if in_one and not span.good and low_us <= span.first and span.last <= sealed:
+                add(*(np.array([x]) for x in (span.first, span.samples, 0, 0.0, np.inf, -np.inf)))
+            else:
+                add_samples(self.journal.chunk(span).between(low_us, sealed))
         add_samples(self.tail.between(low_us, high_us))
         # A Bad sample holds until the next one, so it also spoils the start of the interval after its own.
         times, good = map(np.concatenate, zip(*seen, strict=True))
