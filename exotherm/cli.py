@@ -115,11 +115,11 @@ class _Exotherm(click.Group):
         return sorted(self.commands)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        left = {name: self.commands[name] for name in self.list_commands(ctx)}
+        known = {name: self.commands[name] for name in self.list_commands(ctx)}
         for job, names in _JOBS.items():
-            with formatter.section(job):
-                listed = (name for name in names.split() if name in left)
-                formatter.write_dl([(f"{name:10}", left[name].get_short_help_str(100)) for name in listed])
+            if rows := [(f"{name:10}", known[name].get_short_help_str(100)) for name in names.split() if name in known]:
+                with formatter.section(job):
+                    formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)

@@ -1,4 +1,9 @@
-"""Puts the environments in Gymnasium's registry, without importing Gymnasium for those who never use it."""
+"""Puts the environments in Gymnasium's registry, without importing Gymnasium for those who never use it.
+
+`import exotherm` has to register them, whether it comes before or after `import gymnasium`, and Gymnasium has no entry
+points for that. Importing it here would load NumPy into every command and process, the interlock included. So if it is
+not loaded yet, an import hook waits for it.
+"""
 
 import sys
 from collections.abc import Sequence

@@ -105,7 +105,7 @@ def test_help_loads_no_heavy_library():
     ran = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "exotherm", "--help"], capture_output=True, text=True
     )
-    assert "scenarios" in ran.stdout
+    assert all(f"\n  {name} " in ran.stdout for name in main.list_commands(None))  # each is under one of the jobs
     assert not re.findall(r"\| +(numpy|numba|asyncua|pydantic|rich|anthropic)$", ran.stderr, re.MULTILINE)
 
 

@@ -94,7 +94,8 @@ def test_a_model_that_only_talks_is_given_up_on(server):
     ],
 )
 def test_what_cannot_run_says_why(words, message, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+    if words == ("train",):
+        monkeypatch.setitem(sys.modules, "torch", None)
     result = exotherm(*words)
     assert result.exit_code == 1
     assert message in result.output

@@ -38,13 +38,13 @@ def test_the_reactor_runs_bit_for_bit_as_it_does_alone():
     assert alone.state.tripped
 
 
-def test_the_reactor_alone_keeps_its_digest_and_loads_nothing_of_the_train():
+def test_the_reactor_alone_keeps_its_digest_and_loads_no_learning_library():
     assert released_digest(PLANT) == "cfa14118f8967773" != released_digest(TRAIN)
     script = (
         "import sys, supervisor.live.process, exotherm.offline.runner\n"
         "from tests.simulated import simulate, advance\n"
         "advance(simulate(), 1)\n"
-        "print([name for name in sys.modules if '.train' in name or 'hierarchy' in name or name == 'gymnasium'])"
+        "print([name for name in sys.modules if name in ('gymnasium', 'torch')])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 

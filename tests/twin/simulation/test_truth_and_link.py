@@ -32,10 +32,10 @@ def test_truth_changes_the_true_plant_alone_and_survives_a_snapshot():
 
 def test_the_true_plant_keeps_the_tuning_that_was_derived_from_its_description(tmp_path):
     text = bundled_plants()["reactor"].read_text(encoding="utf-8")
-    (tmp_path / "mine.yaml").write_text(text.replace("    gain: control.tic102.gain\n", ""), encoding="utf-8")
-    plant, slow = bundled_plant(tmp_path / "mine.yaml"), {"jacket": {"volume_l": 30}}
-    assert simulate(plant=plant, truth=slow).read("TIC102.KC") == plant.design["TIC102.KC"]
-    assert bundled_plant(tmp_path / "mine.yaml", **slow).design["TIC102.KC"] != plant.design["TIC102.KC"]
+    (tmp_path / "mine.yaml").write_text(text.replace("    reset: control.tic102.reset_min\n", ""), encoding="utf-8")
+    plant, slow = bundled_plant(tmp_path / "mine.yaml"), {"jacket": {"volume_l": 40}}
+    assert simulate(plant=plant, truth=slow).read("TIC102.TI") == plant.design["TIC102.TI"]
+    assert bundled_plant(tmp_path / "mine.yaml", **slow).design["TIC102.TI"] != plant.design["TIC102.TI"]
 
 
 @pytest.mark.parametrize(
