@@ -17,8 +17,8 @@ from supervisor.hierarchy.network import Network
 from twin.description.plant import Plant
 
 PLANTS = 16
-# The reactor looks further ahead, or a trip would cost it less than it does in a whole episode.
-_DISCOUNTS = {"reactor": 0.98, "preheater": 0.9, "column": 0.9}
+# A unit that can trip looks further ahead, or a trip would cost it less than it does in a whole episode.
+_DISCOUNT, _DISCOUNT_NEAR_TRIPS = 0.9, 0.98
 _STEPS_PER_UPDATE = 128
 STEPS_PER_ROUND = PLANTS * _STEPS_PER_UPDATE
 
@@ -44,7 +44,9 @@ def train(unit: str, plant: Plant, steps: int, seed: int, progress: Callable[[in
     """`progress` is told the steps done and the recent reward per step. The policy starts out as the PID loops."""
     torch.set_num_threads(1)  # for a network this small, more threads only wait for each other
     make = partial(_TrainingEnv, unit, **worker_options(unit, plant))
-    problem, discount = make().problem, _DISCOUNTS[unit]
+    problem = make().problem
+    parked = {tag for tag, movable in problem.plant.table.movables.items() if movable.safe is not None}
+    discount = _DISCOUNT_NEAR_TRIPS if any(f"{x.loop}.SP" in parked for x in problem.task.controlled) else _DISCOUNT
     plants = VecNormalize(VecMonitor(DummyVecEnv([make] * PLANTS)), norm_obs=False, gamma=discount)
     model = PPO(
         "MlpPolicy",
