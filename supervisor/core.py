@@ -13,6 +13,8 @@ from supervisor.plausible import Trust
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 
+_SUSPECTED = 0.3
+
 
 class Observer:
     """Perceives and never acts. It starts afresh if time goes backwards, which means a new run."""
@@ -47,7 +49,7 @@ class Supervisor(Observer):
         self.ceilings.watch(measurements, perception.joining, perception.diagnosis.label == NO_FAULT)
         self.planner.targets(measurements)  # drops a goal that has ended
         self.planner.gate.ceilings = self.ceilings.for_planner(self._goal)
-        plan = self.planner.plan(measurements, perception)
+        plan = self.planner.plan(measurements, perception, perception.diagnosis.fault_probability < _SUSPECTED)
         if self.crew:
             self.crew.watch(measurements, self.planner.goal)
         return plan and replace(plan, reason=f"Diagnosis: {perception.diagnosis.headline}. {plan.reason}")

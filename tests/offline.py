@@ -32,6 +32,29 @@ plant:
 """
 
 
+def scaled_reactor(size, slower):
+    """The bundled reactor with `size` times the volume, and dynamically similar. Valves and sensors stay as fast."""
+    flow = size / slower
+    return bundled_plant(
+        reactor={
+            "volume_l": 100 * size,
+            "pre_exponential_per_min": 7.2e10 / slower,
+            "heat_transfer_j_min_k": 5e4 * flow,
+        },
+        jacket={"volume_l": 20 * size},
+        design_point={"feed_l_min": 100 * flow},
+        valves={"feed_max_l_min": 150 * flow, "coolant_max_l_min": 200 * flow},
+        instruments={"flow_noise_l_min": 0.3 * flow},
+        control={
+            "tic101": {"reset_min": 3 * slower, "sp_ramp_per_min": 5 / slower},
+            "tic102": {"reset_min": 0.3 * slower},
+            "fic101": {"gain": 0.4 / flow, "sp_high": 150 * flow},
+        },
+        startup={"temperature_ramp_k_min": 3 / slower, "feed_ramp_l_min_per_min": 8 * flow / slower},
+        supervisor_limits={"feed_high_l_min": 120 * flow},
+    )
+
+
 @cache
 def detector():
     return Detector.load(PLANT)

@@ -42,7 +42,7 @@ def outlook(supervisor: Supervisor) -> str:
     wrong = "" if perception.diagnosis.label == NO_FAULT else str(perception.diagnosis).partition("\n")[0]
     if not holding or holding.first_trip_s is None:
         return wrong
-    if holding.trips_once_parked:
+    if holding.remark:
         return sentences(wrong, "if nothing is done, it may soon be too late to prevent a trip")
     when = clock(perception.measurements.time_s + holding.first_trip_s)
     risk = f"risk {100 * holding.trip_risk:.0f} %"

@@ -36,6 +36,7 @@ _MOST_EXCESS = 0.06
 # Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
 _STALL_DOUBT = 0.04
 _STALLED = 0.25
+_PROVEN = 12  # response times
 # With no model to go by, a mild symptom takes this share of its design value off each flow, once in a response time.
 _BLIND_STEP = 0.15
 
@@ -77,17 +78,18 @@ class Planner:
     def search(self, plants: Plausible, targets: Setpoints) -> Search:
         return Search(self.gate, self._production, plants, targets)
 
-    def plan(self, measurements: Measurements, belief: Belief) -> Plan | None:
-        """Call it each plant second. Budgets count rollouts, never wall time, so a run repeats exactly."""
+    def plan(self, measurements: Measurements, belief: Belief, healthy: bool = False) -> Plan | None:
+        """Call it each plant second. `healthy` says that no fault is suspected.
+
+        Budgets count rollouts, never wall time, so a run repeats exactly.
+        """
         now_s, targets = measurements.time_s, self.targets(measurements)
         self._symptoms.watch(measurements)
         if measurements["SIS.Tripped"]:
             self.holding, self._schedule = None, ReviewSchedule(self.gate.times.response_s)
             return None
-        schedule, news = (
-            self._schedule,
-            (belief.news, belief.trust, measurements["Supervisor.Overrides"], *targets.values()),
-        )
+        schedule, overrides = self._schedule, measurements["Supervisor.Overrides"]
+        news = belief.news, belief.trust, healthy, self._symptoms.worst is None, overrides, *targets.values()
         if news != self._news:
             self._news = news
             schedule.hear_news(now_s)
@@ -100,7 +102,7 @@ class Planner:
             return self._symptoms.worst and self._retreat_without_model(measurements, self._symptoms.worst)
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         criteria = ATTENDED if unaided else AWAITING_PERSON
-        danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust)
+        danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust, healthy)
         if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
@@ -123,11 +125,17 @@ class Planner:
             return None
         return Plan(astray, "This brings the other units to their targets.", verdict=verdict, urgent=False)
 
-    def _danger(self, plants: Plausible, criteria: Criteria, trust: Trust) -> str | None:
+    def _danger(self, plants: Plausible, criteria: Criteria, trust: Trust, healthy: bool) -> str | None:
         """Why the setpoints cannot stay, if they cannot."""
         trial, now_s = self.gate.trial(plants, criteria), plants.time_s
         self.holding = trial.outcome({})
         risk = self.holding.trip_risk
+        # A plant that has run calmly at these setpoints, with no fault, has shown that it can. A forecast that says
+        # otherwise is the model's error. Not so in a batch, where feed can build up with nothing to show for it.
+        calm = self._symptoms.calm_s >= _PROVEN * self.gate.times.response_s
+        if healthy and calm and self.gate.plant.starts_steady:
+            self._schedule.review(now_s, 0.0)
+            return None
         if trust == Trust.JOINING:
             pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK
             if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):

@@ -35,6 +35,7 @@ class Predictor:
     """
 
     def __init__(self, plant: Plant, step_s: float, shown: tuple[str, ...], model: Plant) -> None:
+        self._recipe = plant, step_s, shown, model
         self.plant, self.step_s, sheet = plant, step_s, model.flowsheet
         self._margins = {limit: f"rollout.margin{number}" for number, limit in enumerate(trip_limits(sheet))}
         trips = [replace(trip, limits=tuple(map(self._tightened, trip.limits))) for trip in sheet.trips]
@@ -53,6 +54,10 @@ class Predictor:
         self._state_sizes = np.array([[state.typical] for state in states])
         limits = _gain_limits(plant.flowsheet, step_s)
         self._gain_limits = {loop: gain for loop, gain in limits if f"{loop}.kc" in self.causes}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Machine code cannot be pickled, so a copy looks it up again."""
+        return predictor, self._recipe
 
     def _tightened(self, limit: Limit) -> Limit:
         margin = field(self._margins[limit])

@@ -33,6 +33,7 @@ class Prospects:
         self.setpoints, self._ahead = movable_setpoints(plant), predictor(plant, self.times.step_s)
         self.critical = {tag: each for tag, each in self.setpoints.items() if each.field in self._ahead.causes}
         self.parked = {tag: each.safe for tag, each in self.critical.items() if each.safe is not None}
+        self.conditions_parked = {tag: safe for tag, safe in self.parked.items() if not self.critical[tag].is_flow}
         self.ceilings: Setpoints = {}
         self.product_unit = plant.table.tags["Truth.Production"].unit
         # In a batch nothing washes the feed out, so it must have the time to react away.

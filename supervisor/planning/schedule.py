@@ -60,4 +60,4 @@ class ReviewSchedule:
 
     def find_nothing(self, now_s: float) -> None:
         """A plant that is still swinging may allow a step at another moment. A settled one will not."""
-        self.search_s = now_s + min((now_s - self._moved_s) / 20, _IDLE_SEARCH * self._response_s)
+        self.search_s = now_s + min((now_s - self._moved_s) / 8, _IDLE_SEARCH * self._response_s)

@@ -11,11 +11,11 @@ from twin.measurements import Measurements
 from twin.tags.declarations import Mode
 
 # In multiples of the plant's response time.
-_SMOOTHING, _RESERVE_SMOOTHING, _BASELINE = 0.15, 0.5, 20
+_SMOOTHING, _VALVE_SMOOTHING, _RESERVE_SMOOTHING, _BASELINE = 0.15, 0.06, 0.5, 20
 _LOOK_AHEAD = 1.5
 # In shares of the room between a setpoint and the trip.
-_CALM, _LEAVING, _FAR = 0.05, 0.25, 0.5
-_NO_RESERVE = 93.0  # % of a valve's travel
+_NOISE, _CALM, _LEAVING, _FAR = 0.02, 0.1, 0.25, 0.5
+_LITTLE_RESERVE, _NO_RESERVE = 93.0, 96.0  # % of a valve's travel
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class _Approach:
         self._limit, self._sign = sensor.measure.from_si(limit.value), 1 if limit.upper else -1
         self._level = self._usual = math.nan
         self._slope = self._earlier_slope = self.excess = 0.0
+
+    @property
+    def rising(self) -> bool:
+        return self.excess > _NOISE and self._slope > 0
 
     def watch(self, now: Measurements, responses: float) -> Symptom | None:
         """`responses` is the time since the last call."""
@@ -77,10 +81,11 @@ class Symptoms:
         ]
         # The valves that a trip opens are those that cool.
         self._cooling = {valve.loop: 0.0 for valve in sheet.valves.values() if valve.on_trip == "open" and valve.loop}
+        self._mean_cooling = dict(self._cooling)
         self._setpoints = [tag.replace(".SP", ".WSP") for tag in plant.table.movables]
         self._time_s, self._standing = math.nan, list[float]()
         self.worst: Symptom | None = None
-        self.calm_s = 0.0
+        self.calm_s = math.inf
 
     def watch(self, now: Measurements) -> None:
         elapsed_s, self._time_s = now.time_s - self._time_s, now.time_s
@@ -91,13 +96,16 @@ class Symptoms:
             outputs = {loop: now[f"{loop}.OP"] for loop in self._cooling}
         except KeyError:  # a log or a server that lacks these tags
             return
-        moved, self._standing = standing != self._standing, standing
+        moved, self._standing = standing != (self._standing or standing), standing
         for loop, output in outputs.items():
+            self._cooling[loop] -= math.expm1(-responses / _VALVE_SMOOTHING) * (output - self._cooling[loop])
             # While a setpoint ramps down, a wide open valve is only doing as it is told.
-            aim = min(output, _NO_RESERVE) if moved else output
-            self._cooling[loop] -= math.expm1(-responses / _RESERVE_SMOOTHING) * (aim - self._cooling[loop])
-            if self._cooling[loop] > _NO_RESERVE:
-                found.append(Symptom(f"the valve of {loop} is wide open, so no cooling is in reserve", False))
+            aim = min(output, _LITTLE_RESERVE) if moved else output
+            self._mean_cooling[loop] -= math.expm1(-responses / _RESERVE_SMOOTHING) * (aim - self._mean_cooling[loop])
+            if self._cooling[loop] > _NO_RESERVE and any(each.rising for each in self._approaches):
+                found.append(Symptom(f"the valve of {loop} is wide open, and that is not enough", True))
+            elif self._mean_cooling[loop] > _LITTLE_RESERVE:
+                found.append(Symptom(f"the valve of {loop} has little cooling in reserve", False))
         self.worst = max(found, key=lambda symptom: symptom.acute, default=None)
         restless = moved or found or any(abs(each.excess) > _CALM for each in self._approaches)
         self.calm_s = 0.0 if restless else self.calm_s + responses * self._response_s

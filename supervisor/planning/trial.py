@@ -51,13 +51,13 @@ AWAITING_PERSON = Criteria(10, 4, 0.02, park_after=4, person_s=60)
 
 _GROWING = Criteria(20, 20, 0.0, growth_shares=(1.0, 0.75, 0.5))
 _GROWING_PARKING = 28
+_COOLING_FIRST = 16
 # The share of the plants that a delay may cost. Below it lie the wild guesses at a new fault's slope.
 _DELAY_RISK = 0.25
 _HANDICAP_SHARES = (1.0, 0.0, 1.0, 0.35, 0.7)
 _MOST_HORIZONS = 4
-_SETTLED = 0.005  # of a state's typical size, in half a horizon
-_BATCH_CHECKS = 12
-_EARLY_CHECKS, _AT_REST = 10, 0.004
+_STAGES = 10  # in a horizon
+_AT_REST = 0.004  # of a state's typical size, in one stage
 _BAND_POINTS = 90
 
 
@@ -70,13 +70,13 @@ class Outcome:
     production: float
     production_unit: str
     first_trip_s: float | None
-    trips_once_parked: bool = False
+    remark: str = ""
 
     def __str__(self) -> str:
         if self.first_trip_s is None:
             made = np.format_float_positional(self.production, precision=3, fractional=False, trim="-")
             return f"no trip, worst peak {self.worst_peak_k:.1f} K, production {made} {self.production_unit}"
-        parking = " (they can no longer be parked)" if self.trips_once_parked else ""
+        parking = f" ({self.remark})" if self.remark else ""
         return f"{self.trip_risk:.0%} of the plausible plants trip, the first after {self.first_trip_s:.0f} s{parking}"
 
 
@@ -95,7 +95,10 @@ class Trial:
         self._hold_s = self._seconds(criteria.process_growth) if is_brief else horizon_s
         # A valve that sticks can stand still for a while, and then slip.
         sticks = any(start[field].any() for field in start.lanes.fields if field.endswith(".stiction"))
-        self._may_stop_early = prospects.plant.starts_steady and not criteria.unattended and not sticks
+        self._fewest_stages = _STAGES if sticks or is_brief or criteria.unattended else 2
+        self._most_stages = _STAGES * (_MOST_HORIZONS if criteria.unattended else 1)
+        # With no handicap, the question is what will really happen.
+        self._without_cooling = prospects.needs_no_cooling and bool(criteria.handicap)
         self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
         shares = per_plant(np.resize(criteria.growth_shares, count))
         for growth in (growth for growth in plants.growth if growth.field in start):
@@ -120,15 +123,17 @@ class Trial:
         parking_s: float | None = None,
     ) -> Outcome:
         """The setpoints stand for `hold_s`, or else as long as the criteria ask, and `then` the plants are parked."""
-        banks, steps = self._start.fork(), self._ahead.steps
+        banks = self._start.fork()
         held, production = self._hold(banks, setpoints, hold_s)
         tripped_holding = banks["tripped"].any()
         self._park(banks, held, then, parking_s)
         tripped = banks["tripped"] > 0
         first = float(banks["trip_time_s"][tripped].min()) - self._plants.time_s if tripped.any() else None
-        parked = first is not None and not tripped_holding and steps(first) >= held
+        remark = "" if first is None or tripped_holding else "they can no longer be parked"
+        if first is not None and self._without_cooling:
+            remark = "counting those that would if the cooling failed"
         return Outcome(
-            float(tripped.mean()), float(banks[PEAK].max()), production, self._prospects.product_unit, first, parked
+            float(tripped.mean()), float(banks[PEAK].max()), production, self._prospects.product_unit, first, remark
         )
 
     def is_safe(self, setpoints: Setpoints) -> bool:
@@ -136,10 +141,13 @@ class Trial:
 
     def survivors(self, setpoints: Setpoints) -> Banks | None:
         """The plants at the end of the horizon, if the setpoints are safe. It stops at the first trip."""
-        banks = self._start.fork()
-        held, _ = self._hold(banks, setpoints, give_up=True)
-        safe = not banks["tripped"].any() and self._park(banks.fork(), held, give_up=True)
-        return banks if safe and not self.closes_way_out(setpoints) else None
+        # Most unsafe setpoints fail on the first bank of plants, at a fraction of the cost.
+        for count in sorted({1, len(self._start.values)}):
+            banks = Banks(self._start.lanes, self._start.values[:count]).fork()
+            held, _ = self._hold(banks, setpoints, give_up=True)
+            if banks["tripped"].any() or not self._park(banks.fork(), held, give_up=True):
+                return None
+        return None if self.closes_way_out(setpoints) else banks
 
     def held(self) -> Banks:
         """The plants at the end of the horizon if nothing is written, tripped or not."""
@@ -183,47 +191,39 @@ class Trial:
     def _hold(
         self, banks: Banks, setpoints: Setpoints, hold_s: float | None = None, give_up: bool = False
     ) -> tuple[int, float]:
-        """Returns the steps taken, and the mean production over the first horizon."""
-        end = max(self._ahead.steps(self._hold_s if hold_s is None else hold_s), 1)
-        write = self._ahead.steps(WRITE_DELAY_S)
-        if hold_s is None and self._may_stop_early:
-            return self._hold_until_settled(banks, setpoints, end, give_up)
-        if hold_s is not None or not self._criteria.unattended:
+        """Runs in stages, until the time is up or the plants have settled. Returns the steps and mean production."""
+        ahead, write = self._ahead, self._ahead.steps(WRITE_DELAY_S)
+        end = max(ahead.steps(self._hold_s if hold_s is None else hold_s), 1)
+        if hold_s is not None:
             self._advance(banks, 0, end, setpoints, write, give_up)
-            return end, self._production(banks, end)
-        # Nobody will step in, so it runs until it has settled, and a batch must be fit to park all the way.
-        parts = _BATCH_CHECKS if self._prospects.needs_no_cooling else 2
-        stride, production = -(-end // parts), 0.0
-        for part in range(1, parts * _MOST_HORIZONS + 1):
-            if (part - 1) % (parts // 2) == 0:
-                before = banks.fork()
-            self._advance(banks, (part - 1) * stride, part * stride, setpoints, write, give_up)
-            if self._prospects.needs_no_cooling:
-                self._park(parked := banks.fork(), part * stride, give_up=give_up)
-                banks["tripped"], banks["trip_time_s"] = parked["tripped"], parked["trip_time_s"]
-            if part <= parts:
-                production = self._production(banks, part * stride)
-            if banks["tripped"].any() and (give_up or part >= parts):
-                break
-            if part >= parts and part % (parts // 2) == 0 and self._ahead.moved(before, banks) < _SETTLED:
-                break
-        return part * stride, production
-
-    def _hold_until_settled(self, banks: Banks, setpoints: Setpoints, end: int, give_up: bool) -> tuple[int, float]:
-        """Plants that have come to rest stay as they are, so the rest of the horizon is not run."""
-        stride, write = -(-end // _EARLY_CHECKS), self._ahead.steps(WRITE_DELAY_S)
-        for part in range(1, _EARLY_CHECKS + 1):
+            return end, float(banks[PRODUCED].mean()) / (end * ahead.step_s)
+        stride, grown = -(-end // _STAGES), max(self._growth_ends, default=0)
+        made = [0.0]
+        for stage in range(1, self._most_stages + 1):
             before = banks.fork()
-            if not self._advance(banks, (part - 1) * stride, part * stride, setpoints, write, give_up):
+            self._run_stage(banks, (stage - 1) * stride, stage * stride, setpoints, give_up)
+            made.append(float(banks[PRODUCED].mean()))
+            if (give_up or stage >= _STAGES) and banks["tripped"].any():
                 break
-            grown = part > 1 and (part - 1) * stride >= max(self._growth_ends, default=0)
-            if grown and self._ahead.moved(before, banks) < _AT_REST:
+            if stage >= self._fewest_stages and (stage - 1) * stride >= grown and ahead.moved(before, banks) < _AT_REST:
                 break
-        to_come = (banks[PRODUCED] - before[PRODUCED]).mean() * (_EARLY_CHECKS - part)
-        return part * stride, float(banks[PRODUCED].mean() + to_come) / (_EARLY_CHECKS * stride * self._ahead.step_s)
+        # Plants that have come to rest go on producing as they do.
+        total = made[_STAGES] if stage >= _STAGES else made[-1] + (made[-1] - made[-2]) * (_STAGES - stage)
+        return stage * stride, total / (_STAGES * stride * ahead.step_s)
 
-    def _production(self, banks: Banks, steps: int) -> float:
-        return float(banks[PRODUCED].mean()) / (steps * self._ahead.step_s)
+    def _run_stage(self, banks: Banks, start: int, end: int, setpoints: Setpoints, give_up: bool) -> None:
+        write = self._ahead.steps(WRITE_DELAY_S)
+        if not self._without_cooling:
+            self._advance(banks, start, end, setpoints, write, give_up)
+            return
+        # A batch must be fit to park all along, and not only at the end.
+        stride = max(self._ahead.steps(self._prospects.times.response_s), 1) * (2 if self._criteria.unattended else 1)
+        for step in range(start, end, stride):
+            if step % stride < min(end - start, stride):
+                self._park(parked := banks.fork(), step, give_up=give_up)
+                banks["tripped"], banks["trip_time_s"] = parked["tripped"], parked["trip_time_s"]
+            if not self._advance(banks, step, min(step + stride, end), setpoints, write, give_up):
+                return
 
     def _park(
         self,
@@ -234,12 +234,22 @@ class Trial:
         give_up: bool = False,
     ) -> bool:
         prospects = self._prospects
-        # With no handicap, the question is what will really happen.
-        if prospects.needs_no_cooling and self._criteria.handicap:
+        if self._without_cooling:
             prospects.remove_cooling(banks)
             return prospects.run_out(self._ahead, banks, give_up)
         end = start + self._ahead.steps(parking_s or prospects.parking_s)
-        return self._advance(banks, start, end, setpoints or prospects.parked, start, give_up)
+        if setpoints or not prospects.conditions_parked or banks["tripped"].all():
+            return self._advance(banks, start, end, setpoints or prospects.parked, start, give_up)
+        gently, lost = banks.fork(), banks["tripped"].sum()
+        if self._advance(banks, start, end, prospects.parked, start, give_up) and banks["tripped"].sum() == lost:
+            return True
+        # Cutting the feed of a hot reactor can itself upset it, so cooling it first counts as a way to park too.
+        cooled = start + self._ahead.steps(_COOLING_FIRST * prospects.times.response_s)
+        survived = self._advance(gently, start, cooled, prospects.conditions_parked, start, give_up)
+        survived = survived and self._advance(gently, cooled, cooled + end - start, prospects.parked, cooled, give_up)
+        if survived and gently["tripped"].sum() < banks["tripped"].sum():
+            banks.values[:] = gently.values
+        return survived
 
     def _advance(
         self, banks: Banks, start: int, end: int, setpoints: Setpoints, write: int, give_up: bool = False
@@ -251,7 +261,7 @@ class Trial:
                 if not banks.run(stop - now, give_up):
                     return False
                 for field, per_min in self._growth_ends.get(stop, ()):
-                    banks[field] -= per_min
+                    banks[field] -= per_min[: len(banks.values)]
             if stop == write:
                 self._prospects.write(banks, setpoints)
             now = stop
