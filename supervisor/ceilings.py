@@ -32,7 +32,7 @@ class Ceilings:
         for tag, each in self._setpoints.items():
             target, above = now[_target(tag)], each.raises
             if last is None:
-                # Nobody saw how the target got here, so it may have come down.
+                # The target was set before we joined, so an operator may have lowered it.
                 self._lowered[tag] = now.time_s > 1 and not above(now[tag], target) and target != each.design
                 # At the design value, an operator may have taken back a trim for a fault that still stands.
                 if joining and now[tag] == target and now["Supervisor.Overrides"]:

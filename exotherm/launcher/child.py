@@ -1,4 +1,4 @@
-"""One process from the outside: started, heard, restarted and stopped by `up`."""
+"""A child process of `up`, which starts it, reads its output, restarts it and stops it."""
 
 import asyncio
 import json

@@ -166,5 +166,5 @@ class Rig:
     async def _close(self) -> None:
         with suppress(UserError):
             await self._stack.aclose()
-        for role in list(self._children):  # the twin first: it would take the interlock's leaving for a failure
+        for role in list(self._children):  # the twin first, or it would trip on the loss of its interlock
             await self._stop(role)

@@ -1,4 +1,4 @@
-"""One process from the inside: run by hand, or managed by `up` through its standard input and output."""
+"""The main loop of one process, run by hand or managed by `up` through its standard input and output."""
 
 import asyncio
 import importlib

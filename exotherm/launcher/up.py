@@ -76,7 +76,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
 
 
 async def _stop(twin: Child, others: list[Child]) -> None:
-    """The twin goes first: it would take the interlock's leaving for a failure."""
+    """The twin stops first, since it would otherwise trip on the loss of its interlock."""
     for child in (twin, *others):
         child.wind_down()
     await twin.stop()

@@ -1,4 +1,4 @@
-"""What `up` shows: lines of news, and under them on a terminal a live status panel."""
+"""What `up` prints: a line for each event and, on a terminal, a live status panel."""
 
 import logging
 import queue

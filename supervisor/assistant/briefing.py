@@ -52,7 +52,7 @@ def with_data(data: Mapping[str, Any], task: str) -> str:
 
 
 class Situation:
-    """What a review rests on. While it stays the same, another review would say the same."""
+    """The facts behind a review. While they stay the same, another review is not needed."""
 
     def __init__(self, station: Station, brief: Mapping[str, Any]) -> None:
         perception, planner = station.supervisor.perception, station.supervisor.planner

@@ -1,4 +1,4 @@
-"""Holds what a model says it did against what its tools did.
+"""Compares what a model says it did with what its tools did.
 
 The patterns know English only, and no pattern knows every phrasing. So any answer that so much as touches on a change
 ends with the supervisor's own account, and only the plain false claims are taken out.

@@ -40,7 +40,7 @@ class Direction(Arguments):
 
 
 class Panel:
-    """One discussion. Whatever keeps it from a decision vetoes, which leaves the planner in charge."""
+    """One discussion. If it cannot reach a decision, that counts as a veto, and the planner stays in charge."""
 
     def __init__(self, model: Model, system: str, station: Station, witness: Witness, on_change: Callable[[], None]):
         self.doing, self.cost_usd = "", 0.0
@@ -110,7 +110,7 @@ class Panel:
         return reply
 
     def _standing_objection(self) -> str | None:
-        """Without the moderator's word, it takes the support of all."""
+        """If the moderator has not decided, every role must support the proposal."""
         for role, opinion in self._opinions.items():
             if opinion.position == "object":
                 return f"{role} objects: {plain(opinion.argument)}"

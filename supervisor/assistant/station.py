@@ -56,7 +56,7 @@ class Proposal:
         return ATTENDED if self.source == PLANNER else UNATTENDED
 
     def as_goal(self, standing: Goal | None, now_s: float, overrides: float) -> Goal:
-        """It takes over the setpoints of a standing goal that it does not name."""
+        """Setpoints of the present goal that this proposal does not name are kept."""
         kept = dict(standing.setpoints) if standing else {}
         return Goal(kept | dict(self.setpoints), self.serving or self.source, now_s + self.goal_s, overrides)
 

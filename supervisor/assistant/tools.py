@@ -1,4 +1,4 @@
-"""The tools of the catalogue, on one station and for one asker."""
+"""The implementation of the catalogue's tools, for one supervisor and one caller."""
 
 import math
 from collections.abc import Iterable

@@ -116,7 +116,7 @@ class _Search:
         limits = [plant.table.movables[tag] for tag in self.movable]
         self._bounds = np.reshape([(each.low, each.high) for each in limits], (-1, 2))
         self._risky = np.array([each.safe is not None for each in limits], dtype=bool)
-        # Moves count alike by the trims of their workers.
+        # Each move is scaled by its worker's trim range, so that moves can be compared.
         trims = {f"{each.loop}.SP": each.trim for unit in reports for each in plant.tasks[unit].controlled}
         self._scale = np.array([trims[tag] for tag in self.movable])
         specification = plant.tradeoff.specification
@@ -184,7 +184,7 @@ class _Search:
         return 100 * min(value - limit.low, limit.high - value) / (tag.high - tag.low)
 
     def _solve(self, wanted: Wish, constraints: Sequence[Wish], start: Point, bounds: Array) -> Point:
-        """The most of `wanted`. The solver's last point is not always its best, so the best allowed one is kept."""
+        """Maximises `wanted`. The solver's last point is not always its best, so the best allowed one is kept."""
         best = [(wanted(start) if all(each(start) >= _MET for each in constraints) else -math.inf, start)]
 
         def at(scaled: Array) -> Point:

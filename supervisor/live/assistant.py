@@ -185,7 +185,7 @@ class Assistant:
     def _witness(self, desk: Desk, cycle: str) -> Witness:
         def witness(kind: str, **fields: Any) -> None:
             if "system" in fields:
-                # The same pages go with each prompt, so they are recorded once and then named.
+                # Every prompt has the same instructions, so they are recorded once and then referred to by digest.
                 instructions = {name: fields.pop(name) for name in ("system", "tools")}
                 digest = fields["instructions"] = sha256(json.dumps(instructions).encode()).hexdigest()[:12]
                 if digest not in self._recorded_instructions and desk.logbook.record(

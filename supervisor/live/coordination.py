@@ -1,4 +1,4 @@
-"""The coordinator in a live supervisor: a goal comes in as a request, and its targets go to the desk."""
+"""The coordinator in a live supervisor: a goal comes in as a request, and its targets become a proposal."""
 
 import secrets
 from typing import Annotated, Any, Literal

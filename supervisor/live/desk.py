@@ -1,4 +1,4 @@
-"""The one door for setpoints: every proposal, whoever makes it, is gated, recorded, and handled as the mode says."""
+"""Every proposal passes through here. It is judged by the gate, recorded, and then handled as the mode says."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ class Sent:
 
 
 class Desk:
-    """Serves one run of the plant. Frames, rulings and others' proposals take turns at it."""
+    """Serves one run of the plant. It handles measurements, approvals and proposals one at a time."""
 
     def __init__(self, supervisor: Supervisor, link: SupervisorLink, audit: AuditLog, run: int) -> None:
         self.supervisor, self.run, self.trends = supervisor, run, Trends()
@@ -101,7 +101,7 @@ class Desk:
             overruling.wants(plan.setpoints if plan.urgent else {}, self.measurements)
 
     async def _handle_own(self, proposal: Proposal, verdict: Verdict) -> None:
-        """The planner's or a worker's: within the frame, so that a live run in lockstep repeats an offline one."""
+        """A planner's or worker's move is handled within its frame, so that lockstep repeats an offline run."""
         now_s = await self._link.client.value("Sim.Time")
         self._enter(proposal)
         stands = now_s - self.measurements.time_s <= self._stale_s and not self._sent
@@ -207,7 +207,7 @@ class Desk:
         self.logbook.action("If you agree, trip the plant", self.shutdown_advice.replace("\n", " "), "Advised")
 
     def _plants(self) -> Plausible | None:
-        """With the setpoints that are on their way: two moves may each be safe, and not be safe together."""
+        """They include setpoints that were sent but not yet applied, since two safe moves can be unsafe together."""
         assert self.supervisor.perception is not None
         if (plants := self.supervisor.perception.plausible(PLANTS)) is None:
             return None
@@ -296,7 +296,7 @@ class Desk:
         time_s = self.measurements.time_s
         if not self.logbook.record("write", id=proposal.id, source=proposal.source, setpoints=dict(proposal.setpoints)):
             return self.logbook.trouble
-        # Listed first, as a landing may overtake the reply.
+        # Recorded before sending, since the plant's confirmation may arrive before its reply.
         self._sent += [Sent(tag, value, proposal) for tag, value in proposal.setpoints.items()]
         try:
             await self._link.submit(self.run, time_s, proposal.setpoints)

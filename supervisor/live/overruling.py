@@ -11,7 +11,7 @@ _CERTAIN_RISK = 0.6
 
 
 class Overruling:
-    """`why` stands from then on, until the plant has been safe for CALM_S. `setpoints` are those that protect it."""
+    """`why` stays set until the plant has been safe for CALM_S. `setpoints` are those that protect it."""
 
     def __init__(self, setpoints: Collection[str]) -> None:
         self._setpoints = setpoints

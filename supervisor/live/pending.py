@@ -21,7 +21,7 @@ class Pending:
     time_s: float
 
     def lapsed(self, now: Measurements, holding: Outcome | None, plan: Plan | None, passes: Callable[[], bool]) -> str:
-        """Why it must go, if it must. It keeps its id for as long as it `passes`, so that a person has the time."""
+        """Why it must be withdrawn, if so. It keeps its id while it `passes`, so a person has time to read it."""
         if now["SIS.Tripped"]:
             return "the plant tripped"
         if now.time_s >= self.expires_s:

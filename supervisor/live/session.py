@@ -62,7 +62,7 @@ class Session:
                 self._changed.set()
 
     async def _start_afresh(self) -> None:
-        """What an earlier supervisor or run left in the tags no longer stands."""
+        """Clears what an earlier supervisor or run left in the tags."""
         self._assistant.forget_review()
         self._published, self._announced, self._headline = {}, set(), None
         await self._link.client.write("Supervisor.Proposal", "")
@@ -152,7 +152,7 @@ class Session:
             desk.logbook.record("diagnosis", finding=NO_FAULT, evidence="")
 
     async def _publish_news(self, desk: Desk) -> None:
-        """What changed in kind goes out before the plant moves on, so that whoever stepped it reads it at once."""
+        """A new diagnosis or proposal is published before the plant moves on, so a test that steps it sees it."""
         perception, goal, logbook = desk.supervisor.perception, desk.supervisor.planner.goal, desk.logbook
         assert perception is not None
         state = (desk.mode, desk.pending, desk.shutdown_advice, logbook.trouble, desk.measurements["SIS.Tripped"])

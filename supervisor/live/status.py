@@ -1,4 +1,4 @@
-"""What the supervisor shows of its mind, as values for its tags."""
+"""The supervisor's estimates, diagnosis and forecast, as values for its tags."""
 
 import json
 from collections.abc import Callable

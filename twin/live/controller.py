@@ -23,7 +23,7 @@ Tell = Callable[[str, bool], None]
 
 
 class ControllerLink(Partner):
-    """Whoever first echoes a frame holds the place, until it leaves or falls silent.
+    """The first controller to echo a frame is the active one, until it leaves or falls silent.
 
     `tell` gets each transfer of the valves in words, and whether it was a failure.
     """
@@ -130,7 +130,7 @@ class ControllerLink(Partner):
 
     def _beat(self, caller: Caller, frame: int) -> None:
         repeated, self._heartbeat = frame == self._heartbeat, frame
-        # The frames come round again, and a heartbeat that has stood still since is no answer to the new one.
+        # Frame numbers wrap around, so an unchanged heartbeat must not count as an answer to the new frame.
         self._stood_still = repeated and (self._stood_still or frame not in self._frames)
         if self._refusals or self._stood_still:
             return

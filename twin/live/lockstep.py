@@ -33,7 +33,7 @@ class WatchdogClock:
 class Partner:
     """A process that answers numbered frames. In lockstep, no scan runs while any partner `is_awaited`.
 
-    One session holds the place, and another may take it only once that one has left or been found silent.
+    Only one session can be attached. Another may replace it once it has left or been found silent.
     """
 
     def __init__(self, role: str, timeout_s: float, clock: Callable[[], float]) -> None:

@@ -103,7 +103,7 @@ class LivePlant:
         self.pacer.abort_steps("A new run began during the step.")
         self.publish()  # the old run's last scans
         self.simulation, self.run = simulation, next_run(self.run)
-        self._tripped = bool(simulation.state.tripped)  # a trip that a snapshot brings along is no new trip
+        self._tripped = bool(simulation.state.tripped)  # a trip that is restored from a snapshot is not recorded again
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
         self.controller.restart(simulation)
@@ -222,7 +222,7 @@ class LivePlant:
         log.log(logging.WARNING if self._tripped else logging.INFO, "%s", message)
         self.note(EventKind.TRIP, "SIS", message, severity=900 if self._tripped else 100, new=cause)
         self._save()
-        self._flushing = asyncio.create_task(self.history.flush())  # no crash may undo a latch
+        self._flushing = asyncio.create_task(self.history.flush())  # so that a crash cannot clear the trip latch
 
     def _note_transfer(self, message: str, failure: bool) -> None:
         log.log(logging.WARNING if failure else logging.INFO, "%s", message)

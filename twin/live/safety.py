@@ -1,4 +1,4 @@
-"""The twin's end of the interlock: every scan goes out, demands come back, and silence is a demand too."""
+"""The twin's end of the interlock: it sends every scan, receives demands, and treats silence as a demand."""
 
 import struct
 from collections.abc import Callable
@@ -84,7 +84,7 @@ class InterlockLink:
         self._unseen = Cause.NONE
 
     def restart(self) -> None:
-        """A new run owes nothing to the answers given in the old one."""
+        """Answers from the old run do not count in the new one."""
         self._unseen, self.permissive = Cause.NONE, False
         if not self.partner.silent:
             self.standing = Cause.NONE

@@ -93,7 +93,7 @@ class SupervisorLink:
         self._skipped = 0
 
     def answer(self, caller: Caller, frame: int) -> None:
-        """Any answer, however late, rejoins. Receiving does not: a reader may live on beside a hung planner."""
+        """A late answer rejoins lockstep. Receiving alone does not, since the planner could be hung."""
         self.partner.check(caller)
         self.partner.answer(frame)
         self.partner.silent = self.lost = False

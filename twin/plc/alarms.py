@@ -96,7 +96,7 @@ class Change:
 
     @property
     def annunciated(self) -> bool:
-        """Whether this is a new call on the operator, which counts toward the alarm rate."""
+        """Whether the operator is alerted anew, which counts toward the alarm rate."""
         return self.status.state == AlarmState.UNACKNOWLEDGED != self.before.state
 
 
@@ -157,7 +157,7 @@ class Machine:
                     self.unshelve()
 
     def unshelve(self) -> None:
-        """An alarm that still stands calls on the operator again."""
+        """An alarm that is still active is annunciated again."""
         self.set(shelved_until_s=None, one_shot=False, acknowledged=not self.status.active)
 
     def set(self, **changes: Any) -> None:

@@ -50,7 +50,7 @@ def unchanged(standing: float, written: float) -> bool:
 
 
 def store(values: Array, plant: Plant, tag: Tag, value: float, user: User) -> None:
-    """Apply a write that has passed every check. Many SCADAs rewrite their values each cycle, which is no action."""
+    """Apply a write that has passed every check. Many SCADAs rewrite their values each cycle, which changes nothing."""
     place, loop = plant.table.place(tag.name), plant.flowsheet.loops.get(tag.module)
     block, item = loop and loop_state(values, plant.index, loop.name), tag.name.partition(".")[2]
     # An operator who writes zero over the supervisor's zero means it to stay there, so that still sets the target.
