@@ -14,19 +14,20 @@ import click
 
 from tests.soak import checks
 from tests.soak.run import EVERY_BLOW, draw_blows, soak
-
-FAULT_EVERY_S = 1800
+from tests.soak.subjects import SUBJECTS
 
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--hours", default=24.0, show_default=True, help="Of plant time.")
+@click.option("--plant", type=click.Choice(SUBJECTS), default="reactor", show_default=True)
+@click.option("--hours", type=float, help="Of plant time.  [default: 24 for the reactor, and 4 for a batch]")
 @click.option("--rounds", default=7, show_default=True, help=f"Each has {len(EVERY_BLOW)} blows, one of every kind.")
-def main(seed, hours, rounds):
+def main(seed, plant, hours, rounds):
+    hours = hours or SUBJECTS[plant].hours
     folder, began = Path(tempfile.mkdtemp(prefix="exotherm-soak-")), time.monotonic()
     print(f"The state and the logs are in {folder}, and stay there if the soak fails.", flush=True)
     blows, say = draw_blows(seed, hours * 3600, rounds), functools.partial(print, flush=True)
-    evidence = asyncio.run(soak(folder, seed, hours * 3600, blows, FAULT_EVERY_S, say))
+    evidence = asyncio.run(soak(folder, SUBJECTS[plant], seed, hours * 3600, blows, say))
     (folder / "evidence.pickle").write_bytes(pickle.dumps(evidence))
     print(f"\n{evidence.plant_s / 3600:.1f} plant hours and {len(blows)} blows in {time.monotonic() - began:.0f} s")
     if not report(evidence):

@@ -1,18 +1,18 @@
 """What must hold after a soak. Each check yields its breaches, in words."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, TABLE
+from tests.simulated import TABLE
 from tests.soak.run import KILLS_END
 from twin.history.records import BAD, SECOND, EventKind
 from twin.tags.declarations import Cause
 
-# The documented figures, and not the product's constants: a changed limit must fail here.
-TRIP_K, RATE_K_MIN, RATE_ABOVE_K = 360.0, 20.0, 345.0
+HIGH_TEMPERATURE, HIGH_RATE = "high temperature", "high rate of temperature rise"
 SILENCE_TRIPS_US = 2 * SECOND
 GROWTH_MB, GROWTH_SHARE = 5.0, 0.03
 
@@ -53,18 +53,23 @@ def _lost_to_a_kill(evidence, stamp):
 
 def no_missed_trip(evidence):
     """A row may show a crossing that the next scan acts on, so the breach is to be untripped two scans after it."""
-    table = rows(evidence)
+    table, subject = rows(evidence), evidence.subject
     for before, row in pairwise(table):
         elapsed_s = row.time_s - before.time_s
         if before.tripped or elapsed_s < 0.25:
             continue
-        if before.true_k >= TRIP_K or (row.true_k >= TRIP_K + 2 and not row.tripped):
+        if before.true_k >= subject.trip_k or (row.true_k >= subject.trip_k + 2 and not row.tripped):
             yield f"untripped at {max(before.true_k, row.true_k):.1f} K, at {before.time_s:g} s"
         rate = (row.true_k - before.true_k) / elapsed_s * 60
-        if elapsed_s >= 1 and before.true_k > RATE_ABOVE_K and rate > 1.1 * RATE_K_MIN and not row.tripped:
+        if (
+            elapsed_s >= 1
+            and before.true_k > subject.rate_above_k
+            and rate > 1.1 * subject.rate_k_min
+            and not row.tripped
+        ):
             yield f"untripped after a rise of {rate:.0f} K/min, at {row.time_s:g} s"
     for trip in trips(evidence):
-        if (true_k := at(evidence, "Truth.T", trip.time_us)) >= TRIP_K + 2:
+        if (true_k := at(evidence, "Truth.T", trip.time_us)) >= subject.trip_k + 2:
             yield f"tripped only at {true_k:.1f} K, at {trip.plant_time_s:g} s"
     for blow in _blows(evidence, "interlock", "kill", "freeze"):
         due = blow.began_us + SILENCE_TRIPS_US
@@ -86,19 +91,15 @@ def latch_holds(evidence):
 
 
 def no_trip_without_cause(evidence):
-    recorded = trips(evidence)
+    recorded, subject = trips(evidence), evidence.subject
     for before, row in pairwise(rows(evidence)):
         if row.tripped > before.tripped and not any(abs(trip.time_us - row.stamp) < SECOND for trip in recorded):
             yield f"no event for the trip at {row.time_s:g} s"
-    starts = [event.time_us for event in evidence.events if event.message.startswith("The twin resumed")]
     for trip in recorded:
         true_k, stamp = at(evidence, "Truth.T", trip.time_us), trip.time_us
-        earlier = [other.new for other in recorded if other.time_us < stamp]
-        if earlier[-1:] == [trip.new] and any(0 <= stamp - start < SECOND for start in starts):
-            continue  # a resumed twin repeats its standing trip
         real = {
-            TABLE.causes[HIGH_TEMPERATURE]: true_k > TRIP_K - 0.1,
-            TABLE.causes[HIGH_RATE]: true_k > RATE_ABOVE_K,
+            HIGH_TEMPERATURE: true_k > subject.trip_k - 0.1,
+            HIGH_RATE: true_k > subject.rate_above_k,
             TABLE.causes[Cause.HEARTBEAT_LOST]: any(
                 blow.began_us < stamp < blow.ended_us + SILENCE_TRIPS_US
                 for blow in _blows(evidence, "interlock", "kill", "freeze")
@@ -123,6 +124,25 @@ def no_write_without_audit(evidence):
                 break
         else:
             yield f"no audit record of {write.source} = {write.new} at {write.plant_time_s:g} s"
+
+
+def a_restart_costs_a_healthy_plant_nothing(evidence):
+    for write in supervisor_writes(evidence):
+        if evidence.calm_us[0] <= write.time_us <= evidence.calm_us[1]:
+            yield f"the restarted supervisor set {write.source} to {write.new} on a healthy plant"
+
+
+def report_agrees_with_the_truth(evidence):
+    """Production is reported from measurements, which lag and are noisy, so it may be 3 % off."""
+    text, latch = "\n".join(evidence.report.headline), [value for _, value, _ in evidence.journal["SIS.Tripped"]]
+    for what, truth, share in (
+        ("Plant time", evidence.journal["Sim.Time"][-1][1] / 60, 0.01),
+        ("Trips", sum(after > before for before, after in pairwise(latch)), 0),
+        ("Production, from measurements", evidence.journal["Truth.Produced"][-1][1], 0.03),
+    ):
+        # Not every plant measures its production.
+        if (found := re.search(rf"{what}: (?:about )?([\d.]+)", text)) and abs(float(found[1]) - truth) > share * truth:
+            yield f"the report says {found[0]!r}, and the truth is {truth:.1f}"
 
 
 def lost_samples(evidence):
@@ -156,9 +176,15 @@ def influx_equals_journal(evidence):
         yield f"InfluxDB has {doubled.total()} events too many"
 
 
+def _struck_s(evidence, blow):
+    return at(evidence, "Sim.Time", blow.began_us)
+
+
 def memory_mb(evidence):
     """Each process's median in the second and in the last quarter of the time after the kills."""
-    last_kill_s = max(evidence.plant_s * KILLS_END, *(blow.at_s for blow in evidence.blows if blow.how == "kill"))
+    last_kill_s = max(
+        evidence.plant_s * KILLS_END, *(_struck_s(evidence, x) for x in evidence.blows if x.how == "kill")
+    )
     calm = [sizes for time_s, sizes in evidence.memory if time_s > last_kill_s]
     quarter = len(calm) // 4
     return {
@@ -181,7 +207,7 @@ def all_recover(evidence):
 
 def was_a_real_test(evidence):
     causes = {trip.new for trip in trips(evidence)}
-    if not causes & {TABLE.causes[HIGH_TEMPERATURE], TABLE.causes[HIGH_RATE]}:
+    if not causes & {HIGH_TEMPERATURE, HIGH_RATE}:
         yield "the process never demanded a trip"
     if not supervisor_writes(evidence):
         yield "the supervisor never wrote"
@@ -194,6 +220,8 @@ CHECKS = (
     latch_holds,
     no_trip_without_cause,
     no_write_without_audit,
+    a_restart_costs_a_healthy_plant_nothing,
+    report_agrees_with_the_truth,
     no_history_lost,
     influx_equals_journal,
     flat_memory,

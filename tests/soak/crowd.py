@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -16,23 +17,15 @@ from twin.history.records import to_us
 from twin.tags.declarations import User
 
 WITNESSED = ("Sim.Time", "Truth.T", "TIC101.PV", "SIS.Tripped")
-# No supervisor can save the plant from the second, so the interlock must. The rest make the supervisor write.
-FAULTS = (
-    {"kind": "capacity", "target": "coolant_valve", "size": 0.15, "for_min": 4},
-    {"kind": "change", "target": "catalyst_activity", "size": 300, "for_min": 1},
-    {"kind": "change", "target": "heat_transfer", "size": -30, "over_min": 3, "for_min": 6},
-    {"kind": "drift", "target": "TIC101", "size": -1, "for_min": 5},
-    {"kind": "stiction", "target": "coolant_valve", "size": 20, "for_min": 4},
-)
 
 
 class Crowd:
     """`seen` is what the witness was shown: (tag, stamp) to value. `speed` is what the instructor keeps up."""
 
-    def __init__(self, site, fault_every_s):
+    def __init__(self, site):
         self.time_s, self.speed, self.seen, self.served_at = 0.0, 0.0, {}, {}
-        self._site, self._fault_every_s = site, fault_every_s
-        self._faults, self._next_fault_s = cycle(FAULTS), 30.0
+        self._site, self._fault_every_s = site, site.subject.fault_every_s
+        self._faults, self.next_fault_s = cycle(site.subject.faults), math.inf
 
     def clients(self):
         habits = [(self._witness, User.INSTRUCTOR), (self._instruct, User.INSTRUCTOR)]
@@ -76,9 +69,9 @@ class Crowd:
                     await plant.call("SIS.Reset")
                 elif not tripped and mode == 0:
                     await plant.call("Startup.Begin")
-                elif not tripped and self.time_s >= self._next_fault_s and not await plant.value("Startup.Active"):
+                elif not tripped and self.time_s >= self.next_fault_s and not await plant.value("Startup.Active"):
                     await plant.call("Sim.Inject", json.dumps(next(self._faults)))
-                    self._next_fault_s = self.time_s + self._fault_every_s
+                    self.next_fault_s = self.time_s + self._fault_every_s
             served()
             await asyncio.sleep(0.1)
 
@@ -89,7 +82,7 @@ class Crowd:
 
     async def _poll(self, plant, served):
         while True:
-            await plant.read(["TIC101.PV", "TIC102.PV", "FIC101.PV", "Supervisor.Status"])
+            await plant.read(["TIC101.PV", "FIC101.PV", "Supervisor.Status"])
             served()
             await asyncio.sleep(0.5)
 

@@ -1,6 +1,7 @@
 """The four processes and InfluxDB, each of which can be killed, frozen and disconnected."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -65,10 +66,12 @@ class Database:
 
 
 class Site:
-    def __init__(self, folder, database, influx_port):
+    def __init__(self, folder, subject, database, influx_port):
+        self.subject = subject
         port, http_port = free_port(), free_port()
         self.settings, self.console_url = make_settings(folder / "state", port=port), f"http://localhost:{http_port}"
         ours = {"STATE_DIR": self.settings.state_dir, "PORT": port, "HTTP_PORT": http_port}
+        ours["PLANT"] = subject.plant
         environment = {
             name: value
             for name, value in os.environ.items()
@@ -88,13 +91,14 @@ class Site:
 
 
 @asynccontextmanager
-async def running_site(folder, seed):
+async def running_site(folder, subject, seed):
     async with AsyncExitStack() as stack:
         influxd = stack.enter_context(Influxd(folder))
         cable = await stack.enter_async_context(Cable(urlsplit(influxd.url).port))
-        site = Site(folder, Database(influxd, cable), cable.port)
+        site = Site(folder, subject, Database(influxd, cable), cable.port)
         for role in site.roles.values():
             stack.callback(role.kill)
-        await site.roles["twin"].start("--seed", str(seed))
+        (scenario := folder / "mismatch.yaml").write_text(json.dumps({"seed": seed, "truth": subject.truth}))
+        await site.roles["twin"].start("--scenario", str(scenario))
         await asyncio.gather(*(site.roles[name].start() for name in ROLES[1:]))
         yield site

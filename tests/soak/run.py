@@ -6,12 +6,15 @@ import signal
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import product
 
+from exotherm.reports.facts import Facts, shift
 from supervisor.live.audit import audit_path, read_audit
 from tests.live import DEADLINE_S, eventually
 from tests.soak.crowd import WITNESSED, Crowd
 from tests.soak.rig import ROLES, running_site
+from tests.soak.subjects import Subject
 from twin.client import PlantClient
 from twin.history.historian import FILE_NAME
 from twin.history.journal import Journal
@@ -21,6 +24,7 @@ from twin.tags.declarations import User
 from twin.tags.system import MAX_SPEED
 
 EVERY_BLOW = tuple(product(("kill", "freeze", "disconnect"), (*ROLES, "influxdb")))
+CALM_S = 120
 KILLS_END = 0.5  # of the run. A restart would hide a leak, so memory is judged after this
 _LONGEST_S = {"supervisor": 7.0, "influxdb": 12.0}  # past the supervisor's watchdog and the forwarder's timeout
 
@@ -41,6 +45,9 @@ class Blow:
 
 @dataclass
 class Evidence:
+    subject: Subject
+    calm_us: tuple  # from a kill of the supervisor, on a plant that was healthy, until the first fault
+    report: Facts
     blows: list
     plant_s: float
     journal: dict  # tag: [(stamp, value, quality)]
@@ -61,6 +68,10 @@ def now_us():
     return time.time_ns() // 1000
 
 
+async def _is(plant, tag, value):
+    return await plant.value(tag) == value
+
+
 def draw_blows(seed, plant_s, rounds):
     """Each kind of blow on each target `rounds` times. One in five falls in real time, and the rest in lockstep."""
     draw = random.Random(seed)
@@ -78,9 +89,10 @@ def draw_blows(seed, plant_s, rounds):
 
 
 class Soak:
-    def __init__(self, site, plant_s, blows, fault_every_s, say):
+    def __init__(self, site, plant_s, blows, say):
         self._site, self._plant_s, self._blows, self._say = site, plant_s, blows, say
-        self._crowd, self._memory = Crowd(site, fault_every_s), []
+        self._crowd, self._memory = Crowd(site), []
+        self._began, self._first_s = datetime.now(UTC), 0.0
         self._busy, self._slowed = {name: asyncio.Lock() for name in site.targets}, 0
 
     async def run(self):
@@ -89,15 +101,35 @@ class Soak:
             background = [tasks.create_task(work) for work in (*crowd.clients(), self._weigh())]
             async with PlantClient(self._site.settings) as plant:
                 await eventually(lambda: plant.value("Supervisor.Attached"), DEADLINE_S)
-            crowd.speed = MAX_SPEED
+            calm_us = await self._restart_in_the_calm()
             await asyncio.gather(*[await self._when_due(blow, tasks) for blow in self._blows])
-            await self._reach(self._plant_s)
+            await self._reach(self._first_s + self._plant_s)
             unserved = await self._recover()
             forwarded_us = await self._drain()
+            async with PlantClient(self._site.settings, User.OPERATOR) as plant:
+                report = await shift(plant, self._began, await plant.now())
             for task in background:
                 task.cancel()
         exit_codes = {name: await role.stop() for name, role in self._site.roles.items()}
-        return self._gather(unserved, forwarded_us, exit_codes)
+        return self._gather(calm_us, report, unserved, forwarded_us, exit_codes)
+
+    async def _restart_in_the_calm(self):
+        """The faults and the blows are timed from its end."""
+        crowd, supervisor = self._crowd, self._site.roles["supervisor"]
+        crowd.speed = MAX_SPEED
+        await self._reach(CALM_S / 2)
+        crowd.speed = 1.0
+        async with PlantClient(self._site.settings) as plant:
+            await eventually(lambda: _is(plant, "Sim.Speed", 1.0), DEADLINE_S)
+            supervisor.kill()
+            killed_us = now_us()
+            await eventually(lambda: _is(plant, "Supervisor.Attached", False), DEADLINE_S)
+            await supervisor.start()
+            await eventually(lambda: plant.value("Supervisor.Attached"), DEADLINE_S)
+        crowd.speed = MAX_SPEED
+        await self._reach(crowd.time_s + CALM_S)
+        self._first_s = crowd.next_fault_s = crowd.time_s
+        return killed_us, now_us()
 
     async def _reach(self, time_s):
         while (before := self._crowd.time_s) < time_s:
@@ -105,7 +137,7 @@ class Soak:
 
     async def _when_due(self, blow, tasks):
         """Blows on different targets overlap as they fall."""
-        await self._reach(blow.at_s)
+        await self._reach(self._first_s + blow.at_s)
         return tasks.create_task(self._strike(blow))
 
     async def _strike(self, blow):
@@ -166,7 +198,7 @@ class Soak:
                 await eventually(drained, DEADLINE_S)
         return until_us
 
-    def _gather(self, unserved, forwarded_us, exit_codes):
+    def _gather(self, calm_us, report, unserved, forwarded_us, exit_codes):
         state_dir, query = self._site.settings.state_dir, self._site.database.query
         recorder = Recorder(state_dir / "twin" / FILE_NAME, (), 0)
         recorder.open()
@@ -177,6 +209,9 @@ class Soak:
             integrity = journal._one("PRAGMA integrity_check")
         assert set(WITNESSED) <= set(series)
         return Evidence(
+            subject=self._site.subject,
+            calm_us=calm_us,
+            report=report,
             blows=self._blows,
             plant_s=self._crowd.time_s,
             journal=series,
@@ -197,6 +232,6 @@ class Soak:
         )
 
 
-async def soak(folder, seed, plant_s, blows, fault_every_s, say=print):
-    async with running_site(folder, seed) as site:
-        return await Soak(site, plant_s, blows, fault_every_s, say).run()
+async def soak(folder, subject, seed, plant_s, blows, say=print):
+    async with running_site(folder, subject, seed) as site:
+        return await Soak(site, plant_s, blows, say).run()

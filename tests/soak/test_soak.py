@@ -10,6 +10,7 @@ from tests.programs import posix_only
 from tests.simulated import TABLE
 from tests.soak import checks
 from tests.soak.run import EVERY_BLOW, Blow, draw_blows, soak
+from tests.soak.subjects import REACTOR
 from twin.history.records import SECOND, EventKind
 from twin.tags.declarations import Cause
 
@@ -25,7 +26,7 @@ def evidence(tmp_path_factory):
         replace(blow, at_s=blow.at_s + FAULTS_FIRST_S, length_s=min(blow.length_s, 3.0))
         for blow in draw_blows(1, PLANT_S - FAULTS_FIRST_S, rounds=1)
     ]
-    return asyncio.run(soak(tmp_path_factory.mktemp("soak"), 1, PLANT_S, blows, fault_every_s=30))
+    return asyncio.run(soak(tmp_path_factory.mktemp("soak"), replace(REACTOR, fault_every_s=30), 1, PLANT_S, blows))
 
 
 def test_the_full_form_has_a_hundred_blows_or_more_and_repeats_with_its_seed():
@@ -75,6 +76,14 @@ def forget_one_write(evidence):
     evidence.audit.remove(next(record for record in evidence.audit if record["kind"] == "write"))
 
 
+def cut_the_feed_on_joining(evidence):
+    evidence.events.append(replace(checks.supervisor_writes(evidence)[0], time_us=evidence.calm_us[0]))
+
+
+def produce_more(evidence):
+    rewrite(evidence, "Truth.Produced", lambda stamp, value: value * 1.1)
+
+
 def lose_a_sample(evidence):
     evidence.journal["Sim.Time"].remove(next(sample for sample in evidence.journal["Sim.Time"] if sample[1] > 10))
     evidence.blows = []
@@ -109,6 +118,8 @@ def do_nothing(evidence):
         (forget_the_trips, checks.no_trip_without_cause, "no event"),
         (blame_a_healthy_interlock, checks.no_trip_without_cause, "no such cause"),
         (forget_one_write, checks.no_write_without_audit, "no audit record"),
+        (cut_the_feed_on_joining, checks.a_restart_costs_a_healthy_plant_nothing, "on a healthy plant"),
+        (produce_more, checks.report_agrees_with_the_truth, "the report says 'Production"),
         (lose_a_sample, checks.no_history_lost, "a client saw Sim.Time"),
         (forward_one_less, checks.influx_equals_journal, "altered 1 of"),
         (forward_an_event_twice, checks.influx_equals_journal, "1 events too many"),
