@@ -124,7 +124,8 @@ def parts():
         for title, tags in ((unit.name, shared), (f"{unit.name} (train)", added)):
             if tags:
                 yield f"### {title}\n\n" + table(["Tag", "Meaning", "Values", "Written by"], map(tag_row, tags))
-    yield "## Methods\n\n" + table(["Method", "Does", "Returns", "Called by"], map(method_row, reactor.methods.values()))
+    methods = map(method_row, reactor.methods.values())
+    yield "## Methods\n\n" + table(["Method", "Does", "Returns", "Called by"], methods)
     yield ALARMS
     rows = [alarm_row(alarm, "") for alarm in reactor.alarms.values()]
     rows += [alarm_row(alarm, " (train)") for alarm in train.alarms.values() if alarm.name not in reactor.alarms]

@@ -172,7 +172,7 @@ def _fault_targets(sheet: Flowsheet) -> Iterator[tuple[str, FaultTarget]]:
 
 
 def _movables(file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, defaults: Defaults) -> Iterator[Movable]:
-    """Unless the file says otherwise, the supervisor moves the loops that a trip opens, and parks them at their lowest."""
+    """By default, the supervisor moves the loops that a trip opens, and parks them at their lowest."""
     section = file["supervisor"]
     loops = {f"{loop.name}.SP": loop for loop in sheet.loops.values() if not (loop.master or loop.is_hand_station)}
     given = {entry.choice(loops, "setpoint", entry.key): entry for entry in section["moves"]}
@@ -208,8 +208,8 @@ def _movables(file: Entry, sheet: Flowsheet, constants: Scope, trips: Trips, def
         if not low <= loop.setpoint <= high:
             limit = entry[int(loop.setpoint > high)]
             raise limit.error(
-                f"{tag} is {loop.setpoint:g} {unit} at the design point, outside the supervisor's limits of {low:g} to {high:g} {unit}. "
-                f"Change {limit.text}.",
+                f"{tag} is {loop.setpoint:g} {unit} at the design point, outside the supervisor's limits of "
+                f"{low:g} to {high:g} {unit}. Change {limit.text}.",
                 file["loops"][loop.name]["setpoint"],
             )
         if parked is not None and not low <= parked <= high:

@@ -63,7 +63,7 @@ def test_run_tells_decisions_and_refusals_and_stores_bad_quality_as_null(monkeyp
         def decide(self, measurements):
             return Decision({"FIC101.SP": 95}, "To be careful.") if measurements.time_s == 5 else None
 
-    monkeypatch.setattr(policies, "make_policy", lambda name, simulation, model: CutsFeed())
+    monkeypatch.setattr(policies, "make_policy", lambda *given, **options: CutsFeed())
     Path("$mine^$.yaml").write_text(
         "duration_min: 0.5\nfaults: [{kind: fail, target: TI103, at_min: 0.25}]\n"
         "actions: [{at_min: 0.2, write: FIC101.OP, value: 0}]"
@@ -97,8 +97,10 @@ def test_a_mistake_gets_a_message_and_leaves_nothing_behind(line, message):
 
 
 def test_the_example_in_the_docs_is_a_valid_scenario():
-    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(parse_scenario(example, TABLE).faults) == 2
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"), re.DOTALL)
+    faulted, mismatched = (parse_scenario(example, TABLE) for example in examples)
+    assert len(faulted.faults) == 2
+    assert mismatched.truth
 
 
 def test_help_loads_no_heavy_library():

@@ -55,8 +55,14 @@ def test_text_in_a_settings_file_is_taken_as_written():
         ("plant:\n  reactor:\n    volume: 5", ["line 3: plant.reactor.volume", "Did you mean 'volume_l'?"]),
         ("plant:\n  reactor:\n    volume_l: -5", ["line 3: plant.reactor.volume_l", "above 0"]),
         ("plant:\n  reactor:\n    volume_l: 0.1", ["line 3", "cannot be held", "285 to 330 K"]),
-        ("plant:\n  design_point:\n    temperature_k: 77", ["line 3: plant.design_point.temperature_k", "300 to 358 K"]),
-        ("plant:\n  trip: {temperature_k: 340}", ["line 2: plant.trip.temperature_k", "would trip at its design point"]),
+        (
+            "plant:\n  design_point:\n    temperature_k: 77",
+            ["line 3: plant.design_point.temperature_k", "300 to 358 K"],
+        ),
+        (
+            "plant:\n  trip: {temperature_k: 340}",
+            ["line 2: plant.trip.temperature_k", "would trip at its design point"],
+        ),
         ("plant:\n  control: {scan_s: 0.3}", ["plant.control.scan_s", "0.1, 0.2"]),
         ("plant:\n  control: {tic101: {op_high: 200}}", ["tic101.op_high", "must not exceed the high one, 200 K"]),
         ('state_dir: "C:\\Users\\me"', ["line 1", "single quotes"]),
