@@ -10,7 +10,10 @@ parameters:  # first guesses, for `exotherm fit` to improve
   thermometer_lag: {value: 2 min, uncertainty: 90 %}
   conductivity: {value: 1200 uS/cm, uncertainty: 30 %, description: The conductivity of 1 mol/L of acid}
   water_conductivity: {value: 50 uS/cm, uncertainty: 80 %}
-  line_loss: {value: 10 %, uncertainty: 80 %, description: The share of the bath's warmth that the feed lines lose}
+  conductivity_lag: {value: 1 min, uncertainty: 90 %}
+  # Each feed goes this share of the way from the bath's temperature to that of its line's surroundings.
+  water_line: {loss: {value: 10 %, uncertainty: 80 %}, ambient: {value: 21 °C, uncertainty: 10 K}}
+  anhydride_line: {loss: {value: 10 %, uncertainty: 80 %}, ambient: {value: 21 °C, uncertainty: 10 K}}
 scan: 0.5 s
 
 units:
@@ -31,11 +34,10 @@ units:
   B400:
     type: equations
     description: The bath that warms the feeds. Its heater and size are assumed
-    variables: {delivered: T - line_loss * (T - room_temperature)}
     states:
       T: {initial: 27 °C, rate: (heater - 25 W/K * (T - 15 °C)) / 20 kJ/K}
-      water: {initial: 27 °C, rate: (delivered - water) / 1 min}
-      anhydride: {initial: 27 °C, rate: (delivered - anhydride) / 1 min}
+      water: {initial: 27 °C, rate: (T - water_line.loss * (T - water_line.ambient) - water) / 1 min}
+      anhydride: {initial: 27 °C, rate: (T - anhydride_line.loss * (T - anhydride_line.ambient) - anhydride) / 1 min}
 
 valves:
   P100: {flow: 350 ml/min, description: water pump}
@@ -47,8 +49,8 @@ instruments:
     {description: Tank temperature, measures: R200.T, unit: °C, range: [0, 150], noise: 0.05 K, resolution: 0.25 K,
      lag: thermometer_lag, aliases: [T200_PV]}
   QI210:
-    {description: Conductivity, measures: water_conductivity + conductivity * sqrt(R200.acid / 1 mol/L), unit: uS/cm,
-     range: [0, 2000], noise: 10 uS/cm, aliases: [Q210_PV]}
+    {description: Conductivity, unit: uS/cm, range: [0, 2000], noise: 10 uS/cm, lag: conductivity_lag, aliases: [Q210_PV],
+     measures: (water_conductivity + conductivity * sqrt(R200.acid / 1 mol/L)) * (1 + (R200.T - 25 °C) / 50 K)}
   FIC100: {description: Water flow, measures: P100, unit: ml/min, noise: 1 ml/min, aliases: [P100_Flow]}
   FIC120: {description: Anhydride flow, measures: P120, unit: ml/min, noise: 0.05 ml/min, aliases: [P120_Flow]}
   TI151: {description: Water temperature, measures: B400.water, unit: °C, noise: 0.1 K, aliases: [T151_PV]}

@@ -93,6 +93,10 @@ def read(path: Path) -> Document:
     return parse(read_text(path), str(path))
 
 
+def tidied(text: str) -> str:
+    return _DASH_AS_SIGN.sub(r"\1-", text.translate(_TYPOGRAPHY).expandtabs(4))
+
+
 def parse(text: str, source: str, keep_case: bool = False) -> Document:
     """YAML or JSON. Scalars stay text for the model to convert, so YAML's guesses (010, 1:30, no) never apply.
 
@@ -100,10 +104,9 @@ def parse(text: str, source: str, keep_case: bool = False) -> Document:
     """
     if len(text) > MAX_BYTES:
         raise UserError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB.")
-    tidy = _DASH_AS_SIGN.sub(r"\1-", text.translate(_TYPOGRAPHY).expandtabs(4))
     document = Document(source, {}, keeps_case=keep_case)
     try:
-        root = yaml.compose(tidy, yaml.BaseLoader)
+        root = yaml.compose(tidied(text), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = " Put a Windows path in single quotes." if "escape" in str(error.problem) else ""

@@ -21,7 +21,7 @@ def _colour(policy: str, position: int) -> str:
     return _COLOURS.get(policy, f"C{3 + position}")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A user's name for a file or a class is no formula."""
     return text.replace("$", r"\$")
 
@@ -39,15 +39,15 @@ def production(summary: Mapping[str, Any]) -> str:
             ends = np.array([(each.get("low", math.nan), each.get("high", math.nan)) for each in figures]).T
             spread = np.abs(np.clip(ends, 0, 1) - values)
             axes.errorbar(
-                values, rows, xerr=spread, fmt="o", ms=4, lw=1, c=_colour(policy, position), label=_plain(policy)
+                values, rows, xerr=spread, fmt="o", ms=4, lw=1, c=_colour(policy, position), label=plain(policy)
             )
     for axes, title in ((made, "Production, against the fault-free run"), (safe, "Share of runs with no trip")):
         axes.set(title=title, xlim=(-0.03, 1.03))
         for row in range(0, len(conditions), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=0)
-    made.set(yticks=range(len(conditions)), yticklabels=map(_plain, conditions), ylim=(len(conditions) - 0.5, -0.5))
+    made.set(yticks=range(len(conditions)), yticklabels=map(plain, conditions), ylim=(len(conditions) - 0.5, -0.5))
     figure.legend(*made.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
-    return _embed(figure)
+    return embed(figure)
 
 
 def traces(by_condition: Mapping[str, Mapping[str, Any]], plant: Plant) -> str:
@@ -62,21 +62,21 @@ def traces(by_condition: Mapping[str, Mapping[str, Any]], plant: Plant) -> str:
     for (hot, made), condition in zip(grid, shown, strict=True):
         for position, (policy, trace) in enumerate(by_condition[condition].items()):
             minutes = np.arange(len(trace["Truth.T"])) * TRACE_STEP_S / 60
-            style = {"c": _colour(policy, position), "lw": 1.6 if policy == "planner" else 1, "label": _plain(policy)}
+            style = {"c": _colour(policy, position), "lw": 1.6 if policy == "planner" else 1, "label": plain(policy)}
             hot.plot(minutes, trace["Truth.T"], **style)
             made.plot(minutes, trace["Truth.Production"], **style)
         if (trip_k := plant.flowsheet.trip_temperature_k) is not None:
             hot.axhline(trip_k, c="#d55e00", ls=":", lw=1)
         hot.set_ylabel("True T, K")
-        made.set_ylabel(_plain(f"{plant.flowsheet.product_name}, {plant.table.tags['Truth.Production'].unit}"))
-        hot.set_title(_plain(condition), loc="left", fontsize=10)
+        made.set_ylabel(plain(f"{plant.flowsheet.product_name}, {plant.table.tags['Truth.Production'].unit}"))
+        hot.set_title(plain(condition), loc="left", fontsize=10)
     for axes in grid[-1]:
         axes.set_xlabel("Plant minutes")
     figure.legend(*grid[0, 1].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
-    return _embed(figure)
+    return embed(figure)
 
 
-def _embed(figure: Figure) -> str:
+def embed(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""Estimates a plant's parameters from its logs."""

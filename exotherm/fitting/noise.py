@@ -1,0 +1,60 @@
+"""Estimates each instrument's noise from the roughness of its residuals.
+
+In a closed loop one instrument's noise shakes the others' true values too. So the fitted plant is simulated with one
+source of noise at a time, and the levels are those whose effects add up to the roughness that was measured.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from exotherm.fitting.estimation import Estimation
+from exotherm.fitting.result import Estimate
+from exotherm.fitting.simulator import Simulator
+from twin.compiled import Array
+
+_MOST_SAMPLES, _FEWEST_SAMPLES = 20_000, 20
+# The relative variance of a mean of n squared second differences of white noise is 35/9 over n. It counts twice, for
+# the log and for the simulation.
+_SCATTER = 2 * 35 / 9
+
+
+def _roughness(values: Array) -> Array:
+    """For white noise this is its variance. A smooth error adds little to it, and a few spikes are left out."""
+    squares = np.diff(values, 2, axis=0) ** 2 / 6
+    return np.asarray(np.minimum(squares, 4 * np.quantile(squares, 0.95, axis=0)).mean(axis=0))
+
+
+def noise_estimates(estimation: Estimation) -> list[Estimate]:
+    places = [place for place, each in enumerate(estimation.unknowns) if each.kind == "noise"]
+    levels = [estimation.unknowns[place] for place in places]
+    effects, targets = [], []
+    for stretch, columns, used in zip(estimation.stretches, estimation.columns, estimation.used, strict=True):
+        noisy = Simulator(stretch.plant, stretch.shared, stretch.drivers, noisy=True)
+        starts = stretch.starts(np.tile(estimation.departures[columns], (len(levels) + 1, 1)), noisy)
+        for copy, each in enumerate(levels, 1):
+            if each.field in noisy.index:
+                starts[np.arange(len(starts)) != copy, noisy.index[each.field]] = 0
+        simulated = stretch.simulated(starts, noisy, _MOST_SAMPLES)
+        for each in stretch.plant.flowsheet.instruments.values():
+            if each.tag in stretch.tags and used[:, column := stretch.tags.index(each.tag)].any():
+                measured = stretch.schedule.measured[:_MOST_SAMPLES, column]
+                own, measured = simulated[np.isfinite(measured), column], measured[np.isfinite(measured)]
+                if len(measured) >= _FEWEST_SAMPLES and np.isfinite(own).all():
+                    rounding, found = each.resolution**2 / 12, float(_roughness(measured - own[:, 0]))
+                    # Rounding adds its variance only if there is noise enough to cross its steps.
+                    error = np.sqrt(found**2 * _SCATTER / len(measured) + (rounding * (found < 2 * rounding)) ** 2)
+                    if error:
+                        effects.append(_roughness(own[:, 1:] - own[:, :1]) / error)
+                        targets.append((found - rounding) / error)
+    if not (effects and levels):
+        return [Estimate(each) for each in levels]
+    matrix = np.array(effects)
+    factors, misfit = nnls(matrix, np.array(targets))
+    disagreement = max(misfit**2 / max(len(targets) - len(levels), 1), 1)
+    errors = np.sqrt(np.diag(np.linalg.inv(matrix.T @ matrix + 1e-6 * np.eye(len(levels)))) * disagreement)
+    return [
+        Estimate(each, np.log(factor) / 2 / each.deviation, error / factor / 2 / each.deviation)
+        if factor > 2 * error
+        else Estimate(each)
+        for each, factor, error in zip(levels, factors, errors, strict=True)
+    ]
