@@ -60,7 +60,7 @@ def _plant_rigs(
     rigs: dict[str | None, Rig] = {}
     with ExitStack() as stack:
 
-        def rig_for(plant: str | None) -> Rig:
+        def rig_for(plant: str | None) -> "Rig":
             if plant not in rigs:
                 rig = rig_from_options(request.config, lambda: tmp_path_factory.mktemp("exotherm"), plant)
                 stack.callback(rig.close)
