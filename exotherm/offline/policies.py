@@ -68,7 +68,7 @@ def make_policy(
     from supervisor.perception.detector import Detector
 
     if name == TOLD:
-        return Supervisor(simulation.truth, Detector.load(simulation.truth))
+        return Supervisor(simulation.truth, None)  # the detector only raises alarms, and no move depends on it
     detector = detector or Detector.load(plant)
     if name == "planner":
         return Supervisor(plant, detector)

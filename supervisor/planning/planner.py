@@ -106,7 +106,7 @@ class Planner:
         if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
-            return self._retreat(belief, targets, criteria, danger, unaided)
+            return self._retreat(belief, targets, criteria, danger, unaided) if now_s >= schedule.retry_s else None
         search = self.search(plants, targets)
         # A lying sensor that carries the plant past its targets is trimmed out with no rest in between.
         trim = search.compensating and search.excess() > _WORTHWHILE
@@ -164,11 +164,15 @@ class Planner:
             self._schedule.look_again(now_s, _WAIT / 3)
         if chosen is None:
             escape, _ = self.gate.best_escape(plants, criteria)
-            return self._gated(plants, search, escape, criteria, f"{why}. None of {search.tried} candidates is safe")
-        if again and search.is_slight(chosen, _WORTHWHILE):
-            return None
-        why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
-        return self._gated(plants, search, chosen, criteria, why)
+            plan = self._gated(plants, search, escape, criteria, f"{why}. None of {search.tried} candidates is safe")
+        elif again and search.is_slight(chosen, _WORTHWHILE):
+            plan = None
+        else:
+            why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
+            plan = self._gated(plants, search, chosen, criteria, why)
+        if plan is None:
+            self._schedule.find_no_retreat(now_s, cornered=chosen is None and search.current == search.current | escape)
+        return plan
 
     def _retreat_without_model(self, now: Measurements, symptom: Symptom) -> Plan | None:
         """Not knowing is not danger, so only a symptom moves anything, and only toward the safe state."""

@@ -18,8 +18,9 @@ class ReviewSchedule:
 
     def __init__(self, response_s: float) -> None:
         self._response_s = response_s
-        self.review_s = self.search_s = self.rested_s = self.retreated_s = _LONG_AGO
+        self.review_s = self.search_s = self.rested_s = self.retreated_s = self.retry_s = _LONG_AGO
         self._reviewed_s = self._advanced_s = self._moved_s = _LONG_AGO
+        self._patience = 0.0
         self._dwell, self._mean_risk, self._calm_s = _DWELL, 0.0, 0.0
 
     def _since(self, then_s: float, now_s: float) -> float:
@@ -50,6 +51,13 @@ class ReviewSchedule:
         self.retreated_s = self._moved_s = now_s
         self.rested_s, self._mean_risk = self._after(now_s, self._dwell), 0.0
         self.look_again(now_s)
+
+    def find_no_retreat(self, now_s: float, cornered: bool) -> None:
+        """Searching again at once would find the same. `cornered` says that the best way out has been taken already."""
+        if self._since(self.retry_s, now_s) > _DWELL:
+            self._patience = 0.0
+        self._patience = min(2 * self._patience or _ANXIOUS_REVIEW, _IDLE_SEARCH if cornered else _CALM_REVIEW / 2)
+        self.retry_s = self._after(now_s, self._patience)
 
     def advance(self, now_s: float, raises: bool) -> None:
         if raises:
