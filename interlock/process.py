@@ -1,6 +1,6 @@
-"""The interlock's process: judge every scan's true values, and answer with a demand and a reset permissive.
+"""The interlock's process: judge every scan's inputs, and answer with a demand and a reset permissive.
 
-It keeps no state. The twin owns the latch and the watchdog, so whatever goes wrong here ends in a trip.
+It keeps no state. The twin owns the timers, latches and watchdog, so whatever goes wrong here ends in a trip.
 """
 
 import asyncio
@@ -45,9 +45,7 @@ async def _guard(plant: PlantClient, sheet: Flowsheet) -> None:
     while True:
         frame, *values = unpack(await plant.call("SIS.Answer", frame, demand, demand == NO_DEMAND))
         before, demand = demand, trip_demand(sheet.trips, values[::2], values[1::2])
-        if demand and not before:
-            trip = next(trip for trip in sheet.trips if trip.cause == demand)
-            watched = sheet.watched[signal := trip.limits[0].signal]
-            log.warning(
-                "Trip demanded: %s, at %.2f %s", trip.name, watched.measure.from_si(values[2 * signal]), watched.unit
-            )
+        for trip in {trip.bit: trip for trip in sheet.trips if trip.bit & demand & ~before}.values():
+            signals = trip.limits[0].voters or (trip.limits[0].signal,)
+            shown = ", ".join(f"{sheet.watched[each].measure.from_si(values[2 * each]):.2f}" for each in signals)
+            log.warning("Trip demanded: %s, at %s %s", trip.name, shown, sheet.watched[signals[0]].unit)

@@ -20,8 +20,9 @@ units:
         heat: -56.6 kJ/mol
     feeds:
       dose: {from: D101}
+      heel: {valve: XV102, temperature: 60 °C, water: 30 mol/L, acid: 8 mol/L, mixes_at_once: true}
     jacket: {valve: coolant_valve, supply: coolant_temperature, volume: 400 L, heat_transfer: UA}
-    agitator: {mixing_time: 20 s}
+    agitator: {speed: A101, mixing_time: 20 s}
     headspace:
       volume: 600 L
       vapour: {boiling_point: 103 °C, latent_heat: 40 kJ/mol}
@@ -33,12 +34,28 @@ units:
     description: Dosing drum, which holds one batch's anhydride
     volume: 1.25 m3
     heat_capacity: 2.9 kJ/(L*K)
-    outlet: feed_valve
+    outlet: feed_valve * XV101 * P101
     initial: {volume: charge, temperature: 20 °C, anhydride: 10.6 mol/L}
 
 valves:
-  feed_valve: {flow: 2 m3/h, lag: 2 s}
-  coolant_valve: {flow: 30 m3/h, lag: 3 s, opening: 0 %}
+  feed_valve: {flow: 2 m3/h, lag: 2 s, fails: shut}
+  coolant_valve: {flow: 30 m3/h, lag: 3 s, opening: 0 %, fails: open}
+
+on_off_valves:
+  XV101: {description: Dosing shut-off, stroke_time: 4 s, initial: open, permissive: A101.Running and LI101.PV > 20 %}
+  XV102: {description: Heel charging valve, flow: 12 m3/h, stroke_time: 6 s}
+
+motors:
+  P101: {type: pump, description: Dosing pump, initial: running, permissive: XV101.ZSO}
+  A101: {type: agitator, description: Agitator, run_up: 10 s, run_down: 20 s, initial: running}
+
+switches:
+  LSHH103: {description: Reactor level switch, when: R101.level > 95 %}
+  HS100: {description: Emergency stop}
+
+transmitters:
+  TT104: {description: Trip temperature, measures: R101.T, redundancy: 3, unit: °C, range: [0, 160], lag: 2 s}
+  PT105: {description: Trip pressure, measures: R101.P, redundancy: 2, unit: barg, range: [-1, 4], noise: 0.002 bar}
 
 instruments:
   TIC101: {description: Reactor temperature, measures: R101.T, unit: °C, range: [0, 160], noise: 0.05 K, lag: 4 s}
@@ -70,8 +87,46 @@ calculations:
     range: [0, 160]
 
 trips:
-  high temperature: {when: R101.T > 80 °C, close: [feed_valve], open: [coolant_valve]}
-  high pressure: {when: R101.P > 1 barg, close: [feed_valve], open: [coolant_valve]}
+  high temperature:
+    when: TT104.PV >= 80 °C
+    vote: 2oo3
+    delay: 1 s
+    hazard: R101.T > 95 °C  # the batch is about to boil
+    close: [feed_valve, XV101]
+    open: [coolant_valve]
+    stop: [P101]
+  high pressure:
+    when: PT105.PV >= 1 barg
+    vote: 1oo2
+    on_bad: ignore
+    hazard: R101.P > 1.5 barg  # the relief valve lifts
+    close: [feed_valve, XV101, XV102]
+    open: [coolant_valve]
+    stop: [P101]
+  high level: {when: LSHH103.PV, delay: 2 s, bypass: 30 min, close: [XV101, XV102], stop: [P101]}
+  agitator stopped:
+    {when: not A101.Running, permissive: not XV101.ZSC, delay: 5 s, bypass: 10 min, close: [XV101], stop: [P101]}
+  pump dead-headed: {when: P101.Running and XV101.ZSC, delay: 10 s, latch: false, stop: [P101]}
+  emergency stop: {when: HS100.PV, close: [feed_valve, XV101, XV102], open: [coolant_valve], stop: [P101]}
+
+sequences:
+  Batch:
+    description: Charge the heel, dose the drum, let it react, and cool
+    permissive: LI101.PV < 5 % and LI102.PV > 90 %
+    steps:
+      charge: {set: {XV102: open}, until: LI101.PV > 46 %, timeout: 15 min}
+      stir: {set: {XV102: shut, A101: run}, wait: 1 min, until: A101.Running and XV102.ZSC, timeout: 2 min}
+      control temperature:
+        set: {TIC101.SP: 60 °C, TIC101.MODE: AUTO, TIC102.MODE: CAS}
+        until: TIC101.PV > 55 °C
+        timeout: 10 min
+      line up: {set: {XV101: open, P101: run}, until: XV101.ZSO and P101.Running, timeout: 30 s}
+      dose: {set: {FIC101.SP: 1 m3/h, FIC101.MODE: AUTO}, until: LI102.PV < 1 %, timeout: 4 h}
+      react: {set: {FIC101.MODE: MAN, FIC101.OP: 0 %, P101: stop, XV101: shut}, wait: 30 min}
+      cool: {set: {TIC101.SP: 25 °C}, until: TIC101.PV < 30 °C, timeout: 3 h}
+    hold_when: P101.Fault or A101.Fault or XV101.Fault or XV102.Fault
+    on_hold: {FIC101.MODE: MAN, FIC101.OP: 0 %, P101: stop, XV101: shut, XV102: shut}
+    on_abort: {TIC101.SP: 25 °C}
 
 alarms:  # the flow stops when the drum runs dry, and that is no fault
   FIC101.DEV:
@@ -80,6 +135,9 @@ alarms:  # the flow stops when the drum runs dry, and that is no fault
 starts:
   hot: {}
   cold: {R101.T: 15 °C, R101.Tj: 15 °C, R101.gas_pressure: 0.99 bar}
+  empty:
+    {R101.volume: 0 L, R101.T: 15 °C, R101.Tj: 15 °C, R101.gas_pressure: 0.99 bar, XV101: shut, P101: stopped,
+     A101: stopped, TIC101.MODE: MAN, TIC102.MODE: MAN, FIC101.MODE: MAN}
 
 supervisor:
   moves: {TIC101.SP: [45 °C, 68 °C], FIC101.SP: [0 m3/h, 1.3 m3/h]}

@@ -118,4 +118,5 @@ def _events(result: "Run") -> Iterator[tuple[float, str]]:
     for write in result.writes:
         if write.refusal or write.user != User.SUPERVISOR:
             refused = f" refused. {write.refusal}" if write.refusal else ""
-            yield write.time_s, f"{write.user}: {write.tag} = {write.new:g}{refused}"
+            what = f"({write.new})" if isinstance(write.new, str) else f" = {write.new:g}"
+            yield write.time_s, f"{write.user}: {write.tag}{what}{refused}"

@@ -11,11 +11,12 @@ import click
 from exotherm.cli import CONNECTION, Callback, user_option, with_settings
 from exotherm.selection import choose_tags
 from twin.errors import Refused, UserError
-from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, Tag, User
+from twin.tags.declarations import Tag, User
 
 if TYPE_CHECKING:
     from twin.client import PlantClient, Reading
     from twin.config.settings import Settings
+    from twin.tags.table import TagTable
 
 
 def plant_command(
@@ -131,16 +132,23 @@ async def reject(plant: "PlantClient", proposal_id: str | None) -> None:
 
 @plant_command("operator")
 async def trip(plant: "PlantClient") -> None:
-    """Trip the plant by hand: feed shut, full cooling."""
+    """Trip the plant by hand, which moves everything that any trip moves."""
     await plant.call("SIS.Trip")
     click.echo("Tripped. To run again: exotherm reset, then exotherm start-up")
 
 
 @plant_command("operator")
 async def reset(plant: "PlantClient") -> None:
-    """Clear the trip latch. Refused while a cause stands."""
+    """Clear the latch of each trip whose cause has gone."""
     await plant.call("SIS.Reset")
-    click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
+    logic = plant.table.own.logic
+    latched = [row.name for row in logic.causes if logic.has_matrix and await plant.value(f"{row.module}.Tripped")]
+    if latched:
+        click.echo(f"These causes still stand, and stay tripped: {', '.join(latched)}.")
+    elif logic.has_matrix and await plant.value("SafetyPLC.Active"):
+        click.echo("The reset button of your safety PLC is pressed, for one plant second.")
+    else:
+        click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
 
 
 @plant_command("operator", "start-up")
@@ -208,7 +216,7 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     exotherm inject capacity VALVE 0.15 --for-min 2
     exotherm inject kind=change target=heat_transfer size=-30 over_min=5
     """
-    fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words)
+    fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words, plant.table)
     try:
         await plant.call("Sim.Inject", json.dumps(fault, ensure_ascii=False))
     except Refused as refusal:
@@ -217,9 +225,10 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     click.echo(f"Injected. Active faults: {await plant.value('Truth.Faults') or 'none yet'}")
 
 
-def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
+def _fault_from(words: tuple[str, ...], table: "TagTable") -> dict[str, str]:
     fault: dict[str, str] = {}
-    kind_is_second = len(words) > 1 and words[1].lower() in (*SENSOR_FAULTS, *VALVE_FAULTS, *PROCESS_FAULTS)
+    kinds = {kind for target in table.fault_targets.values() for kind in target.kinds}
+    kind_is_second = len(words) > 1 and words[1].lower().replace("-", "_") in kinds
     unnamed = ["target", "kind", "size"] if kind_is_second else ["kind", "target", "size"]
     for word in words:
         key, named, value = word.partition("=")
@@ -235,8 +244,17 @@ def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
 
 
 @plant_command("instructor")
-async def clear(plant: "PlantClient") -> None:
-    """End the active faults, and drop those to come."""
+@click.argument("target", required=False)
+@click.argument("kind", default="")
+async def clear(plant: "PlantClient", target: str | None, kind: str) -> None:
+    """End the active faults, and drop those to come.
+
+    With a TARGET, only its faults. With a KIND too, only those of that kind.
+    """
+    if target:
+        await plant.call("Sim.ClearFault", target, kind)
+        click.echo(f"Cleared. Active faults: {await plant.value('Truth.Faults') or 'none'}")
+        return
     await plant.call("Sim.ClearFaults")
     click.echo("Faults cleared.")
 

@@ -19,6 +19,6 @@ def test_being_hotter_or_rising_faster_never_withdraws_a_demand(now_k, second_ag
 
 
 def test_the_limits_are_the_documented_ones_and_what_is_no_number_trips():
-    assert [demand(360, 360), demand(math.nan, 350)] == [HIGH_TEMPERATURE] * 2
+    assert [demand(360, 360), demand(math.nan, 350)] == [HIGH_TEMPERATURE, HIGH_TEMPERATURE + HIGH_RATE]
     assert [demand(350.34, 350), demand(350, math.nan)] == [HIGH_RATE] * 2
     assert [demand(359.99, 359.99), demand(350.33, 350), demand(345, 340)] == [NO_DEMAND] * 3

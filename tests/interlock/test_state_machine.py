@@ -18,7 +18,12 @@ from twin.tags.methods import truth_frame
 
 PLANT = bundled_plant()
 WATCHDOG_S = 1.5
-DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, HIGH_TEMPERATURE, HIGH_RATE])
+DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, HIGH_TEMPERATURE, HIGH_RATE, HIGH_TEMPERATURE | HIGH_RATE])
+
+
+def first(demand):
+    """The reactor's two causes have their bits as their numbers."""
+    return demand & -demand
 
 
 class Interlocked(RuleBasedStateMachine):
@@ -63,7 +68,7 @@ class Interlocked(RuleBasedStateMachine):
         self.link.send()
         self.collect()
         assert self.owed or self.silent
-        self.first_out, self.unseen = self.first_out or self.unseen or self.said, Cause.NONE
+        self.first_out, self.unseen = self.first_out or first(self.unseen | self.said), Cause.NONE
         if self.first_out:
             assert (self.plant.read("FIC101.OP"), self.plant.read("TIC102.OP")) == (0, 100)
 
@@ -73,7 +78,7 @@ class Interlocked(RuleBasedStateMachine):
         frame = list(self.owed)[pick % len(self.owed)]
         self.link.answer(self.session, frame, demand, permissive)
         self.owed = {later: sent_s for later, sent_s in self.owed.items() if later > frame}
-        self.said, self.unseen, self.permitted = demand, self.unseen or demand, permissive and not demand
+        self.said, self.unseen, self.permitted = demand, self.unseen | demand, permissive and not demand
 
     @precondition(lambda self: self.session)
     @rule(frame=st.integers(0, 5))
@@ -95,7 +100,7 @@ class Interlocked(RuleBasedStateMachine):
         assert self.link.watch() == overdue
         if overdue:
             self.plant.trip(Cause.HEARTBEAT_LOST)
-            self.silent, self.owed, self.permitted, self.said = True, {}, False, Cause.HEARTBEAT_LOST
+            self.silent, self.owed, self.permitted, self.said = True, {}, False, Cause.NONE
             self.first_out = self.first_out or Cause.HEARTBEAT_LOST
         self.collect()
         assert self.owed or self.silent or seconds < 0.25, "a slowed plant must still test its interlock"
@@ -109,12 +114,11 @@ class Interlocked(RuleBasedStateMachine):
     @rule()
     def reset(self):
         if self.permitted:
-            self.link.check_reset()
-            self.plant.reset()
+            self.plant.reset(self.link.check_reset())
             self.first_out = self.unseen = Cause.NONE
         else:
             with pytest.raises(Refused, match="cannot be reset"):
-                self.link.check_reset()
+                self.plant.reset(self.link.check_reset())
 
     @rule()
     def save_and_resume(self):

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
 from twin.compiler import starts
 from twin.compiler.calculations import Calculations
 from twin.compiler.checks import check_design, check_structure, check_trip_actions
 from twin.compiler.defaults import Defaults, Derived
 from twin.compiler.equipment import read_instrument, read_process, valve_areas
+from twin.compiler.logic.devices import read_logic, read_transmitters
+from twin.compiler.logic.sequences import Sequences
 from twin.compiler.loops import Wiring
 from twin.compiler.tags import tag_table
 from twin.compiler.tasks import Tasks
@@ -31,7 +34,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
     file = Entry(checked, Origin(source.documents))
     parameters = Parameters(file["parameters"], source.overrides)
     constants, (process, states) = parameters.scope, read_process(file, parameters)
-    trips = Trips(file["trips"], process, [valve.key for valve in file["valves"]])
+    trips = Trips(file, process)
     first, *others = starts.start_entries(file)
 
     def flowsheet(design: dict[str, float], fixed: Derived) -> tuple[Flowsheet, Defaults]:
@@ -101,8 +104,9 @@ def _flowsheet(
         raise file["scan"].error(f"must divide a second. Allowed: {', '.join(map(str, SCAN_PERIODS_S))}.")
     areas = process.areas | valve_areas(file, process)
     instruments = {entry.key: read_instrument(entry, process, areas, trips, defaults) for entry in file["instruments"]}
-    areas |= {name: instrument.area for name, instrument in instruments.items()}
-    calculations = Calculations(file, process, instruments, areas, trips, defaults)
+    transmitters = read_transmitters(file, process, areas, trips, defaults)
+    areas |= {name: instrument.area for name, instrument in (instruments | transmitters).items()}
+    calculations = Calculations(file, process, instruments | transmitters, areas, trips, defaults)
     wiring = Wiring(file, instruments, areas, process.constants, calculations.scope, trips, defaults)
     calculations.read()
     valves, loops = wiring.valves(), wiring.loops()
@@ -113,7 +117,8 @@ def _flowsheet(
     )
     moved = {name: valve.loop for name, valve in valves.items() if valve.loop}
     taken = [entry.choice(moved, "valve that a loop or an operator moves") for entry in file["controller"]]
-    return Flowsheet(
+    qualified = {each.field for each in calculations.found.values() if each.bad is not None}
+    sheet = Flowsheet(
         scan_s,
         (*states, *totals),
         tuple(process.design_values),
@@ -131,4 +136,8 @@ def _flowsheet(
         {name: (process[name], unit) for name, unit in process.units.items()},
         tuple(dict.fromkeys(process.streams)),
         {unit.key: unit["type"].text for unit in file["units"]},
+        transmitters,
+        read_logic(file, process, areas, calculations.scope, qualified, trips),
     )
+    sequences = Sequences(file, sheet, process.constants, calculations.scope, qualified).found
+    return replace(sheet, logic=replace(sheet.logic, sequences=sequences))

@@ -4,7 +4,9 @@ import re
 from functools import partial
 
 from twin.compiler.defaults import Defaults
-from twin.compiler.equipment import RESERVED, area_of, tag_range, tag_unit
+from twin.compiler.equipment import RESERVED, area_of, tag_range
+from twin.compiler.logic.devices import name_flags
+from twin.compiler.logic.inputs import tag_unit
 from twin.compiler.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, any_of, field, fields_in, nodes, number
@@ -38,6 +40,7 @@ class Calculations:
         self.scope = Scope(process.constants, self._hint)
         for instrument in instruments.values():
             self.scope.define(instrument.tag, partial(in_si, f"{instrument.field}.reading", instrument.measure))
+        name_flags(file, trips, self.scope)
         for tag, name in (("SIS.Tripped", "tripped"), ("Startup.Active", "starting")):
             self.scope.define(tag, partial(in_si, name, Measure()))
         for entry in file["calculations"]:

@@ -116,11 +116,14 @@ def _check_trips(values: dict[str, float], file: Entry, sheet: Flowsheet, setpoi
     for trip in sheet.trips:
         entry, watched = file["trips"][trip.name]["when"], sheet.watched[trip.limits[0].signal]
         shown = next((x for x in sheet.instruments.values() if x.measures is watched.value), None) or watched
-        now = [0.0 if x.on_rate else values[f"{sheet.watched[x.signal].field}.now"] for x in trip.limits]
-        if all(value >= x.value if x.upper else value <= x.value for x, value in zip(trip.limits, now, strict=True)):
+        if voters := trip.limits[0].voters:
+            shown = sheet.sensors.get(sheet.watched[voters[0]].name.removesuffix(".PV")) or watched
+        limits = (*trip.limits, *trip.permissives)
+        now = [0.0 if x.on_rate else values[f"{sheet.watched[x.signal].field}.now"] for x in limits]
+        if all(value >= x.value if x.upper else value <= x.value for x, value in zip(limits, now, strict=True)):
             there = f"{shown.measure.from_si(now[0]):.5g} {shown.unit}" * (not trip.limits[0].on_rate) or "still"
             raise entry.error(f"the plant would trip at its design point, where {watched.name} is {there}.", *setpoints)
-        if len(trip.limits) > 1 or trip.limits[0].on_rate:
+        if not trip.lone_limit:
             continue
         limit = trip.limits[0].value
         words = f"{shown.measure.from_si(limit):g} {shown.unit}"

@@ -5,22 +5,25 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from twin.compiler.defaults import Defaults, rounded
+from twin.compiler.logic.inputs import SECTIONS, declare_devices, members, tag_unit
 from twin.compiler.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, field, number
 from twin.description.flowsheet import Disturbance, Instrument, ProcessState
 from twin.description.grammar import Quantity
 from twin.description.parameters import Parameters
-from twin.description.quantities import describe, measure, usual_unit
+from twin.description.quantities import measure, usual_unit
+from twin.library.blocks.discrete.transmitters import FAILURE_MA
 from twin.library.process import Process, ProcessUnit
 from twin.library.units import column, stirred_tank
 from twin.library.units.equations import Equations
 from twin.library.units.exchanger import Exchanger
+from twin.tags.logic import STARTUP
 
 MAX_SPECIES = 40
 MAX_STATES = 400
 RESERVED = ("SIS", "Sim", "Supervisor", "Supervision", "System", "Testing", "Controller", "Force", "History", "Startup")
-RESERVED += ("Alarms", "Truth", "Plant", "Historian")  # type: ignore[assignment]
+RESERVED += ("Alarms", "Truth", "Plant", "Historian", "Sequence", "SafetyPLC")  # type: ignore[assignment]
 
 _TYPES: dict[str, Callable[[Entry, Process], ProcessUnit]] = {
     "stirred_tank": stirred_tank.StirredTank,
@@ -47,6 +50,7 @@ def read_process(file: Entry, parameters: Parameters) -> tuple[Process, tuple[Pr
             process.scope.define(name, partial(_uncertain, process, name, entry, drawn))
     for valve in file["valves"]:
         _declare_valve(process, valve)
+    declare_devices(file, process)
     built = [_TYPES[unit["type"].text](unit, process) for unit in units]
     states: list[ProcessState] = []
     for unit, model in zip(units, built, strict=True):
@@ -61,12 +65,14 @@ def read_process(file: Entry, parameters: Parameters) -> tuple[Process, tuple[Pr
 
 def _check_names(file: Entry, parameters: Parameters) -> None:
     taken = dict.fromkeys(map(str.lower, RESERVED), "Exotherm itself")
-    for section in ("units", "valves", "instruments"):
-        for entry in file[section]:
-            name = entry.name(tag=True)
-            if name.lower() in taken or name in parameters.entries:
-                raise entry.error(f"that name is taken, by {taken.get(name.lower(), 'a parameter')}.")
-            taken[name.lower()] = f"{section}.{name}"
+    for section in ("units", "valves", "instruments", *SECTIONS):
+        for entry in (entry for entry in file[section] if (section, entry.key) != ("sequences", STARTUP)):
+            own = entry.name(tag=True)
+            for name in (own, *(members(entry) if entry["redundancy"].value not in (None, 1) else ())):
+                if name.lower() in taken or name in parameters.entries:
+                    what = "that name" if name == own else f"the name {name}"
+                    raise entry.error(f"{what} is taken, by {taken.get(name.lower(), 'a parameter')}.")
+                taken[name.lower()] = f"{section}.{name}"
     for unit in file["units"]:
         area = Entry(None, unit.origin, (*unit.location, "area", unit["area"].text or unit.key)).name(tag=True)
         if taken.get(area.lower(), "units").split(".")[0] != "units":
@@ -118,14 +124,6 @@ def valve_areas(file: Entry, process: Process) -> dict[str, str]:
     return {valve.key: next(iter(users(valve.key)), next(iter(process.areas.values()))) for valve in file["valves"]}
 
 
-def tag_unit(entry: Entry, value: Quantity) -> str:
-    unit = entry["unit"].text or ("%" if value.dimension == measure("%").dimension else usual_unit(value.dimension))
-    with entry["unit"].blamed():
-        if measure(unit).dimension != value.dimension:
-            raise entry["unit"].error(f"{unit} is no unit for {describe(value.dimension)}.")
-    return unit
-
-
 def tag_range(
     entry: Entry, value: Expr, unit: str, constants: Scope, trips: Trips, defaults: Defaults
 ) -> tuple[float, float]:
@@ -140,7 +138,11 @@ def tag_range(
 def read_instrument(
     entry: Entry, process: Process, areas: dict[str, str], trips: Trips, defaults: Defaults
 ) -> Instrument:
-    constants, measured, key = process.constants, process.scope.quantity(entry["measures"]), f"instruments.{entry.key}"
+    constants, measured, key = (
+        process.constants,
+        process.scope.quantity(entry["measures"]),
+        f"{entry.location[0]}.{entry.key}",
+    )
     unit = tag_unit(entry, measured)
     shown, is_temperature = measure(unit), measured.dimension == measure("K").dimension
     low, high = tag_range(entry, measured.expr, unit, constants, trips, defaults)
@@ -171,4 +173,5 @@ def read_instrument(
         shown.from_si(resolution, difference=True),
         seconds("period").constant,
         tuple(alias.text for alias in entry["aliases"]),
+        FAILURE_MA.get(entry["burnout"].text or "high" * (entry.location[0] == "transmitters"), 0.0),
     )

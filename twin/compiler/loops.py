@@ -90,7 +90,7 @@ class Wiring:
         action = self._trips.effects.get(name)
         command = field(f"loop.{loop}.op") if loop else clamp(self._plc.read(entry["command"], "%") * 100, 0, 100)
         if action and not loop:
-            command = command + field("tripped") * ((100 if action == "open" else 0) - command)
+            command = command + field(self._trips.field_of(name)) * ((100 if action == "open" else 0) - command)
         lag = 0.0 if entry["lag"].text else self._defaults(f"valves.{name}.lag", "s", lambda: _VALVE_LAG_S)
         return Valve(
             name,
@@ -104,6 +104,7 @@ class Wiring:
             read(entry["stroke_time"], "s", 0, low=0, high=3600),
             read(entry["deadband"], "%", 0, bare=True, low=0, high=1) * 100,
             action,  # type: ignore[arg-type]
+            self._trips.field_of(name),
         )
 
     def loops(self) -> dict[str, Loop]:
@@ -121,7 +122,7 @@ class Wiring:
             loops[name] = Loop(
                 name, self._areas[name], text, "%", 0, 100, opening, name, bool(action), number(0), number(1), True
             )
-        return loops
+        return {x: replace(loop, trip_field=self._trips.field_of(self._chain(x)[-1])) for x, loop in loops.items()}
 
     def _opening(self, valve: str, default: float) -> float:
         return (

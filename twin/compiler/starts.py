@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from twin.compiler.logic.inputs import command, commanded
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import evaluate
 from twin.description.flowsheet import Flowsheet, ProcessState
 from twin.errors import UserError
+from twin.library.blocks.discrete.witness import TIMES
 from twin.library.blocks.pid import closed_mode
 from twin.library.blocks.scan import fields
 from twin.simulation.steady import Steady
 from twin.tags.declarations import Mode
+from twin.tags.logic import NOT_YET
 
 
 def start_entries(file: Entry) -> list[Entry]:
@@ -42,15 +45,19 @@ def start(
         for item in ("SP", "OP", "MODE")
         if item == "OP" or not loop.is_hand_station
     }
-    given = {
-        key.choice([*states, *items], "state or loop setting", key.key): key for key in entry if key.key != "steady"
-    }
+    devices = commanded(file)
+    known, what = [*states, *items, *devices], "state, loop setting or device" if devices else "state or loop setting"
+    given = {key.choice(known, what, key.key.removesuffix(".CMD")): key for key in entry if key.key != "steady"}
     wanted = {name: _state_value(key, states[name], constants) for name, key in given.items() if name in states}
     values = dict.fromkeys(fields(sheet), 0.0) | initial_values(sheet.states, wanted)
     values |= {value.field: design[value.field] if design else value.guess for value in sheet.design_values}
     values |= {"noise_scale": 1.0, "outside.enabled": 1.0} | {
         f"{valve.field}.capacity": 1.0 for valve in sheet.valves.values()
     }
+    values |= {f"{each.field}.cmd": float(each.initial) for each in sheet.logic.devices.values()}
+    values |= {f"device.{name}.cmd": float(command(given[name], devices[name])) for name in given.keys() & devices}
+    values |= {f"{each.field}.share": values[f"{each.field}.cmd"] for each in sheet.logic.devices.values()}
+    values |= {f"{row.field}.{item}": NOT_YET for row in sheet.logic.rows for item in TIMES if sheet.logic.has_matrix}
     for loop in sheet.loops.values():
         own = {item: given.get(f"{loop.name}.{item}", Entry(None, entry.origin)) for item in ("SP", "OP", "MODE")}
         modes = [mode.name for mode in Mode if mode <= closed_mode(loop)]

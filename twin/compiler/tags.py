@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from twin.compiler.alarms import Alarms
 from twin.compiler.defaults import Defaults, rounded
 from twin.compiler.diagram import diagrams
+from twin.compiler.logic.tags import LogicTags
 from twin.compiler.loops import gain_unit
 from twin.compiler.trips import Trips
 from twin.description.entries import Entry, Scope
@@ -17,6 +18,7 @@ from twin.tags.declarations import (
     OPERATORS,
     PROCESS_FAULTS,
     SENSOR_FAULTS,
+    TRANSMITTER_FAULTS,
     TRUTH_READERS,
     VALVE_FAULTS,
     Constraint,
@@ -31,7 +33,7 @@ from twin.tags.declarations import (
 from twin.tags.system import system_unit
 from twin.tags.table import Declarations, TagTable
 
-_FORCING = (".forced", ".unforced", ".failure_masked")
+_FORCING = (".forced", ".unforced", ".failed", ".failure_masked")
 _STARTUP = Tag("Startup.Active", "The start-up sequence is raising the setpoints", "starting", Kind.FLAG)
 
 
@@ -47,18 +49,19 @@ def tag_table(
     movables = list(_movables(file, sheet, constants, trips, defaults))
     areas = {unit["area"].text or unit.key: unit for unit in reversed(list(file["units"]))}
     areas = {name: areas[name] for name in dict.fromkeys(unit["area"].text or unit.key for unit in file["units"])}
-    placed = [*_tags(sheet, {movable.tag for movable in movables}), (next(iter(areas)), _STARTUP)]
+    logic = LogicTags(file, sheet, constants, next(iter(areas)))
+    placed = [*_tags(sheet, {movable.tag for movable in movables}), (next(iter(areas)), _STARTUP), *logic.tags]
     tags: dict[str, Tag] = {tag.name: tag for tag in system_unit().tags}
     for _, tag in placed:
         if tag.name.lower() in map(str.lower, tags):
             raise file["calculations"][tag.name].error("there is a tag of that name already.")
         tags[tag.name] = tag
-    alarms = list(Alarms(file, sheet, tags, constants, trips, defaults))
+    alarms = [*Alarms(file, sheet, tags, constants, trips, defaults), *logic.alarms]
     constraints = [_constraint(entry, tags, constants, design) for entry in file["supervisor"]["constraints"]]
     texts = {unit.key: unit["description"].text for unit in file["units"]} | {"Startup": "Start-up sequence"}
     texts |= {name: valve.description for name, valve in sheet.valves.items()}
-    texts |= {name: instrument.description for name, instrument in sheet.instruments.items()}
-    texts |= file["modules"].value
+    texts |= {name: instrument.description for name, instrument in sheet.sensors.items()}
+    texts |= logic.modules | file["modules"].value
     # A module's tags stay together, in the area of its first.
     homes = {tag.module: area for area, tag in reversed(placed)}
     units = []
@@ -70,7 +73,7 @@ def tag_table(
                 entry["description"].text or entry["type"].text.replace("_", " ").capitalize(),
                 {tag.module: texts.get(tag.module) or tag.module for tag in own.values() if tag.module != "Truth"},
                 tuple(own.values()),
-                tuple(target for area, target in _fault_targets(sheet) if area == name),
+                tuple(target for area, target in (*_fault_targets(sheet), *logic.targets) if area == name),
                 tuple(movable for movable in movables if movable.tag in own),
                 tuple(alarm for alarm in alarms if alarm.tag in own),
                 tuple(constraint for constraint in constraints if constraint.tag in own),
@@ -86,11 +89,11 @@ def tag_table(
     causes = {trip.cause: trip.name for trip in sheet.trips}
     starts = tuple(entry.key for entry in file["starts"]) or ("design",)
     drawn = diagrams(file, sheet, trips, design)
-    return TagTable(Declarations(kind, tuple(units), causes, valves, starts, places, drawn, sheet.scan_s))
+    return TagTable(Declarations(kind, tuple(units), causes, valves, starts, places, drawn, sheet.scan_s, logic.rows))
 
 
 def _tags(sheet: Flowsheet, movable: set[str]) -> Iterator[tuple[str, Tag]]:
-    for each in sheet.instruments.values():
+    for each in sheet.sensors.values():
         reading, failed = f"{each.field}.reading", f"{each.field}.failed"
         yield (
             each.area,
@@ -159,9 +162,9 @@ def _loop_tags(loop: Loop, sheet: Flowsheet, movable: bool) -> list[Tag]:
 
 
 def _fault_targets(sheet: Flowsheet) -> Iterator[tuple[str, FaultTarget]]:
-    for sensor in sheet.instruments.values():
-        span = sensor.high - sensor.low
-        target = FaultTarget(sensor.name, SENSOR_FAULTS, sensor.field, sensor.unit, (-span, span), sensor.description)
+    for sensor in sheet.sensors.values():
+        span, kinds = sensor.high - sensor.low, TRANSMITTER_FAULTS if sensor.failure_ma else SENSOR_FAULTS
+        target = FaultTarget(sensor.name, kinds, sensor.field, sensor.unit, (-span, span), sensor.description)
         yield sensor.area, target
     for valve in sheet.valves.values():
         yield valve.area, FaultTarget(valve.name, VALVE_FAULTS, valve.field, description=valve.description)

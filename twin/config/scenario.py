@@ -11,18 +11,20 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from twin.config import documents
 from twin.config.documents import BUNDLED, Document, Location, Section, invalid
+from twin.config.hil import NO_SAFETY_OUTPUTS, SafetySystem
 from twin.config.plants import bundled_plants
 from twin.config.settings import MAX_SEED
 from twin.description.plant import Overrides
 from twin.errors import UserError, choose, suggest
-from twin.tags.declarations import FaultTarget, Kind, User
+from twin.tags.declarations import SIZED_FAULTS, FaultTarget, Kind, Tag, User
+from twin.tags.hil import can_be_forced
+from twin.tags.logic import STARTUP
+from twin.tags.methods import SCRIPTED
 from twin.tags.table import TagTable, number_for
 
 MAX_MINUTES = 7 * 24 * 60
 MAX_ENTRIES = 1000
 BUNDLED_SCENARIOS = BUNDLED / "scenarios"
-
-_SIZELESS = ("freeze", "fail", "stuck")
 
 Minutes = Annotated[float, Field(ge=0, le=1e7)]
 
@@ -38,6 +40,16 @@ def _blaming(key: str) -> Iterator[None]:
         yield
     except UserError as error:
         raise invalid(key, str(error)) from None
+
+
+def find_target(word: str, table: TagTable) -> FaultTarget:
+    name = re.sub(r"[-. ]", "_", word.strip().lower().removesuffix(".pv"))
+    spelt = {known.lower().replace("-", "_"): known for known in table.fault_targets}
+    return table.fault_targets[spelt.get(name) or choose(name, table.fault_targets, "target")]
+
+
+def find_kind(word: str, target: FaultTarget) -> str:
+    return choose(re.sub(r"[- ]", "_", word.strip()), target.kinds, f"{target.name} fault")
 
 
 class Fault(Section):
@@ -57,15 +69,12 @@ class Fault(Section):
     def _spell_names(cls, given: Any, info: ValidationInfo) -> Any:
         if info.context is None or not isinstance(given, dict) or not isinstance(given.get("target"), str):
             return given
-        targets = info.context.fault_targets
         with _blaming("target"):
-            name = re.sub(r"[-. ]", "_", given["target"].strip().lower().removesuffix(".pv"))
-            spelt = {known.lower().replace("-", "_"): known for known in targets}
-            target = targets[spelt.get(name) or choose(name, targets, "target")]
+            target = find_target(given["target"], info.context)
         if not isinstance(given.get("kind"), str):
             return given
         with _blaming("kind"):
-            return given | {"target": target.name, "kind": choose(given["kind"], target.kinds, f"{target.name} fault")}
+            return given | {"target": target.name, "kind": find_kind(given["kind"], target)}
 
     @model_validator(mode="after")
     def _makes_sense(self, info: ValidationInfo) -> Self:
@@ -84,7 +93,7 @@ class Fault(Section):
         return self
 
     def _check_size(self, target: FaultTarget) -> None:
-        if self.kind in _SIZELESS:
+        if self.kind not in SIZED_FAULTS:
             if self.size is not None:
                 raise invalid("size", f"a '{self.kind}' takes no size.")
             return
@@ -93,6 +102,8 @@ class Fault(Section):
             "noise": (0, target.size_range[1], target.unit),
             "stiction": (0, 100, "% of travel"),
             "capacity": (0, 1, "(the fraction still delivered)"),
+            "leak": (0, 100, "% of its full flow"),
+            "slow_stroke": (1, 1000, "times its stroke time"),
         }.get(self.kind, (*target.size_range, target.unit))
         if self.size is None or not low <= self.size <= high:
             problem = "is missing" if self.size is None else f"cannot be {self.size:g}"
@@ -121,11 +132,35 @@ class Fault(Section):
 
 
 class Action(Section):
-    """An operator's write."""
+    """An operator's write of a `value`, or the `call` of a method with its `arguments`."""
 
     at_min: Minutes = 0.0
-    write: str
-    value: float
+    write: str | None = None
+    value: float | None = None
+    call: str | None = None
+    arguments: tuple[str | float, ...] = Field((), max_length=10)
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.write is None) == (self.call is None):
+            raise invalid("write", "an action has either `write` and `value`, or `call` and its `arguments`.")
+        if (self.write is None) != (self.value is None):
+            raise invalid("value", "is missing." if self.write else "goes with `write`. A call has `arguments`.")
+        if self.write and self.arguments:
+            raise invalid("arguments", "go with `call`. A write has a `value`.")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_call(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.context is None or not isinstance(given, dict) or not isinstance(given.get("call"), str):
+            return given
+        with _blaming("call"):
+            name = choose(given["call"].removesuffix("()"), SCRIPTED, "method that a scenario can call:")
+        listed = given.get("arguments") or []
+        with _blaming("arguments"):
+            arguments = _arguments(name, list(listed) if isinstance(listed, list | tuple) else [listed], info.context)
+        return given | {"call": name, "arguments": arguments}
 
     @model_validator(mode="before")
     @classmethod
@@ -145,6 +180,27 @@ class Action(Section):
         with _blaming("value"):
             value = table.check_write(tag, number_for(tag, str(given["value"])), User.OPERATOR)
         return given | {"write": tag.name, "value": value}
+
+
+def _arguments(method: str, given: list[Any], table: TagTable) -> list[str | float]:
+    """Names are checked now, so that a slip is not found an hour into the run."""
+    wanted, logic = table.methods[method].inputs, table.own.logic
+    given += [""] * (method == "Sim.ClearFault" and len(given) == 1)
+    if len(given) != len(wanted) or not all(isinstance(word, str | int | float) for word in given):
+        raise UserError(f"{method} takes {', '.join(each.name for each in wanted) or 'none'}.")
+    words: list[Any] = [str(word) for word in given]
+    if method.startswith("Sequence."):
+        words[0] = choose(words[0], dict.fromkeys([STARTUP, *(row.name for row in logic.sequences)]), "sequence")
+    elif method == "SIS.Bypass":
+        words[1] = number_for(Tag("Its minutes", ""), words[1])
+        words[0] = logic.bypassed(*words).name
+    elif method == "Sim.ClearFault":
+        target = find_target(words[0], table)
+        words = [target.name, words[1] and find_kind(words[1], target)]
+    elif wanted:
+        words[0] = choose(words[0], [name for name, tag in table.tags.items() if can_be_forced(tag)], "point")
+        words[1:] = [number_for(table.tags[words[0]], word) for word in words[1:]]
+    return words
 
 
 class LateEntry(NamedTuple):
@@ -176,6 +232,7 @@ class Scenario(Section):
     truth: dict[str, Any] | None = None
     link: LinkSettings | None = None
     bypass_trips: bool = False
+    safety_system: SafetySystem | None = None
     _document: Document | None = PrivateAttr(None)
 
     @field_validator("start")
@@ -185,6 +242,13 @@ class Scenario(Section):
             return choose(name, info.context.own.starts, "starting state") if name and info.context else name
         except UserError as error:
             raise ValueError(str(error)) from None
+
+    @field_validator("safety_system")
+    @classmethod
+    def _can_be_outside(cls, system: SafetySystem | None, info: ValidationInfo) -> SafetySystem | None:
+        if system == "outside" and info.context and not info.context.safety_outputs:
+            raise ValueError(NO_SAFETY_OUTPUTS)
+        return system
 
     @property
     def truth_overrides(self) -> Overrides:
@@ -215,7 +279,8 @@ class Scenario(Section):
                 late.append(LateEntry(("faults", position, "latest_min"), text))
         for position, action in enumerate(self.actions):
             if round(action.at_min * 60, 6) >= end_s:
-                text = problem(f"the write to {action.write}", action.at_min, "comes")
+                what = f"the write to {action.write}" if action.write else f"the call of {action.call}"
+                text = problem(what, action.at_min, "comes")
                 late.append(LateEntry(("actions", position, "at_min"), text))
         return late
 
@@ -275,6 +340,9 @@ def load_offline_scenario(name_or_file: str, table: TagTable) -> Scenario:
     """An offline run ends at `duration_min`, unlike a live plant, so everything must be timed before then."""
     document = documents.read(scenario_path(name_or_file, table.kind))
     scenario = _scenario(document, table)
+    if scenario.safety_system == "outside":
+        where = document.where(("safety_system",))
+        raise UserError(f"{where}: no PLC can reach an offline run. Use `exotherm up`, or leave this out.")
     if late := scenario.late_entries(scenario.seconds):
         lines = [f"{document.where(entry.location)}: {entry.problem}" for entry in late[:10]]
         raise UserError("\n".join([*lines, "Times are in minutes. Give an earlier time, or raise duration_min."]))

@@ -9,9 +9,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from twin.description.expressions import Expr
+from twin.description.logic import Logic
 from twin.description.quantities import Measure
 
 PARAMETER = "parameter."  # before a parameter's name, in an expression's leaf
+
+
+def trip_field(element: str) -> str:
+    """In a plant with a matrix, the flag that is set while the safety system holds this valve or motor."""
+    return f"element.{element}.tripped"
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Valve:
     """It passes `full_flow` times its field `.opening`, which is a fraction. `command` is in %.
 
     `loop` is the loop or hand station whose output is the command. On a trip, "close" shuts a shut-off of its own in
-    the line, and "open" drives the valve open past its positioner.
+    the line, and "open" drives the valve open past its positioner. The flag `trip_field` says when.
     """
 
     name: str
@@ -88,6 +94,7 @@ class Valve:
     stroke_s: Expr
     deadband: Expr
     on_trip: Literal["close", "open"] | None
+    trip_field: str = "tripped"
 
     @property
     def field(self) -> str:
@@ -96,7 +103,10 @@ class Valve:
 
 @dataclass(frozen=True)
 class Instrument:
-    """`measures` is in SI units. Its range, noise and resolution are in `unit`, like its reading."""
+    """`measures` is in SI units. Its range, noise and resolution are in `unit`, like its reading.
+
+    One with a `failure_ma` sends 4 to 20 mA, and that current when it has failed.
+    """
 
     name: str
     description: str
@@ -113,6 +123,7 @@ class Instrument:
     resolution: float
     period_s: float
     aliases: tuple[str, ...]
+    failure_ma: float = 0.0
 
     @property
     def field(self) -> str:
@@ -132,8 +143,8 @@ class Instrument:
 class Loop:
     """A PID loop on the instrument of its name, or a hand station: an output that only an operator moves.
 
-    A trip puts a `protected` loop in MAN, and the start-up closes it again. With `opens_on_bad`, its valve opens fully
-    while its measurement or a master's is Bad. Ramps are per minute, and 0 is no limit.
+    The flag `trip_field` puts a `protected` loop in MAN, and the start-up closes it again. With `opens_on_bad`, its
+    valve opens fully while its measurement or a master's is Bad. Ramps are per minute, and 0 is no limit.
     """
 
     name: str
@@ -162,6 +173,7 @@ class Loop:
     startup_ramp: float = 0.0
     startup_lead: float = 0.0
     opens_on_bad: bool = False
+    trip_field: str = "tripped"
 
     @property
     def field(self) -> str:
@@ -198,7 +210,7 @@ class Calculation:
 
 @dataclass(frozen=True)
 class Watched:
-    """A true value that the interlock is sent, in SI units: its fields are `.now`, and `.ago` for a second before."""
+    """An input or a true value that the interlock is sent, in SI units. Its fields are `.now` and `.ago`."""
 
     name: str
     value: Expr
@@ -209,26 +221,48 @@ class Watched:
 
 @dataclass(frozen=True)
 class Limit:
-    """Crossed at or past `value`, by the watched value at `signal` or, with `on_rate`, by its change in a second."""
+    """Crossed at or past `value`, by a watched value or, with `on_rate`, by its change in a second.
+
+    `signal` is the true value. If inputs stand in for it, `needed` of the `voters` must be past the limit. A Bad one
+    counts as past it, or with `ignores_bad` is left out.
+    """
 
     signal: int
     upper: bool
     value: float
     on_rate: bool = False
+    voters: tuple[int, ...] = ()
+    needed: int = 1
+    ignores_bad: bool = False
 
 
 @dataclass(frozen=True)
 class Trip:
-    """It is demanded while all of its limits are crossed. `cause` is the number behind SIS.FirstOut."""
+    """One way for a cause to stand: all of these limits and permissives are crossed, and it is not bypassed.
+
+    `cause` is the number behind SIS.FirstOut, `bit` its part of a demand, and `bypass` the watched flag of its bypass.
+    """
 
     name: str
     cause: int
     limits: tuple[Limit, ...]
+    bit: int
+    permissives: tuple[Limit, ...] = ()
+    bypass: int | None = None
+
+    @property
+    def lone_limit(self) -> Limit | None:
+        """Its limit, if a value needs only to reach that."""
+        first, *others = (*self.limits, *self.permissives)
+        return None if others or first.on_rate else first
 
 
 @dataclass(frozen=True)
 class Flowsheet:
-    """Masters come before their slaves in `loops`. `product` is a true flow, in the unit of Truth.Production."""
+    """Masters come before their slaves in `loops`. `product` is a true flow, in the unit of Truth.Production.
+
+    `transmitters` are the safety system's own instruments.
+    """
 
     scan_s: float
     states: tuple[ProcessState, ...]
@@ -247,14 +281,18 @@ class Flowsheet:
     variables: dict[str, tuple[Expr, str]]  # every true value that has a name, with its usual unit
     streams: tuple[tuple[str, str], ...]  # from which unit to which
     unit_types: dict[str, str]
+    transmitters: dict[str, Instrument]
+    logic: Logic
+
+    @property
+    def sensors(self) -> dict[str, Instrument]:
+        return self.instruments | self.transmitters
 
     @property
     def trip_temperature_k(self) -> float | None:
         """The value of Truth.T that trips the plant by itself, if one does."""
-        alone = (trip.limits[0] for trip in self.trips if len(trip.limits) == 1)
-        limits = [
-            x.value for x in alone if x.upper and not x.on_rate and self.watched[x.signal].value is self.temperature
-        ]
+        alone = filter(None, (trip.lone_limit for trip in self.trips))
+        limits = [x.value for x in alone if x.upper and self.watched[x.signal].value is self.temperature]
         return round(min(limits), 9) if limits else None
 
     @property

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from twin.description.logic_schema import MOST_TRIPS, FailPosition, Motor, OnOffValve, Sequence, Switch, Trip
 from twin.description.sections import Keys, KeysAndNames, Names, Range, Text, Value, lower, short_form
 from twin.description.task_schema import Constraint, Coordination, Task
 from twin.description.unit_schema import AnyUnit
@@ -56,6 +57,8 @@ class Valve(Keys):
     stroke_time: Value | None = None
     """From shut to fully open, at the fastest."""
     deadband: Value | None = None
+    fails: FailPosition | None = None
+    """Where it goes when the instrument air is lost. It needs no air, if left out."""
 
 
 class Instrument(Keys):
@@ -77,6 +80,17 @@ class Instrument(Keys):
     """Of the alarm for a Bad reading."""
     aliases: Names = []
     """Its names in other systems' logs."""
+    burnout: Annotated[Literal["low", "high"], BeforeValidator(lower)] | None = None
+    """Makes it send 4 to 20 mA, and says which way the current goes when it fails. High for a safety transmitter."""
+
+
+class Transmitter(Instrument):
+    """An instrument of the safety system, or a redundant group of them. No loop uses it."""
+
+    redundancy: int | list[str] | None = None
+    """How many there are, named by adding A, B and so on, or else their names."""
+    deviation: Value | None = None
+    """How far they may disagree without an alarm. 3 % of the range, if left out."""
 
 
 class Loop(Keys):
@@ -126,13 +140,6 @@ class Calculation(Keys):
     """A condition under which it keeps its last value. A tag is Bad meanwhile."""
 
 
-class Trip(Keys):
-    when: Value
-    """Comparisons of true values, or of their rate(), with limits, joined by `and` and `or`."""
-    close: Names = []
-    open: Names = []
-
-
 class Alarm(Keys):
     above: Value | None = None
     below: Value | None = None
@@ -145,7 +152,7 @@ class Alarm(Keys):
 
 
 class Start(KeysAndNames):
-    """Any other key is a state such as R1.T, or a loop's SP, OP or MODE."""
+    """Any other key is a state such as R1.T, a loop's SP, OP or MODE, or an on/off valve or a motor."""
 
     steady: bool = False
     """Whether to solve for the steady state at the loops' setpoints."""
@@ -192,11 +199,21 @@ class PlantFile(Keys):
     disturbances: dict[str, Disturbance] = {}
     valves: dict[str, Annotated[Valve, short_form(Valve, "flow")]] = Field({}, max_length=40)
     instruments: dict[str, Annotated[Instrument, short_form(Instrument, "measures")]] = Field({}, max_length=100)
+    on_off_valves: dict[str, OnOffValve] | None = Field(None, max_length=60)
+    motors: dict[str, Motor] | None = Field(None, max_length=40)
+    """Pumps and agitators."""
+    switches: dict[str, Annotated[Switch, short_form(Switch, "when")]] | None = Field(None, max_length=60)
+    transmitters: dict[str, Annotated[Transmitter, short_form(Transmitter, "measures")]] | None = Field(
+        None, max_length=30
+    )
     loops: dict[str, Loop] = Field({}, max_length=30)
     calculations: dict[str, Annotated[Calculation, short_form(Calculation, "value")]] = Field({}, max_length=100)
     modules: dict[str, Text] = {}
     """Descriptions of the objects that calculated tags hang on."""
-    trips: dict[str, Trip] = Field({}, max_length=30)
+    trips: dict[str, Trip] = Field({}, max_length=MOST_TRIPS)
+    """The cause-and-effect matrix."""
+    sequences: dict[str, Sequence] | None = Field(None, max_length=10)
+    """One that is named Startup takes the place of the built-in start-up."""
     alarms: dict[str, Alarm] = Field({}, max_length=200)
     starts: dict[str, Start] = Field({}, max_length=20)
     """Named starting states. The first is the design point, and the default."""

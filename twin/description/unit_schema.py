@@ -21,6 +21,8 @@ class Inlet(KeysAndNames):
     temperature: Value | None = None
     heat_capacity: Value | None = None
     """Of the fluid, per volume. If left out, that of its source, or else of the tank, or water's in an exchanger."""
+    mixes_at_once: bool | None = None
+    """For a charge or a solvent, which needs no agitator to mix it in."""
 
 
 class Contents(KeysAndNames):

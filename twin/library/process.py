@@ -136,7 +136,7 @@ class Process:
         return [name for name in self.species if name.lower() in (key.key.lower() for key in inlet)]
 
     def inlet(self, entry: Entry, unit: str, scope: Scope, more_keys: tuple[str, ...] = ()) -> Stream:
-        given = {key.key: key for key in entry if key.key not in (*_INLET_KEYS, *more_keys)}
+        given = {key.key: key for key in entry if key.key not in (*_INLET_KEYS, *more_keys, "mixes_at_once")}
         stated = scope.read(entry["heat_capacity"], "J/(L*K)", positive=True) if entry["heat_capacity"].text else None
         if not entry["from"]:
             concentrations = {

@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from twin.config.hil import ControllerSettings
 from twin.errors import Refusal, Refused
 from twin.live.lockstep import Partner
+from twin.live.safety_plc import SafetyOutputs
 from twin.opcua.backend import Caller
 from twin.plc import outside
 from twin.plc.forces import is_forced
 from twin.simulation.simulation import Columns, Simulation
-from twin.tags.declarations import User, Value
+from twin.tags.declarations import Cause, User, Value
 from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME
 
 MAX_HOLD_S = 0.25  # the longest wait for a new frame, well inside a Modbus master's timeout
@@ -32,7 +33,7 @@ class ControllerLink(Partner):
         super().__init__("controller", settings.watchdog_s, clock)
         self._settings, self._tell = settings, tell
         self._measured = Columns(simulation.table, simulation.table.measured)
-        self._valves = simulation.table.valves
+        self._valves, self._safety = simulation.table.valves, SafetyOutputs(settings, simulation)
         self._names = [tag.name for tag in self._measured.tags]
         self._frames: OrderedDict[int, tuple[int, float]] = OrderedDict()  # unanswered: each one's scan and wall time
         self._waiters: list[asyncio.Future[None]] = []
@@ -51,6 +52,7 @@ class ControllerLink(Partner):
         if self._disconnected_at is not None:
             self.holder = None
         self._forget()
+        self._safety.restart(simulation, self.holder is not None)
         # A restored plant was this controller's, so its own cuts are no reason to keep it out.
         self._resuming = bool(self._hold.active and self.holder)
         self._left = self._hand_back() if self._hold.active else ""
@@ -111,19 +113,23 @@ class ControllerLink(Partner):
             raise Refused(Refusal.WRONG_MODE, "The plant already has an outside controller.")
         if is_controller and caller is not self._author:
             self._author, self._commands, self._refusals, self._stood_still = caller, {}, {}, False
+            self._safety.written.clear()
         for name, value in values.items():
             try:
                 if isinstance(value, Refused):
                     raise value
                 checked[name] = table.check_write(table.find(name), value, caller.user)
             except Refused as refusal:
-                if is_controller and name in self._valves:
+                if is_controller and (name in self._valves or name in self._safety.elements):
                     self._refusals[name] = str(refusal)
                 raise
         if caller is self.holder:
             self._disconnected_at = None
         for name in self._valves.keys() & checked.keys():
             self._commands[name] = checked[name]
+            self._refusals.pop(name, None)
+        for name in self._safety.elements.keys() & checked.keys():
+            self._safety.written[name] = bool(checked[name])
             self._refusals.pop(name, None)
         if HEARTBEAT in checked:
             self._beat(caller, int(checked[HEARTBEAT]))
@@ -143,6 +149,9 @@ class ControllerLink(Partner):
             self._frames.popitem(last=False)
         if caller is not self.holder:
             self.holder, self._disconnected_at = caller, None
+            if self._safety.wanted:
+                self._lost = ""
+                self._tell("An outside PLC is the safety system.", False)
             self._unanswered.clear()
             self._unanswered.extend((number, self._clock()) for number in self._frames)
         self.answer(frame)
@@ -167,6 +176,8 @@ class ControllerLink(Partner):
         return outside.objection(self._simulation.values, self._simulation.truth)
 
     def _may_take_over(self) -> bool:
+        if self._safety.is_in_use and not self._commands:
+            return False  # a safety PLC leaves the loops alone
         state = self._simulation.state
         return not self._objection() or (self._resuming and self._untouched and not state.tripped)
 
@@ -181,14 +192,18 @@ class ControllerLink(Partner):
         outputs = {self._valves[name]: command for name, command in self._commands.items()}
         return outside.hand_back(simulation.values, simulation.truth, outputs)
 
-    def _give_back(self) -> None:
+    def _give_back(self, hold: bool = False) -> None:
+        """To `hold` is to leave the loops in MAN, for an operator or for the controller's return."""
         self._simulation.state.overrides += 1
-        self._active, self._left = False, self._hand_back()
+        self._active, self._left = False, "" if hold else self._hand_back()
+        if hold:
+            self._hold.active, self._handed_back_at = False, self._simulation.state.overrides
 
     def apply(self) -> None:
         """Call it before each scan. A valve with no command stays where it is."""
         if self.holder is None:
             return
+        self._safety.apply(present=True)
         self.transfer()
         simulation = self._simulation
         if self._answered_scan is not None:
@@ -238,14 +253,19 @@ class ControllerLink(Partner):
         )
 
     def _lose(self, reason: str) -> None:
-        if self._hold.active or self._may_take_over():
-            if self._hold.active:
-                self._give_back()
+        had_valves, choice = bool(self._hold.active), self._safety.on_lost
+        if had_valves or self._safety.wanted or self._may_take_over():
+            if had_valves:
+                self._give_back(hold=choice == "hold")
+            if choice == "fail" and (had_valves or self._safety.wanted):
+                self._simulation.trip(Cause.CONTROLLER_LOST)
+            self._safety.apply(present=False)
             self._sheds, self._lost = self._sheds + 1, reason
-            shed = f"Shed to the built-in cascade: the outside controller was lost, as {reason}."
-            self._tell(f"{shed} {self._still_left()}".rstrip(), True)
+            shed = "Our own interlock has taken over" if self._safety.wanted else "Shed to the built-in cascade"
+            outcome = {"hold": "Its last commands hold", "fail": "Tripped to the fail positions"}.get(choice, shed)
+            self._tell(f"{outcome}: the outside controller was lost, as {reason}. {self._still_left()}".rstrip(), True)
         newest = self._frames[self.issued]
-        self.holder, self._resuming = None, False
+        self.holder, self._resuming = None, had_valves and choice == "hold"
         self._forget()
         self._frames[self.issued] = newest
 
@@ -256,18 +276,24 @@ class ControllerLink(Partner):
         return self._left if self._untouched else ""
 
     def _status(self) -> str:
+        if self._safety.wanted and self.holder:
+            return f"The outside PLC is the safety system{', and has the valves' * bool(self._hold.active)}."
         if self._hold.active:
             return "The outside controller has the valves."
+        if self.holder and self._safety.written and not self._commands:
+            return "A PLC is writing safety outputs, but this run lacks `safety_system: outside`, so they do nothing."
         if self.holder:
             return f"A controller is answering, but {self._objection() or 'not yet this run'}."
         if self._lost:
             return f"The controller was lost, as {self._lost}."
-        return f"A controller is writing, but {cause}." if (cause := self._trouble()) else "No outside controller."
+        absent = "The safety PLC has not answered yet." if self._safety.wanted else "No outside controller."
+        return f"A controller is writing, but {cause}." if (cause := self._trouble()) else absent
 
     def tags(self) -> dict[str, Value]:
         """A valve with no command shows its output, which is where a controller should start from."""
         return {
             **{name: self._commands.get(name, self._simulation.read(output)) for name, output in self._valves.items()},
+            **{name: self._safety.written.get(name, False) for name in self._safety.elements},
             HEARTBEAT: self._heartbeat,
             FRAME: self.issued,
             "Controller.Status": f"{self._status()} {self._still_left()}".rstrip(),

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, parse_scenario
@@ -10,11 +11,11 @@ from twin.history.records import EventKind
 from twin.live.plant import LivePlant
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
-from twin.plc import forces
+from twin.plc.safety import is_outside
 from twin.simulation.simulation import Simulation
-from twin.tags.declarations import Cause, SupervisorMode, Tag
+from twin.tags.declarations import SupervisorMode
 from twin.tags.hil import HEARTBEAT
-from twin.tags.methods import MAX_STEP_S, NOTE_KINDS
+from twin.tags.methods import MAX_STEP_S, NOTE_KINDS, SCRIPTED
 
 START_WITHIN_S = 10.0
 
@@ -23,11 +24,10 @@ class Methods:
     def __init__(self, plant: LivePlant) -> None:
         self._plant, supervisor = plant, plant.supervisor
         self.by_name: dict[str, Callable[..., Any]] = {
-            "SIS.Trip": lambda caller: plant.simulation.trip(Cause.MANUAL),
+            **{name: partial(self._scripted, name) for name in SCRIPTED},
             "SIS.Reset": self._reset,
             "SIS.Attach": lambda caller, digest: plant.interlock.attach(caller, digest, plant.simulation.plant.digest),
             "SIS.Answer": self._answer_scan,
-            "Startup.Begin": lambda caller: plant.simulation.start_up(),
             "Supervisor.Approve": lambda caller, name: supervisor.rule(caller, name, True),
             "Supervisor.Reject": lambda caller, name: supervisor.rule(caller, name, False),
             "Supervisor.Request": supervisor.request,
@@ -39,23 +39,22 @@ class Methods:
             "Supervisor.Note": self._note,
             "Controller.Watch": self._watch,
             "Controller.Exchange": self._exchange,
-            "Force.Set": self._force,
-            "Force.Release": lambda caller, name: self._release([forces.find_point(plant.table, name)]),
-            "Force.ReleaseAll": lambda caller: self._release(forces.points(plant.table)),
             "Sim.Step": self._step,
             "Sim.Inject": self._inject,
-            "Sim.ClearFaults": lambda caller: plant.simulation.clear_faults(),
             "Sim.Load": self._load,
             "Sim.Describe": lambda caller: plant.table.to_json(),
             "Sim.Snapshot": lambda caller: to_text(capture(plant.simulation, plant.alarms)),
             "Sim.Restore": self._restore,
         }
 
+    def _scripted(self, method: str, caller: Caller, *arguments: Any) -> None:
+        self._plant.simulation.call(method, *arguments)
+
     def _reset(self, caller: Caller) -> None:
-        """With no trip standing there is nothing to do."""
-        if self._plant.simulation.state.tripped:
-            self._plant.interlock.check_reset()
-            self._plant.simulation.reset()
+        """With no trip standing there is nothing to do, and the user's safety PLC needs no word from our interlock."""
+        simulation = self._plant.simulation
+        is_ours = simulation.state.tripped and not is_outside(simulation.values, simulation.truth)
+        simulation.reset(self._plant.interlock.check_reset() if is_ours else 0)
 
     def _answer_scan(self, caller: Caller, frame: int, demand: int, permissive: bool) -> Any:
         plant, link = self._plant, self._plant.interlock
@@ -93,14 +92,6 @@ class Methods:
         values = dict(zip((*self._plant.table.valves, HEARTBEAT), commands, strict=True))
         self._plant.command(caller, values, reads_tags=False)
         return self._watch(caller, values[HEARTBEAT])
-
-    def _force(self, caller: Caller, name: str, value: float) -> None:
-        simulation = self._plant.simulation
-        forces.force(simulation.values, simulation.truth, forces.find_point(simulation.table, name), value)
-
-    def _release(self, points: list[Tag]) -> None:
-        for point in points:
-            forces.release(self._plant.simulation.values, self._plant.table, point)
 
     def _step(self, caller: Caller, seconds: float) -> Any:
         scan_s = self._plant.simulation.plant.scan_s

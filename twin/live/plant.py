@@ -13,6 +13,7 @@ from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
 from twin.live.controller import ControllerLink
+from twin.live.discrete import DiscreteEvents
 from twin.live.image import Image
 from twin.live.lockstep import WatchdogClock
 from twin.live.pacer import Pacer
@@ -61,6 +62,7 @@ class LivePlant:
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
         self._methods = methods(self)
         self._stamps, self._peaks = Stamps(history.newest_us), Peaks(self.table)
+        self._discrete = DiscreteEvents(self.table)
         self._published = self._saved = self._lateness_shown = 0.0
         self._unsaved, self._tripped = True, bool(self.simulation.state.tripped) and not start.tripped_anew
         self._faults: Counter[str] = Counter()
@@ -118,6 +120,7 @@ class LivePlant:
         simulation = self.simulation
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
+        self._discrete.restart(simulation)
         simulation.advance(0)
         self._image.keep({"Truth.Scenario": scenario_title(simulation.scenario, self.table)})
         # The alarms must not begin the run on the last run's flags.
@@ -136,6 +139,8 @@ class LivePlant:
     def _scan(self) -> None:
         simulation = self.simulation
         self.controller.apply()
+        if self.interlock.partner.silent:
+            simulation.trip(Cause.HEARTBEAT_LOST)
         simulation.scan(self.interlock.take_demand())
         self.interlock.send()
         self.controller.send()
@@ -147,7 +152,7 @@ class LivePlant:
         if whole_second or (self.controller.holder and self.controller.reads_tags):
             due_s = 0.0
         news = changes or bool(simulation.state.tripped) != self._tripped or self._image.quality_changed(simulation)
-        if news or time.monotonic() - self._published >= due_s:
+        if news or self._discrete.changed(simulation) or time.monotonic() - self._published >= due_s:
             self.publish()
             self.announce(changes)
         else:
@@ -208,6 +213,10 @@ class LivePlant:
         self.history.record_values(time_us, changed | returned, image.qualities)
         if bool(simulation.state.tripped) != self._tripped:
             self._note_trip()
+        for source, message, severity, readers in (notes := self._discrete.notes(simulation)):
+            self.note(EventKind.SYSTEM, source, message, severity=severity, readers=readers)
+        if notes:
+            self._saved = 0.0  # save with the next tick, so that no crash undoes a latch or repeats a step
         before, self._forced = self._forced, (forced := image.values["Force.List"])
         if before not in (forced, None):
             self.note(EventKind.SYSTEM, "Force", f"Forced: {forced}." if forced else "Nothing is forced any more.")
@@ -243,6 +252,11 @@ class LivePlant:
 
     def _landed(self, write: Landed) -> None:
         who = write.user.value if write.user == User.SUPERVISOR else "scenario"
+        if isinstance(write.new, str):
+            message = f"{who} called {write.tag}({write.new})" + f". Refused: {write.refusal}" * bool(write.refusal)
+            readers = self.table.methods[write.tag].readers
+            self.note(EventKind.CALL, write.tag, message, user=who, refusal=write.refusal, readers=readers)
+            return
         outcome = f". Refused: {write.refusal}" if write.refusal else f", which was {write.old!r}"
         message = f"{who} wrote {write.new!r} to {write.tag}{outcome}"
         self.note(EventKind.WRITE, write.tag, message, user=who, old=write.old, new=write.new, refusal=write.refusal)

@@ -7,11 +7,12 @@ from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
 from twin.live.lockstep import Outbox, Partner
 from twin.opcua.backend import Caller
-from twin.tags.declarations import Cause
+from twin.tags.declarations import CAUSES, Cause
 from twin.tags.methods import truth_frame
 
 WATCHDOG_S = 1.5
 HEARTBEAT_S = 0.2  # in a slowed plant, the last scan is sent again this often
+_NO_DEMAND = 0
 
 
 class InterlockLink:
@@ -21,10 +22,10 @@ class InterlockLink:
         self._table, self._pack = plant.table, struct.Struct(truth_frame(len(plant.flowsheet.watched))).pack
         self.partner = Partner("interlock", WATCHDOG_S, clock)
         self.outbox: Outbox[bytes] = Outbox()
-        self.standing: int = Cause.NONE
+        self.standing = self._unseen = _NO_DEMAND
         self.permissive = self.has_answered = False
         self._clock, self._truth = clock, truth
-        self._unseen: int = Cause.NONE
+        self._objects = False  # it is answering, with a demand
         self._sent_at = 0.0
 
     @property
@@ -43,7 +44,7 @@ class InterlockLink:
 
     def left(self, caller: Caller) -> None:
         if caller is self.partner.holder:
-            self.partner.holder, self.permissive = None, False
+            self.partner.holder, self.permissive, self._objects = None, False, False
             self.outbox.hang_up("The session has ended.")
 
     def send(self) -> None:
@@ -53,23 +54,23 @@ class InterlockLink:
 
     def answer(self, caller: Caller, frame: int, demand: int, permissive: bool) -> None:
         self.partner.check(caller)
-        if demand not in (allowed := (0, *self._table.own.trips)):
-            raise Refused(Refusal.OUT_OF_RANGE, f"A demand is one of {', '.join(map(str, allowed))}.")
+        if not 0 <= demand < (bound := 1 << len(self._table.own.trips)):
+            raise Refused(Refusal.OUT_OF_RANGE, f"A demand has a bit for each cause. Allowed: 0 to {bound - 1}.")
         if self.partner.silent:
             self._rejoin()
         elif self.partner.answer(frame):
             self.standing, self.permissive, self.has_answered = demand, permissive and not demand, True
-            self._unseen = self._unseen or self.standing
+            self._unseen, self._objects = self._unseen | demand, bool(demand)
 
     def take_demand(self) -> int:
         """For the next scan. A demand counts even if a later answer has withdrawn it."""
-        demand, self._unseen = self._unseen or self.standing, Cause.NONE
+        demand, self._unseen = self._unseen | self.standing, _NO_DEMAND
         return demand
 
     def watch(self) -> bool:
         """True at the moment that the interlock is found silent."""
         if self.partner.falls_silent():
-            self.standing, self.permissive = Cause.HEARTBEAT_LOST, False
+            self.standing, self.permissive, self._objects = _NO_DEMAND, False, False
             self.outbox.queue.clear()
             self.outbox.hang_up("A scan went unanswered for too long.")
             return True
@@ -77,17 +78,20 @@ class InterlockLink:
             self.send()
         return False
 
-    def check_reset(self) -> None:
-        if self.standing or not self.permissive:
-            cause = self._table.causes[self.standing] or "no permissive from the interlock"
+    def check_reset(self) -> int:
+        """The causes that still stand. Only an interlock that is answering can vouch for the others."""
+        if not (self.permissive or self._objects):
+            cause = CAUSES[Cause.HEARTBEAT_LOST] if self.partner.silent else "no permissive from the interlock"
             raise Refused(Refusal.WRONG_MODE, f"The trip cannot be reset while a cause stands: {cause}.")
-        self._unseen = Cause.NONE
+        if self.permissive and not self._table.own.logic.has_matrix:
+            self._unseen = _NO_DEMAND  # the one latch has seen to it already
+        return self.standing
 
     def restart(self) -> None:
         """Answers from the old run do not count in the new one."""
-        self._unseen, self.permissive = Cause.NONE, False
+        self._unseen, self.permissive, self._objects = _NO_DEMAND, False, False
         if not self.partner.silent:
-            self.standing = Cause.NONE
+            self.standing = _NO_DEMAND
             self.partner.forget_frames()
             self.outbox.queue.clear()
             if self.partner.holder or self.has_answered:

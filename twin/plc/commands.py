@@ -1,30 +1,32 @@
-"""What a write or an operator's command does to the PLC, and the modes in which it is refused."""
+"""What a write does to the PLC, and the modes in which it is refused."""
 
 import numpy as np
 
 from twin.compiled import Array
-from twin.description.flowsheet import Loop
+from twin.description.flowsheet import Loop, trip_field
+from twin.description.logic import Device
 from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.library.blocks.pid import closed_mode
 from twin.simulation.state import STATE, LoopState, loop_state
 from twin.tags.declarations import Mode, SupervisorMode, Tag, User
 
 _INVITATION = (SupervisorMode.ADVISORY, SupervisorMode.SUPERVISED)
 
 
-def check_mode(values: Array, plant: Plant, tag: Tag, user: User) -> None:
-    if reason := _wrong_mode(values, plant, tag, user):
+def check_mode(values: Array, plant: Plant, tag: Tag, value: float, user: User) -> None:
+    if reason := _wrong_mode(values, plant, tag, value, user):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be written: {reason}.")
 
 
-def _wrong_mode(values: Array, plant: Plant, tag: Tag, user: User) -> str | None:
+def _wrong_mode(values: Array, plant: Plant, tag: Tag, value: float, user: User) -> str | None:
     state, sheet, item = STATE.view(values), plant.flowsheet, tag.name.partition(".")[2]
     if user == User.SUPERVISOR and state.supervisor_mode == SupervisorMode.ADVISORY:
         return "Supervisor.Mode is advisory"
     loop, takes_valve = sheet.loops.get(tag.module), item in ("MODE", "OP")
-    if state.tripped and (user == User.SUPERVISOR or (takes_valve and loop and loop.protected)):
+    if (state.tripped and user == User.SUPERVISOR) or (takes_valve and loop and is_held(values, plant, loop)):
         return "the plant is tripped; reset it first"
+    if item == "CMD" and (device := sheet.logic.devices.get(tag.module)):
+        return _device_refuses(values, plant, device, value)
     if user == User.SUPERVISOR and state.outside.active:
         return "an outside controller has the valves"
     if loop is None:
@@ -42,6 +44,27 @@ def _wrong_mode(values: Array, plant: Plant, tag: Tag, user: User) -> str | None
     if item == "SP" and block.mode != Mode.AUTO and (loop.master or user == User.SUPERVISOR):
         return f"{tag.module} is in {mode}; put it in AUTO first"
     return None
+
+
+def is_held(values: Array, plant: Plant, loop: Loop) -> bool:
+    """Whether a trip keeps this loop open."""
+    return loop.protected and bool(values[plant.index[loop.trip_field]])
+
+
+def _device_refuses(values: Array, plant: Plant, device: Device, command: float) -> str | None:
+    """A command that could not act now is refused, so that it cannot act later, when nobody expects it."""
+
+    def flag(item: str) -> bool:
+        return bool(values[plant.index[f"{device.field}.{item}"]])
+
+    action = plant.flowsheet.logic.effects.get(device.name)
+    if action and values[plant.index[trip_field(device.name)]]:
+        return None if command == (action in ("open", "start")) else "a trip holds it; reset that first"
+    if not command or flag("cmd"):
+        return None
+    if not device.is_valve and flag("fault"):
+        return "it has a fault"
+    return None if flag("permitted") else f"its permissive does not hold: {device.permissive_text}"
 
 
 def unchanged(standing: float, written: float) -> bool:
@@ -78,32 +101,3 @@ def _retune(block: LoopState, loop: Loop, kc: float, td: float) -> None:
     difference = block.kc * (error + block.td * block.pv_rate) - kc * (error + td * rate)
     block.reset += difference if loop.direct else -difference
     block.kc, block.td, block.pv_rate = kc, td, rate
-
-
-def reset(values: Array) -> None:
-    """Clear the latch. The loops stay in MAN with safe outputs until the operator starts up."""
-    state = STATE.view(values)
-    state.tripped, state.first_out = False, 0.0
-    state.overrides += 1
-
-
-def start_up(values: Array, plant: Plant) -> None:
-    """Close the loops that a trip or an outside controller opens, and ramp them gently to the design point."""
-    state, sheet = STATE.view(values), plant.flowsheet
-    if state.tripped:
-        raise Refused(Refusal.WRONG_MODE, "The plant is tripped. Reset it first.")
-    if state.outside.active:
-        raise Refused(Refusal.WRONG_MODE, "An outside controller has the valves. Switch Controller.Enabled off first.")
-    names = (*sheet.controller_loops, *(name for name, loop in sheet.loops.items() if loop.protected))
-    wanted: dict[str, float] = {}
-    for loop in sheet.with_masters(names):
-        if not loop.is_hand_station:
-            if values[plant.index[f"sensor.{loop.name}.failed"]]:
-                raise Refused(Refusal.WRONG_MODE, f"{loop.name}.PV is Bad, so its loop cannot be closed.")
-            wanted[f"{loop.field}.mode"] = closed_mode(loop)
-            wanted |= {f"{loop.field}.{item}": loop.setpoint for item in ("sp", "target") if not loop.master}
-    places = [plant.index[field] for field in wanted]
-    if values[places].tolist() != [*wanted.values()]:
-        values[places] = [*wanted.values()]
-        state.starting = True
-        state.overrides += 1

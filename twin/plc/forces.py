@@ -1,6 +1,6 @@
 """Forces, as on a PLC: a reading or a valve's command is held at a value, whatever the field or the logic says.
 
-They live in the I/O image. The interlock reads the true state, so no force reaches it.
+They live in the I/O image. A force on an input reaches the trips that read it, and none reaches a true value.
 """
 
 from dataclasses import replace
@@ -8,7 +8,8 @@ from dataclasses import replace
 from twin.compiled import Array
 from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.plc.commands import unchanged
+from twin.library.blocks.discrete.transmitters import saturation
+from twin.plc.commands import is_held, unchanged
 from twin.simulation.state import STATE
 from twin.tags.declarations import Tag, User
 from twin.tags.hil import beside, can_be_forced, is_input
@@ -36,10 +37,12 @@ def find_point(table: TagTable, name: str) -> Tag:
 
 
 def force(values: Array, plant: Plant, tag: Tag, value: float) -> None:
-    table = plant.table
-    number = table.check_write(replace(tag, writers=frozenset({User.INSTRUCTOR})), value, User.INSTRUCTOR)
+    table, sensor = plant.table, plant.flowsheet.sensors.get(tag.module)
+    low, high = saturation(tag.low, tag.high) if is_input(tag) and sensor and sensor.failure_ma else (tag.low, tag.high)
+    writable = replace(tag, writers=frozenset({User.INSTRUCTOR}), low=low, high=high)
+    number = table.check_write(writable, value, User.INSTRUCTOR)
     state, place = STATE.view(values), table.place(tag.name)
-    if state.tripped and not is_input(tag) and plant.flowsheet.loops[tag.module].protected:
+    if not is_input(tag) and is_held(values, plant, plant.flowsheet.loops[tag.module]):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
     if is_forced(values, table, tag) and unchanged(values[place], number):
         return

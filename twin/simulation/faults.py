@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from twin.config.scenario import Fault, draw
 from twin.description.flowsheet import Flowsheet
-from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, FaultTarget
+from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, SIZED_FAULTS, VALVE_FAULTS, FaultTarget
 
 _MOST_LISTED = 20
 
@@ -66,24 +66,31 @@ def effect(target: FaultTarget, faults: Iterable[Scheduled], scan: int, scan_s: 
 
     ramps = [_ramp(entry, scan, scan_s) for entry in active]
     level, slope = math.fsum(level for level, _ in ramps), math.fsum(slope for _, slope in ramps)
-    if target.kinds == SENSOR_FAULTS:
+    if set(target.kinds) >= set(SENSOR_FAULTS):
+        dead = sizes("fail") + sizes("broken_wire")
         fields = {
             "offset.value": level,
             "offset.per_min": slope,
             "extra_noise": math.hypot(*sizes("noise")),
             "frozen": bool(sizes("freeze")),
-            "repaired": not sizes("fail"),
+            "repaired": not dead,
         }
-        if sizes("fail"):
+        if dead:
             fields["failed"] = True
+        if "broken_wire" in target.kinds:
+            fields["broken_wire"] = bool(sizes("broken_wire"))
     elif target.kinds == VALVE_FAULTS:
         fields = {
             "stiction": max(sizes("stiction"), default=0.0),
             "stuck": bool(sizes("stuck")),
             "capacity": math.prod(sizes("capacity")),
         }
-    else:
+    elif target.kinds == PROCESS_FAULTS:
         fields = {"value": level, "per_min": slope}
+    else:  # discrete equipment has a field for each kind
+        fields = {
+            kind: max(sizes(kind), default=0) if kind in SIZED_FAULTS else bool(sizes(kind)) for kind in target.kinds
+        }
     return {f"{target.field}.{name}": float(value) for name, value in fields.items()}
 
 

@@ -2,12 +2,13 @@
 
 They run the plant's own scan, with two differences. Each step is one Runge-Kutta step of any length, so a copy is
 followed only up to its trip, short of the stiff region. And only the fields that the wanted ones depend on are kept, so
-an instrument that no loop uses, or a unit that cannot affect the result, costs nothing.
+an instrument that no loop uses, or a unit that cannot affect the result, costs nothing. Sequences stay in their steps.
 """
 
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -18,6 +19,7 @@ from twin.description.expressions import Expr, Operand, Substitution, fields_in
 from twin.description.flowsheet import Flowsheet
 from twin.description.plant import Plant
 from twin.library.blocks import scan
+from twin.library.blocks.discrete.matrix import as_designed
 from twin.library.blocks.registers import Registers
 
 # The trip demand, from each watched value now and a second ago.
@@ -51,8 +53,9 @@ def step_equations(sheet: Flowsheet, step_s: float, rule: Rule | None) -> Regist
         ago.append(past[-1] if step_s <= 1 else value - (value - past[0]) / step_s)
         for age, older in enumerate([value, *past[:-1]]):
             registers[f"{watched.field}.past{age + 1}"] = older
+    as_designed(registers, sheet)
     registers["trip_demand"] = rule(now, ago) if rule else 0
-    scan.begin(registers, sheet, step_s)
+    scan.begin(registers, replace(sheet, logic=replace(sheet.logic, sequences={})), step_s)
     scan.runge_kutta(registers, sheet.states, step_s)
     scan.finish(registers, sheet, step_s)
     return registers
@@ -79,7 +82,7 @@ class Lanes:
             then(registers)
         fold = Substitution({}, fold=True)
         self.updates: dict[str, Expr] = {}
-        pending = ["tripped", *wanted]
+        pending = ["tripped", *(f"{each.field}.now" for each in plant.flowsheet.watched if rule), *wanted]
         while pending:
             found = {name: fold(registers[name]) for name in pending}
             self.updates |= found

@@ -2,7 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +12,18 @@ import numpy as np
 from twin.compiled import Array
 from twin.compiler.native import Function
 from twin.config.plants import true_plant
-from twin.config.scenario import MAX_ENTRIES, Fault, Scenario
+from twin.config.scenario import MAX_ENTRIES, Fault, Scenario, find_kind, find_target
 from twin.description.plant import Plant
 from twin.errors import Refusal, Refused, UserError
 from twin.measurements import Measurements, measured_columns
-from twin.plc import commands, forces
+from twin.plc import commands, forces, safety, sequences
 from twin.simulation.faults import Scheduled, effect, hidden_targets, schedule, variation
 from twin.simulation.link import Link
 from twin.simulation.migration import released_digest, released_state
 from twin.simulation.model import model_of
 from twin.simulation.state import STATE
 from twin.tags.declarations import Cause, Kind, SupervisorMode, Tag, User, Value
+from twin.tags.logic import HORIZON_S, NOT_YET, STARTUP
 from twin.tags.table import TagTable
 
 SNAPSHOT_VERSION = 2
@@ -28,7 +31,10 @@ SETPOINT_DELAY_S = 1.0
 
 
 class Deferred(NamedTuple):
-    """A write that waits for its scan. A supervisor's is dropped if `overrides` has moved on by then."""
+    """A write that waits for its scan. A supervisor's is dropped if `overrides` has moved on by then.
+
+    With `arguments`, it is a scenario's call, and `tag` names the method.
+    """
 
     scan: int
     order: int
@@ -36,15 +42,16 @@ class Deferred(NamedTuple):
     value: float
     user: User
     overrides: float | None
+    arguments: Sequence[str | float] | None = None
 
 
 class Landed(NamedTuple):
-    """What became of a deferred write. `refusal` is None if it took effect."""
+    """What became of a deferred write. `refusal` is None if it took effect. For a call, `new` is its arguments."""
 
     time_s: float
     tag: str
     old: Value
-    new: float
+    new: float | str
     user: User
     refusal: str | None
 
@@ -87,6 +94,8 @@ class Simulation:
         self.recent = self.model.ring(self.values)
         self.scans = 0
         self.on_landed: Callable[[Landed], None] = lambda landed: None
+        safety.set_outside(self.values, self.truth, scenario.safety_system == "outside")
+        self._hazards = [row.field for row in self.truth.flowsheet.logic.rows if row.hazard]
         self._measured, self._columns = Columns(self.table, self.table.measured), measured_columns(self.table)
         self._link = scenario.link and Link(scenario.link, self.table.measured, plant.scan_s)
         self._targets = hidden_targets(self.truth.flowsheet) | self.table.fault_targets
@@ -101,7 +110,8 @@ class Simulation:
         for position, fault in enumerate(scenario.faults):
             self._schedule(fault.timed(scenario.seed, position))
         for action in scenario.actions:
-            self._defer(action.at_min * 60, action.write, action.value, User.OPERATOR, None)
+            name, arguments = action.write or action.call or "", action.arguments if action.call else None
+            self._defer(action.at_min * 60, name, action.value or 0.0, User.OPERATOR, None, arguments)
 
     @property
     def time_s(self) -> float:
@@ -110,7 +120,21 @@ class Simulation:
     def scan(self, trip_demand: int = Cause.NONE) -> None:
         """One scan, with the interlock's answer to the one before."""
         self.state.trip_demand = trip_demand
+        began_s = self.state.time_s if self._hazards else 0.0
         self.advance(1)
+        for cause in self._hazards:
+            if self.values[self.truth.index[f"{cause}.crossed_at"]] == began_s:
+                self.values[self.truth.index[f"{cause}.allowed_s"]] = self._time_allowed(cause)
+
+    def _time_allowed(self, cause: str) -> float:
+        """Run a copy on from the crossing, which was a scan ago, with no further trip and no operator."""
+        copy, hazard = self.restore(self.plant, self.snapshot()), self.truth.index[f"{cause}.hazard_at"]
+        copy.values[:], copy.scans = self.recent[(self.scans - 1) % len(self.recent)], self.scans - 1
+        copy._deferred, copy.state.trips_bypassed, copy.values[hazard], crossed_s = [], True, NOT_YET, copy.time_s
+        with suppress(UserError):  # equations that break down have long passed any hazard
+            while copy.values[hazard] == NOT_YET and copy.time_s - crossed_s < HORIZON_S:
+                copy.advance(30 * self.plant.scans_per_second)
+        return round(float(copy.time_s if copy.values[hazard] == NOT_YET else copy.values[hazard]) - crossed_s, 3)
 
     def advance(self, scans: int, interlock: Function | None = None) -> None:
         """Many scans. A compiled `interlock` sets each one's trip demand."""
@@ -146,7 +170,7 @@ class Simulation:
     def check_write(self, name: str, value: object, user: User) -> float:
         tag = self.table.find(name)
         number = self.table.check_write(tag, value, user)
-        commands.check_mode(self.values, self.truth, tag, user)
+        commands.check_mode(self.values, self.truth, tag, number, user)
         return number
 
     def write(self, name: str, value: object, user: User = User.OPERATOR) -> None:
@@ -167,16 +191,43 @@ class Simulation:
         self._apply_due()
 
     def trip(self, cause: Cause) -> None:
-        """Latch between two scans, so that it holds in a paused plant too. The outputs go safe with the next scan."""
-        if not self.state.tripped:
-            self.state.tripped, self.state.first_out, self.state.trip_time_s = True, float(cause), self.time_s
+        safety.trip(self.values, self.truth, cause)
 
-    def reset(self) -> None:
-        """Clear the trip latch. The caller has the interlock's permissive."""
-        commands.reset(self.values)
+    def reset(self, demand: int = 0) -> None:
+        """`demand` is the interlock's newest answer."""
+        safety.reset(self.values, self.truth, demand)
 
     def start_up(self) -> None:
-        commands.start_up(self.values, self.truth)
+        sequences.start(self.values, self.truth, STARTUP)
+
+    def drive(self, outputs: Mapping[str, float]) -> None:
+        """Set outputs of the user's safety PLC, by element. True is energised."""
+        safety.drive(self.values, self.truth, outputs)
+
+    def call(self, method: str, *arguments: Any) -> None:
+        """Call one of the `SCRIPTED` methods between two scans, or raise `UserError` and change nothing."""
+        plant, table = (self.values, self.truth), self.table
+
+        def release(*points: Tag) -> None:
+            for point in points:
+                forces.release(self.values, table, point)
+
+        methods: dict[str, Callable[..., None]] = {
+            "SIS.Trip": partial(self.trip, Cause.MANUAL),
+            "SIS.Reset": partial(self.reset, int(self.state.trip_demand)),
+            "SIS.Bypass": partial(safety.bypass, *plant),
+            "Startup.Begin": self.start_up,
+            "Sequence.Start": partial(sequences.start, *plant),
+            "Sequence.Hold": partial(sequences.hold, *plant),
+            "Sequence.Resume": partial(sequences.resume, *plant),
+            "Sequence.Abort": partial(sequences.abort, *plant),
+            "Force.Set": lambda name, value: forces.force(*plant, forces.find_point(table, name), value),
+            "Force.Release": lambda name: release(forces.find_point(table, name)),
+            "Force.ReleaseAll": lambda: release(*forces.points(table)),
+            "Sim.ClearFault": self.clear_fault,
+            "Sim.ClearFaults": self.clear_faults,
+        }
+        methods[method](*arguments)
 
     def faults(self) -> list[Scheduled]:
         return [entry for entry in self._faults if not entry.hidden]
@@ -194,9 +245,23 @@ class Simulation:
 
     def clear_faults(self) -> None:
         """End the active faults and drop those to come. The seed's variation stays."""
-        targets = {fault.target for fault in self.active_faults()}
-        self._reschedule([entry for entry in self._faults if entry.hidden])
-        for target in targets:
+        self._drop(self.faults())
+
+    def clear_fault(self, target: str, kind: str = "") -> None:
+        """The same for one target's faults, or for those of one kind."""
+        found = find_target(target, self.table)
+        kinds = (find_kind(kind, found),) if kind.strip() else found.kinds
+        own = [
+            x for x in self.faults() if x.fault.target == found.name and x.fault.kind in kinds and x.end > self.scans
+        ]
+        if not own:
+            what = f"{kinds[0]} fault" if kind.strip() else "fault"
+            raise Refused(Refusal.WRONG_MODE, f"{found.name} has no {what}, now or to come.")
+        self._drop(own)
+
+    def _drop(self, entries: list[Scheduled]) -> None:
+        self._reschedule([entry for entry in self._faults if entry not in entries])
+        for target in {entry.fault.target for entry in entries if entry.active(self.scans)}:
             self._update(target)
 
     def snapshot(self) -> dict[str, Any]:
@@ -255,10 +320,10 @@ class Simulation:
             if earliest <= scan <= entry.end:
                 heapq.heappush(self._fault_changes, (scan, entry.fault.target))
 
-    def _defer(self, time_s: float, tag: str, value: float, user: User, overrides: float | None) -> None:
+    def _defer(self, time_s: float, tag: str, value: float, user: User, *more: Any) -> None:
         self._order += 1
         scan = round(time_s / self.plant.scan_s)
-        heapq.heappush(self._deferred, Deferred(scan, self._order, tag, value, user, overrides))
+        heapq.heappush(self._deferred, Deferred(scan, self._order, tag, value, user, *more))
 
     def _next_due(self) -> float:
         return min(
@@ -279,12 +344,15 @@ class Simulation:
         forces.mask_failures(self.values, self.table)
 
     def _land(self, write: Deferred) -> None:
-        old, refusal = self.read(write.tag), None
-        if write.overrides not in (None, self.state.overrides):
-            refusal = "An operator acted in the meantime."
-        else:
-            try:
+        old, refusal = self.read(write.tag) if write.arguments is None else "", None
+        try:
+            if write.overrides not in (None, self.state.overrides):
+                refusal = "An operator acted in the meantime."
+            elif write.arguments is None:
                 self.write(write.tag, write.value, write.user)
-            except Refused as error:
-                refusal = str(error)
-        self.on_landed(Landed(self.time_s, write.tag, old, write.value, write.user, refusal))
+            else:
+                self.call(write.tag, *write.arguments)
+        except Refused as error:
+            refusal = str(error)
+        new = write.value if write.arguments is None else ", ".join(map(repr, write.arguments))
+        self.on_landed(Landed(self.time_s, write.tag, old, new, write.user, refusal))

@@ -45,6 +45,8 @@ class Cause(IntEnum):
     MANUAL = 4
     UNCLEAN_RESTART = 5
     STATE_NOT_SAVED = 6
+    SAFETY_PLC = 7
+    CONTROLLER_LOST = 8
 
 
 CAUSES: dict[int, str] = {
@@ -53,6 +55,8 @@ CAUSES: dict[int, str] = {
     Cause.MANUAL: "manual trip",
     Cause.UNCLEAN_RESTART: "restart after a crash, with no state to resume",
     Cause.STATE_NOT_SAVED: "restart after the state could not be saved",
+    Cause.SAFETY_PLC: "the outside safety PLC",
+    Cause.CONTROLLER_LOST: "the outside controller was lost",
 }
 
 
@@ -113,6 +117,12 @@ class FaultTarget:
 SENSOR_FAULTS = ("drift", "bias", "noise", "freeze", "fail")
 VALVE_FAULTS = ("stiction", "stuck", "capacity")
 PROCESS_FAULTS = ("change",)
+TRANSMITTER_FAULTS = (*SENSOR_FAULTS, "broken_wire")
+SWITCH_FAULTS = ("stuck", "wrong_feedback", "broken_wire")
+MOTOR_FAULTS = ("motor_trip", "freeze", *SWITCH_FAULTS)
+ON_OFF_VALVE_FAULTS = ("fail_open", "fail_shut", "leak", "slow_stroke", "freeze", *SWITCH_FAULTS)
+UTILITY_FAULTS = ("loss",)
+SIZED_FAULTS = ("drift", "bias", "noise", "stiction", "capacity", "change", "leak", "slow_stroke")
 
 
 @dataclass(frozen=True)

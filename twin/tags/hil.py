@@ -19,11 +19,11 @@ def command_tags(valves: Iterable[str]) -> list[str]:
 
 
 def is_input(tag: Tag) -> bool:
-    return tag.name.endswith(".PV") and (tag.field or "").endswith(".reading")
+    return (tag.field or "").endswith(".reading")
 
 
 def can_be_forced(tag: Tag) -> bool:
-    """The PLC's field wiring: instruments' readings and valves' commands."""
+    """The PLC's field wiring: readings, discrete inputs and control valves' commands."""
     return is_input(tag) or (tag.name.endswith(".OP") and tag.unit == "%" and tag.field is not None)
 
 
@@ -52,7 +52,7 @@ def hil_unit(process_units: Iterable[Unit], valves: Collection[str]) -> Unit:
         Tag("Controller.Status", "Who has the valves, and why", kind=Kind.TEXT),
         Tag("Controller.Delay", "Plant time from a measurement to its command being applied", unit="s", high=60),
         Tag("Controller.Response", "Wall time from a frame to its heartbeat", unit="ms", high=1e6),
-        Tag("Controller.Shed", "The controller was lost, and the built-in cascade took over", kind=Kind.FLAG),
+        Tag("Controller.Shed", "The controller was lost; Controller.Status says why", kind=Kind.FLAG),
         Tag("Controller.Sheds", "Times that a controller was lost in this run", kind=Kind.COUNT),
         Tag("Controller.ModbusPort", "The Modbus TCP port; 0 if Modbus is off", kind=Kind.COUNT),
         Tag("Force.Any", "At least one point is forced", kind=Kind.FLAG),
@@ -67,7 +67,7 @@ def hil_unit(process_units: Iterable[Unit], valves: Collection[str]) -> Unit:
             "Controller.LOST",
             AlarmKind.SYSTEM,
             "Controller.Shed",
-            "The outside controller is lost, and the built-in cascade has the valves. See Controller.Status.",
+            "The outside controller is lost. See Controller.Status for who has the valves.",
             Priority.HIGH,
             high=0.5,
         ),

@@ -55,7 +55,8 @@ _INTERLOCK = frozenset({User.INTERLOCK})
 _SUPERVISOR = frozenset({User.SUPERVISOR})
 _CONTROLLER = frozenset({User.CONTROLLER})
 _MEASUREMENTS = (Argument("frame", "String", "Controller.Frame, Sim.Run and each measured tag as JSON; null if Bad"),)
-_POINT = Argument("tag", "String", "An instrument's PV or a valve's OP", 200)
+_POINT = Argument("tag", "String", "An instrument's PV, a discrete input or a valve's OP", 200)
+_SEQUENCE = (Argument("name", "String", "The sequence's name", 200),)
 _PROPOSAL = (Argument("id", "String", "The id in Supervisor.Proposal", 200),)
 _PLANT = (Argument("plant", "String", "The digest of the caller's plant parameters, which must equal Sim.Plant", 200),)
 _SNAPSHOT = (Argument("snapshot", "String", "The whole plant, as JSON", MAX_DOCUMENT_BYTES),)
@@ -63,7 +64,17 @@ _FRAME = (Argument("frame", "UInt32", "The number of the frame that this answers
 
 _DECLARED = (
     Method("SIS.Trip", "Trip the plant by hand", OPERATORS),
-    Method("SIS.Reset", "Clear the trip latch; refused while a cause stands", OPERATORS),
+    Method("SIS.Reset", "Clear the latch of each trip whose cause has gone; refused if all still stand", OPERATORS),
+    Method(
+        "SIS.Bypass",
+        "Keep one cause from tripping the plant, for a time",
+        OPERATORS,
+        (
+            Argument("cause", "String", "Its name, or the name that its tags begin with", 200),
+            Argument("minutes", "Double", "Of plant time, up to the plant file's limit; 0 ends the bypass"),
+            Argument("reason", "String", "Why, for the record", 500),
+        ),
+    ),
     Method("SIS.Attach", "Become the plant's one interlock", _INTERLOCK, _PLANT),
     Method(
         "SIS.Answer",
@@ -71,7 +82,7 @@ _DECLARED = (
         _INTERLOCK,
         (
             *_FRAME,
-            Argument("demand", "Int32", "The cause for which the plant must trip, or 0"),
+            Argument("demand", "Int32", "A bit for each cause that stands, in the order of the plant file"),
             Argument("permissive", "Boolean", "Whether a reset is allowed"),
         ),
         (
@@ -82,6 +93,10 @@ _DECLARED = (
         audited=False,
     ),
     Method("Startup.Begin", "Close the loops and ramp to the design point", OPERATORS),
+    Method("Sequence.Start", "Run a sequence from its first step", OPERATORS, _SEQUENCE),
+    Method("Sequence.Hold", "Stop a running sequence in its step", OPERATORS, _SEQUENCE),
+    Method("Sequence.Resume", "Undo a sequence's hold, and go on", OPERATORS, _SEQUENCE),
+    Method("Sequence.Abort", "End a running or held sequence", OPERATORS, _SEQUENCE),
     Method("Supervisor.Approve", "Allow the proposed setpoints to be written once", OPERATORS, _PROPOSAL),
     Method("Supervisor.Reject", "Turn the proposal down", OPERATORS, _PROPOSAL),
     Method(
@@ -164,6 +179,15 @@ _DECLARED = (
         _INSTRUCTOR,
         (Argument("text", "String", "One fault, as YAML or JSON"),),
     ),
+    Method(
+        "Sim.ClearFault",
+        "End the faults of one target, and drop those to come",
+        _INSTRUCTOR,
+        (
+            Argument("target", "String", "What has failed", 200),
+            Argument("kind", "String", "Only faults of this kind; empty for all", 200),
+        ),
+    ),
     Method("Sim.ClearFaults", "End the active faults and drop those to come", _INSTRUCTOR),
     Method(
         "Sim.Load",
@@ -180,6 +204,14 @@ _DECLARED = (
     ),
     Method("Sim.Snapshot", "Capture the plant", _INSTRUCTOR, outputs=_SNAPSHOT),
     Method("Sim.Restore", "Start a new run from a snapshot", _INSTRUCTOR, _SNAPSHOT, shown=0),
+)
+
+
+# Those that act on the simulation alone, so that a scenario can call them.
+SCRIPTED = (
+    *("SIS.Trip", "SIS.Reset", "SIS.Bypass", "Startup.Begin"),
+    *("Sequence.Start", "Sequence.Hold", "Sequence.Resume", "Sequence.Abort"),
+    *("Force.Set", "Force.Release", "Force.ReleaseAll", "Sim.ClearFault", "Sim.ClearFaults"),
 )
 
 

@@ -6,6 +6,7 @@ MAX_SPEED = 10_000
 
 MODULES = {
     "SIS": "Safety interlock",
+    "Sequence": "Commands to the sequences",
     "Supervisor": "Supervisory control",
     "Sim": "Simulation controls",
     "Truth": "The true state, which no instrument shows",

@@ -14,6 +14,7 @@ from twin.tags.declarations import CAUSES, Kind, Tag, Unit, User
 from twin.tags.diagram import Diagram
 from twin.tags.hil import command_tags, hil_unit
 from twin.tags.history import history_unit
+from twin.tags.logic import LogicRows
 from twin.tags.methods import plant_methods
 from twin.tags.supervisor import supervisor_unit
 from twin.tags.system import system_unit
@@ -37,6 +38,7 @@ class Declarations:
     places: dict[str, int]
     diagrams: dict[str, Diagram]
     scan_s: float
+    logic: LogicRows
 
 
 @cache
@@ -50,6 +52,7 @@ class TagTable:
         self.causes = CAUSES | own.trips
         # Each of an outside controller's commands, and the output that it takes over.
         self.valves = dict(zip(command_tags(own.valves), own.valves.values(), strict=True))
+        self.safety_outputs = own.logic.outputs
         self.methods = plant_methods(own.valves)
         self.units = (*own.units, system_unit(), supervisor_unit(), history_unit(), hil_unit(own.units, own.valves))
         self.tags = {tag.name: tag for unit in self.units for tag in unit.tags}

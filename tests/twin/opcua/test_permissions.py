@@ -17,6 +17,8 @@ LOOPS = [
 OPERATOR_CALLS = {
     "SIS.Trip",
     "SIS.Reset",
+    "SIS.Bypass",
+    *(f"Sequence.{name}" for name in ("Start", "Hold", "Resume", "Abort")),
     "Startup.Begin",
     "Supervisor.Approve",
     "Supervisor.Reject",

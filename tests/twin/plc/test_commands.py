@@ -70,7 +70,8 @@ def test_the_supervisor_writes_nothing_in_advisory_mode_or_to_a_manual_loop():
 @pytest.mark.parametrize(("tag", "value"), [("FIC101.OP", 50), ("FIC101.MODE", 1), ("TIC102.OP", 0)])
 def test_no_write_moves_a_valve_while_the_plant_is_tripped(tag, value):
     simulation = simulate()
-    simulation.scan(Cause.MANUAL)
+    simulation.trip(Cause.MANUAL)
+    simulation.scan()
     assert refusal_of(simulation, tag, value) == Refusal.WRONG_MODE
 
 

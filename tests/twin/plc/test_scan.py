@@ -67,7 +67,8 @@ def test_the_plant_comes_back_when_a_bad_input_does(sensor, minutes):
 
 def test_a_trip_latches_its_first_cause_and_makes_the_outputs_safe_in_one_scan():
     simulation = simulate({"kind": "stuck", "target": "feed_valve"})
-    simulation.scan(Cause.MANUAL)
+    simulation.trip(Cause.MANUAL)
+    simulation.scan()
     assert [simulation.read(tag) for tag in ("FIC101.PV", "FIC101.OP", "TIC102.OP")] == [0, 0, 100]
     simulation.scan(HIGH_RATE)
     simulation.scan()
@@ -77,13 +78,15 @@ def test_a_trip_latches_its_first_cause_and_makes_the_outputs_safe_in_one_scan()
 @pytest.mark.parametrize(("kind", "size", "flow"), [("stiction", 100, 200), ("capacity", 0.15, 30)])
 def test_a_trip_overcomes_stiction_but_not_a_lost_supply(kind, size, flow):
     simulation = simulate({"kind": kind, "target": "coolant_valve", "size": size})
-    simulation.scan(Cause.MANUAL)
+    simulation.trip(Cause.MANUAL)
+    simulation.scan()
     assert record(simulation, 15, "FI102.PV")[-1] == pytest.approx(flow, abs=0.01)
 
 
 def test_a_reset_alone_starts_nothing():
     simulation = simulate()
-    simulation.scan(Cause.MANUAL)
+    simulation.trip(Cause.MANUAL)
+    simulation.scan()
     advance(simulation, 30)
     with pytest.raises(Refused, match="Reset it first"):
         simulation.start_up()
@@ -97,7 +100,8 @@ def test_a_reset_alone_starts_nothing():
 def test_one_sequence_starts_the_plant_after_a_trip(seed, wait_s):
     simulation = simulate(noise=True, variation=True, seed=seed)
     advance(simulation, 180)
-    simulation.scan(Cause.MANUAL)
+    simulation.trip(Cause.MANUAL)
+    simulation.scan()
     advance(simulation, wait_s)
     simulation.reset()
     simulation.start_up()

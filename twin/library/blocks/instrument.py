@@ -1,12 +1,13 @@
 """A sensor and its transmitter, with the ways in which they can fail.
 
-The true value passes a lag, a dead time, an offset and noise, rounding, and a sample-and-hold, in that order.
+The true value passes a lag, a dead time, an offset and noise, rounding, saturation, and a hold, in that order.
 """
 
 import math
 
 from twin.description.expressions import Expr, apply, exp, sqrt, where
 from twin.description.flowsheet import Instrument
+from twin.library.blocks.discrete.transmitters import saturated
 from twin.library.blocks.registers import Registers, lag_gain, normal, ramp
 
 FIELDS = (
@@ -58,6 +59,7 @@ def read(
     if instrument.resolution:
         steps = apply("floor", fresh / instrument.resolution + 0.5)
         fresh = apply("quotient", steps, 1 / instrument.resolution)  # 3501 / 10 is 350.1 exactly, unlike 3501 × 0.1
+    fresh = saturated(instrument, fresh)
     failed = (sensor.failed | sensor.failure_masked) & (~sensor.repaired | apply("not", due))
     live = ~sensor.frozen & ~failed & due
     sensor.failed, sensor.failure_masked = failed & ~sensor.forced, failed & sensor.forced

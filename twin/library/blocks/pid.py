@@ -56,11 +56,11 @@ def control(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
 
 
 def _obey_trip(registers: Registers, sheet: Flowsheet) -> None:
-    tripped = registers["tripped"]
+    flags = dict.fromkeys(loop.trip_field for loop in sheet.loops.values() if loop.protected) or ["tripped"]
     for name in ("starting", "outside.active"):
-        registers[name] = where(tripped, 0, registers[name])
+        registers[name] = where(any_of(registers[flag] for flag in flags), 0, registers[name])
     for loop in sheet.loops.values():
-        block = registers.block(loop.field)
+        block, tripped = registers.block(loop.field), registers[loop.trip_field]
         if loop.protected:
             block.mode = where(tripped, Mode.MAN, block.mode)
         if loop.valve and (action := sheet.valves[loop.valve].on_trip):

@@ -4,6 +4,7 @@ from twin.description.expressions import Expr, Substitution, field, fields_in, n
 from twin.description.flowsheet import Flowsheet
 from twin.errors import UserError
 from twin.library.blocks import instrument, valve
+from twin.library.blocks.discrete import devices, transmitters
 from twin.library.blocks.registers import Registers
 from twin.library.blocks.scan import PEAK
 from twin.tags.declarations import Mode
@@ -16,12 +17,14 @@ def at_rest(sheet: Flowsheet) -> dict[str, Expr]:
         position = field(f"{each.field}.position")
         rest[f"{each.field}.demand"] = rest[position.name] = each.command
         rest[f"{each.field}.opening"] = valve.opening(Registers(), each, position)
-    for sensor in sheet.instruments.values():
+    for sensor in sheet.sensors.values():
         line = instrument.delay_line(sensor, sheet.scan_s)
         held = [f"{sensor.field}.{item}" for item in ("sensed", "before", "oldest")]
         rest |= dict.fromkeys([*held, *line], sensor.true_value)
-        shown = sensor.true_value + field(f"{sensor.field}.offset.value")
+        shown = transmitters.saturated(sensor, sensor.true_value + field(f"{sensor.field}.offset.value"))
         rest |= dict.fromkeys([f"{sensor.field}.reading", f"{sensor.field}.unforced"], shown)
+    transmitters.signals(signals := Registers(), sheet)
+    rest |= signals.updates | devices.at_rest(sheet)
     for loop in sheet.loops.values():
         if not loop.is_hand_station:
             setpoint = field(f"{loop.field}.sp")

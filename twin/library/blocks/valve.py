@@ -17,13 +17,13 @@ def characteristic(valve: Valve, position: Expr) -> Expr:
 
 def opening(registers: Registers, valve: Valve, position: Expr) -> Expr:
     passed = characteristic(valve, position) * registers[f"{valve.field}.capacity"]
-    return where(registers["tripped"], 0, passed) if valve.on_trip == "close" else passed
+    return where(registers[valve.trip_field], 0, passed) if valve.on_trip == "close" else passed
 
 
 def stroke(registers: Registers, valve: Valve, command: Expr, step_s: float) -> None:
     """Move the valve for one step. The process is given its mean opening over that step."""
     state = registers.block(valve.field)
-    past_positioner = registers["tripped"] if valve.on_trip == "open" else 0
+    past_positioner = registers[valve.trip_field] if valve.on_trip == "open" else 0
     if valve.deadband.constant:
         # Backlash, which the end stops take up.
         play = clamp(state.demand, command - valve.deadband / 2, command + valve.deadband / 2)

@@ -118,7 +118,7 @@ class StirredTank:
     @cached_property
     def _layered(self) -> set[str]:
         feeds = self._spec["feeds"] if self._spec["agitator"] else ()
-        return {species for feed in feeds for species in self._process.species_in(feed)}
+        return {species for feed in feeds if not feed["mixes_at_once"] for species in self._process.species_in(feed)}
 
     def _unmixed(self, species: str) -> Expr:
         return self._concentration(f"unmixed.{species}") if species in self._layered else number(0)

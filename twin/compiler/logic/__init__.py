@@ -1,0 +1,1 @@
+"""Reads a plant file's discrete equipment, safety transmitters and sequences, and declares their tags."""
