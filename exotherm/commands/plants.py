@@ -71,7 +71,7 @@ def _bare_parameters(plant_file: str) -> str:
     lines = []
     for line in plant_file.partition("\nparameters:\n")[2].partition("\n\n")[0].splitlines():
         setting, sign, comment = line.partition("#")
-        bare = re.sub(r"(: \S+) .*", r"\1", setting).rstrip()
+        bare = re.sub(r": (?:{value: )?([^\s,]+).*", r": \1", setting).rstrip()
         lines.append(f"{bare:40}{sign}{comment}".rstrip() + "\n")
     return "".join(lines)
 
