@@ -1,6 +1,7 @@
 """All that a supervisor is told about the plant, live or offline."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,29 +12,34 @@ from twin.tags.table import TagTable
 
 @dataclass(frozen=True)
 class Measurements:
-    """The scans of one plant second, oldest first: a row per scan, a column per measured tag, NaN where Bad."""
+    """The scans of one plant second, oldest first: a row per scan, a column per measured tag, NaN where Bad.
+
+    A log or a real plant may have fewer rows, and be `lacking` some tags. Those have no column, and read as Bad.
+    """
 
     columns: Mapping[str, int]
     scans: NDArray[np.float64]
+    lacking: Collection[str] = ()
 
     def __getitem__(self, tag: str) -> float:
         """The newest value."""
-        return float(self.scans[-1, self.columns[tag]])
+        return math.nan if tag in self.lacking else float(self.scans[-1, self.columns[tag]])
 
     @property
     def time_s(self) -> float:
         return self["Sim.Time"]
 
     def series(self, tag: str) -> NDArray[np.float64]:
-        return self.scans[:, self.columns[tag]]
+        return np.full(len(self.scans), math.nan) if tag in self.lacking else self.scans[:, self.columns[tag]]
 
     def to_bytes(self) -> bytes:
         return self.scans.astype("<f8").tobytes()
 
     @classmethod
-    def from_bytes(cls, packed: bytes, columns: Mapping[str, int]) -> "Measurements":
-        return cls(columns, np.frombuffer(packed, "<f8").reshape(-1, len(columns)).copy())
+    def from_bytes(cls, packed: bytes, columns: Mapping[str, int], lacking: Collection[str] = ()) -> "Measurements":
+        return cls(columns, np.frombuffer(packed, "<f8").reshape(-1, len(columns)).copy(), lacking)
 
 
-def measured_columns(table: TagTable) -> dict[str, int]:
-    return {tag.name: column for column, tag in enumerate(table.measured)}
+def measured_columns(table: TagTable, lacking: Collection[str] = ()) -> dict[str, int]:
+    names = (tag.name for tag in table.measured if tag.name not in lacking)
+    return {name: column for column, name in enumerate(names)}

@@ -36,6 +36,11 @@ def _serve_managed(context: click.Context, _option: click.Parameter, managed: bo
         context.exit()
 
 
+managed = click.option(
+    "--managed", is_flag=True, is_eager=True, hidden=True, expose_value=False, callback=_serve_managed
+)
+
+
 def process_command(name: str, summary: str, *options: Callback) -> click.Command:
     """The command of the role `name`. With --managed it takes its settings from `up`, and reads none itself."""
 
@@ -46,7 +51,6 @@ def process_command(name: str, summary: str, *options: Callback) -> click.Comman
         serve_by_hand(ROLES[name], settings, **given)
 
     callback: Callback = serve
-    managed = click.option("--managed", is_flag=True, hidden=True, expose_value=False, callback=_serve_managed)
     for option in (managed, *reversed(options)):
         callback = option(callback)
     return click.command(name, help=summary)(callback)

@@ -51,6 +51,7 @@ class Child:
         self._say, self._complaint, self._stopping = say, "", False
         self.ready: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._process: Process | None = None
+        self.withheld: str | None = None  # a variable that holds another process's secret
         # What it printed outside its log, such as a traceback.
         self.output: deque[str] = deque(maxlen=_KEPT_LINES)
 
@@ -75,7 +76,9 @@ class Child:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.upper().startswith(PREFIX) and (self.role is SUPERVISOR or not is_model_variable(name))
+            if name != self.withheld
+            and not name.upper().startswith(PREFIX)
+            and (self.role is SUPERVISOR or not is_model_variable(name))
         }
         environment = {"OPENBLAS_NUM_THREADS": "1"} | inherited
         self._process = process = await asyncio.create_subprocess_exec(

@@ -17,6 +17,7 @@ class Role:
     module: str
     users: tuple[User, ...] = ()
     restart_s: float = 0.5
+    is_server: bool = False
 
     def narrow(self, settings: Settings) -> Settings:
         """The settings without the secrets of other processes. The twin alone knows the scenario and the seed.
@@ -25,7 +26,7 @@ class Role:
         """
         own = Passwords(**{user.value: getattr(settings.passwords, user.value) for user in self.users})
         hidden: dict[str, object] = {"passwords": own}
-        if self is not TWIN:
+        if not self.is_server:
             hidden |= {"scenario": None, "seed": None, "history": HistorySettings()}
         hidden |= {"plant": settings.believed_plant} if self is SUPERVISOR else {"model": ModelSettings()}
         return settings.model_copy(update=hidden)
@@ -37,10 +38,11 @@ def with_passwords(settings: Settings) -> Settings:
     return settings.model_copy(update={"passwords": passwords})
 
 
-TWIN = Role("twin", "twin.live.process", tuple(User))
+TWIN = Role("twin", "twin.live.process", tuple(User), is_server=True)
+SHADOW = Role("shadow", "exotherm.shadow.process", tuple(User), is_server=True)
 # It comes back after the watchdog's time, so that its death always latches a trip and is never a race.
 INTERLOCK = Role("interlock", "interlock.process", (User.INTERLOCK,), restart_s=2.0)
 SUPERVISOR = Role("supervisor", "supervisor.live.process", (User.SUPERVISOR,))
 CONSOLE = Role("console", "exotherm.console.process")
 
-ROLES = {role.name: role for role in (TWIN, INTERLOCK, SUPERVISOR, CONSOLE)}
+ROLES = {role.name: role for role in (TWIN, SHADOW, INTERLOCK, SUPERVISOR, CONSOLE)}

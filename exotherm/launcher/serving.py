@@ -74,7 +74,7 @@ def serve_managed(role: Role) -> None:
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
     settings, options = pickle.loads(bytes.fromhex(lifeline.readline().decode()))
-    if role is TWIN:
+    if role.is_server:
         options["on_ready"] = lambda endpoint: logging.getLogger(__name__).log(READY, "%s", endpoint.url)
     elif role is CONSOLE:
         options["on_ready"] = lambda url: logging.getLogger(__name__).log(READY, "%s", url)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
@@ -9,7 +10,7 @@ from rich.console import Console
 
 from exotherm.console.address import login_link, url_of
 from exotherm.launcher.child import Child
-from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN, with_passwords
+from exotherm.launcher.roles import CONSOLE, INTERLOCK, ROLES, SHADOW, SUPERVISOR, TWIN, with_passwords
 from exotherm.launcher.view import View
 from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
 from twin.config.plants import true_plant
@@ -18,17 +19,23 @@ from twin.config.secrets import private_folder
 from twin.config.settings import Settings
 from twin.errors import UserError
 
+if TYPE_CHECKING:
+    from exotherm.shadow.mapping import ShadowMap
 
-async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
-    """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
-    if settings.scenario:
+
+async def up(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None" = None) -> None:
+    """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message.
+
+    With `shadow`, the plant that it maps takes the place of the twin and its interlock.
+    """
+    if settings.scenario and not shadow:
         scenario = load_scenario(settings.scenario, settings.plant.table)
         if scenario.truth:
             true_plant(settings.plant, scenario.truth_overrides)
     try:
         # The twin has a lock of its own, but by the time that it fails its clients would have joined the other plant.
         with FileLock(private_folder(settings.state_dir) / "up.lock", timeout=0):
-            await _launch(settings, fresh, supervised)
+            await _launch(settings, fresh, supervised, shadow)
     except Timeout:
         raise UserError(
             f"`exotherm up` is already running in {settings.state_dir}. Stop it, or start a second plant with "
@@ -36,15 +43,20 @@ async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
         ) from None
 
 
-async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
+async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None") -> None:
     settings = with_passwords(settings)
     # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
     as_client = settings.model_copy(update={"port": 0})
-    view = View(Console(highlight=False), settings.plant.table)
-    twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
+    view = View(Console(highlight=False), shadow.table if shadow else settings.plant.table)
+    if shadow:
+        twin = Child(SHADOW, settings, view.say, plan=shadow)
+    else:
+        twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
     console = Child(CONSOLE, as_client, view.say, listen=settings.host)
-    roles = [role for role in ROLES.values() if role not in (TWIN, CONSOLE) and (supervised or role is not SUPERVISOR)]
-    others = [console, *(Child(role, as_client, view.say) for role in roles)]
+    left_out = (TWIN, SHADOW, CONSOLE, INTERLOCK if shadow else None, None if supervised else SUPERVISOR)
+    others = [console, *(Child(role, as_client, view.say) for role in ROLES.values() if role not in left_out)]
+    for child in others if shadow else ():
+        child.withheld = shadow and shadow.login.password_variable
 
     async def once_ready() -> None:
         from exotherm.launcher.watching import watch
@@ -52,10 +64,12 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
         url = await twin.ready
         # Open pages must find a restarted console where it was, also after --http-port 0.
         console.settings = as_client.model_copy(update={"http_port": urlsplit(await console.ready).port})
-        twin.options |= {"restarted": True, "wait_for_supervisor": False}
+        twin.options |= {"restarted": True} if shadow else {"restarted": True, "wait_for_supervisor": False}
         for child in (twin, *others):
             child.restarts = True
         _announce(view, settings, url, await console.ready)
+        if shadow:
+            view.announce(f"  Shadow    of {shadow.url}. It only reads, and no interlock of ours guards that plant")
         await watch(as_client, view)
 
     with view.showing():

@@ -23,7 +23,7 @@ PLAIN_STATUS_EVERY_S = 10.0
 
 _SYSTEM_TAGS = (
     *("SIS.Tripped", "SIS.FirstOut", "Truth.Faults", "Sim.Time", "Sim.Speed"),
-    *("Supervisor.Mode", "Supervisor.Status", "Supervisor.Proposal", "Supervisor.Attached"),
+    *("Supervisor.Mode", "Supervisor.Status", "Supervisor.Proposal", "Supervisor.Attached", "Shadow.Status"),
 )
 _MOST_LOOPS = 10
 _OWN_TIME = re.compile(r"At (\d+) s: (.*)", re.DOTALL)
@@ -37,12 +37,12 @@ class View:
 
     def __init__(self, console: Console, table: TagTable) -> None:
         self._table, self._loops = table, loops(table)[:_MOST_LOOPS]
-        self._production = measured_twin(table, "Production") or table.tags["Truth.Production"]
+        self._production = measured_twin(table, "Production") or table.tags.get("Truth.Production")
         self._margin = measured_twin(table, "Margin") or table.tags.get("Truth.Margin")
         self.tags = (
             *(f"{loop}.{item}" for loop in self._loops for item in ("PV", "SP", "OP", "MODE")),
             *(tag.name for tag in (self._production, self._margin) if tag),
-            *_SYSTEM_TAGS,
+            *(name for name in _SYSTEM_TAGS if name in table.tags),
         )
         self.alarms: frozenset[str] = frozenset()
         self._console, self._live = console, console.is_terminal and not console.is_dumb_terminal
@@ -74,7 +74,7 @@ class View:
 
     def update(self, values: dict[str, Any]) -> None:
         before, self._values = self._values, values
-        if values["Truth.Faults"] != before.get("Truth.Faults", ""):
+        if (values.get("Truth.Faults") or "") != (before.get("Truth.Faults") or ""):
             self.say("fault", values["Truth.Faults"] or "None is active any more.", logging.WARNING)
         if not self._live and time.monotonic() >= self._next_status and values["Sim.Time"] != before.get("Sim.Time"):
             self._next_status = time.monotonic() + PLAIN_STATUS_EVERY_S
@@ -114,7 +114,8 @@ class View:
             pv, sp, op = (self._number(values, f"{loop}.{item}") for item in ("PV", "SP", "OP"))
             measured, output = (self._table.tags[f"{loop}.{item}"] for item in ("PV", "OP"))
             cells = (f"{loop} {measured.description[:30]}", pv, sp, measured.unit, f"{op:>6} {output.unit}")
-            rows.add_row(*(Text(cell.translate(_CONTROLS)) for cell in cells), Mode(values[f"{loop}.MODE"]).name)
+            mode = "BAD" if values[f"{loop}.MODE"] is None else Mode(values[f"{loop}.MODE"]).name
+            rows.add_row(*(Text(cell.translate(_CONTROLS)) for cell in cells), mode)
         notes = Table.grid(padding=(0, 2))
         notes.add_column(style="dim", min_width=10)
         for label, text, style in self._notes(values):
@@ -133,8 +134,11 @@ class View:
 
     def _notes(self, values: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         margin = f", {self._amount(values, self._margin.name)} below the trip temperature" if self._margin else ""
-        yield "Production", self._amount(values, self._production.name) + margin, ""
-        if values["Truth.Faults"]:
+        if "Shadow.Status" in values:
+            yield "Shadow", values["Shadow.Status"][:400], "bold"
+        if self._production:
+            yield "Production", self._amount(values, self._production.name) + margin, ""
+        if values.get("Truth.Faults"):
             yield "Faults", values["Truth.Faults"][:200], "yellow"
         if self.alarms:
             yield "Alarms", ", ".join(sorted(self.alarms)), "yellow"
@@ -143,7 +147,7 @@ class View:
             yield "Supervisor", (values["Supervisor.Status"] or "")[:400], ""
         else:
             yield "Supervisor", "not attached", "dim"
-        if values["SIS.Tripped"]:
+        if values["SIS.Tripped"] and "Shadow.Status" not in values:
             yield "Next", "exotherm reset, then exotherm start-up", "bold"
         elif values["Supervisor.Proposal"] and mode == SupervisorMode.SUPERVISED:
             yield "Next", "exotherm approve, or exotherm reject", "bold"
@@ -155,7 +159,8 @@ class View:
             f"{loop} {self._amount(values, f'{loop}.PV')} (SP {self._number(values, f'{loop}.SP')})"
             for loop in moved[:3]
         ]
-        return ", ".join([_state(values), *parts, f"making {self._amount(values, self._production.name)}"])
+        making = [f"making {self._amount(values, self._production.name)}"] if self._production else []
+        return ", ".join([_state(values), *parts, *making])
 
     def _amount(self, values: dict[str, Any], name: str) -> str:
         return f"{self._number(values, name)} {self._table.tags[name].unit}"
@@ -165,6 +170,8 @@ class View:
 
 
 def _state(values: dict[str, Any]) -> str:
+    if "Shadow.Status" in values:
+        return "shadow, TRIPPED" if values["SIS.Tripped"] else "shadow"
     return f"TRIPPED: {values['SIS.FirstOut']}" if values["SIS.Tripped"] else "running"
 
 

@@ -18,7 +18,7 @@ from supervisor.planning.gate import PLANTS, Verdict
 from supervisor.planning.planner import Goal, Plan
 from supervisor.plausible import Plausible
 from twin.client.supervision import Landing, Ruling, SupervisorLink
-from twin.errors import Refused
+from twin.errors import Refusal, Refused
 from twin.measurements import Measurements
 from twin.tags.declarations import OPERATORS, SupervisorMode, Value
 
@@ -46,6 +46,7 @@ class Desk:
         self.logbook, self.shutdown_advice = Logbook(audit, run, lambda: self.measurements.time_s), ""
         self.mode, self.overrides = SupervisorMode.ADVISORY, -1.0
         self.closed = False
+        self.doubt = ""  # why a shadow's measurements cannot be relied on, while that is so
         self.overruling = Overruling(supervisor.planner.gate.parked)
         self._stale_s = supervisor.planner.gate.stale_s
         self._link, self._turn, self._throttle = link, asyncio.Lock(), Throttle()
@@ -67,9 +68,10 @@ class Desk:
     def on_the_way(self) -> dict[str, float]:
         return {sent.tag: sent.value for sent in self._sent}
 
-    async def on_frame(self, measurements: Measurements) -> None:
+    async def on_frame(self, measurements: Measurements, doubt: str = "") -> None:
         async with self._turn:
             plan = self.supervisor.decide(measurements)
+            self._follow_doubt(doubt)
             self.trends.add(measurements)
             self._sent = [sent for sent in self._sent if not sent.landed]
             self._follow(measurements["Supervisor.Mode"], measurements["Supervisor.Overrides"])
@@ -91,10 +93,23 @@ class Desk:
                 await self._handle_own(Proposal.of_worker(move), move.verdict)
             await self._publish()
 
+    async def on_silence(self, doubt: str) -> None:
+        """A shadow sees nothing of its plant."""
+        async with self._turn:
+            self._follow_doubt(doubt)
+            await self._publish()
+
+    def _follow_doubt(self, doubt: str) -> None:
+        if doubt and self.pending:
+            self._withdraw(doubt)
+        if bool(doubt) != bool(self.doubt):
+            self.logbook.action(f"Advice has stopped, as {doubt}" if doubt else "The plant's values are sound again")
+        self.doubt = doubt
+
     def _watch_overruling(self, plan: Plan | None) -> None:
         holding, overruling, before = self.supervisor.planner.holding, self.overruling, self.overruling.why
         risk = max(holding.trip_risk if holding else 0.0, float(bool(plan and plan.urgent)))
-        overruling.watch(self.measurements, risk, can_act=bool(plan or self.pending or self._sent))
+        overruling.watch(self.measurements, risk, can_act=bool(plan or self.pending or self._sent or self.doubt))
         if overruling.why and not before:
             self.logbook.note(f"Overruled in danger: {overruling.why}.")
         if plan and self.mode == SupervisorMode.AUTO:
@@ -209,6 +224,8 @@ class Desk:
     def _plants(self) -> Plausible | None:
         """They include setpoints that were sent but not yet applied, since two safe moves can be unsafe together."""
         assert self.supervisor.perception is not None
+        if self.doubt:
+            raise Refused(Refusal.WRONG_MODE, f"Nothing can be predicted, as {self.doubt}.")
         if (plants := self.supervisor.perception.plausible(PLANTS)) is None:
             return None
         states = plants.states.copy()
@@ -248,6 +265,8 @@ class Desk:
             self.logbook.note(f"The goal from {goal.source} has ended: {why}.")
 
     def _overtaken(self, proposal: Proposal) -> str | None:
+        if self.doubt:
+            return self.doubt
         if self.closed:
             return "the plant has started another run since this was thought out"
         if proposal.overrides not in (None, self.overrides):
@@ -264,6 +283,8 @@ class Desk:
             self._withdraw(why)
 
     def _planner_has_the_floor(self) -> bool:
+        if self.doubt:
+            return False
         if self.overrides != self.measurements["Supervisor.Overrides"]:
             return False  # the operator has acted since this frame; the next one makes the planner think again
         return self.mode == SupervisorMode.AUTO or (

@@ -36,7 +36,6 @@ class Session:
         self.notes: list[str] = []
         self._plant, self._detector, self._link, self._audit = plant, detector, link, audit
         self._assistant, self._reviews = assistant, Reviews(assistant.settings, link.client)
-        self._columns = measured_columns(link.client.table)
         self._changed = asyncio.Event()
         self._published: dict[str, Value] = {}
         self._announced: set[str] = set()
@@ -72,12 +71,18 @@ class Session:
         return [*self._assistant.notes(), *self.notes]
 
     async def _on_frame(self, frame: Frame) -> None:
+        if not frame.packed:
+            if self.desk:
+                await self.desk.on_silence(frame.doubt)
+            await self._link.answer(frame)
+            return
         if (desk := self.desk) is None or desk.run != frame.run:
             await self._close_desk()
             desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
-        if frame.skipped:
+        if frame.skipped or (desk.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
-        await desk.on_frame(Measurements.from_bytes(frame.packed, self._columns))
+        columns = measured_columns(self._link.client.table, frame.lacking)
+        await desk.on_frame(Measurements.from_bytes(frame.packed, columns, frame.lacking), frame.doubt)
         if desk is not self.desk:
             self.desk = desk  # only now has it measurements for the other tasks to read
             self._reviews.new_run()

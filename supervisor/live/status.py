@@ -14,6 +14,8 @@ def situation(desk: Desk) -> str:
     measurements, planner, plant = desk.measurements, desk.supervisor.planner, desk.supervisor.plant
     if desk.logbook.trouble:
         return desk.logbook.trouble
+    if desk.doubt:
+        return f"no advice, as {desk.doubt}"
     if measurements["SIS.Tripped"]:
         return "the plant is tripped"
     if measurements["Controller.Active"]:
@@ -38,7 +40,9 @@ def situation(desk: Desk) -> str:
 
 def waiting(notes: list[str]) -> dict[str, Value]:
     """Before the first measurements of a run."""
-    blank = {f"Supervisor.{name}": "" for name in ("Diagnosis", "TrustReason", "Verdict", "Action", "Forecast", "Shutdown")}
+    blank = {
+        f"Supervisor.{name}": "" for name in ("Diagnosis", "TrustReason", "Verdict", "Action", "Forecast", "Shutdown")
+    }
     status = sentences("Waiting for the plant's first second", *notes)
     return {**blank, "Supervisor.Status": status, "Supervisor.ShutdownAdvised": False, "Supervisor.Blocked": False}
 
@@ -78,14 +82,17 @@ def forecaster(desk: Desk) -> Callable[[], str]:
     """
     supervisor, proposal = desk.supervisor, desk.pending and desk.pending.proposal
     assert supervisor.perception is not None
-    plants = None if desk.measurements["SIS.Tripped"] else supervisor.perception.plausible(PLANTS // 2)
+    plants = None if desk.doubt or desk.measurements["SIS.Tripped"] else supervisor.perception.plausible(PLANTS // 2)
 
     def forecast() -> str:
         if plants is None:
             return ""
         trial = supervisor.planner.gate.trial(plants, proposal.standard if proposal else ATTENDED)
         bands = {"hold": trial.band({})} | ({"proposal": trial.band(proposal.setpoints)} if proposal else {})
-        scales = {"trip_k": supervisor.plant.flowsheet.trip_temperature_k, "horizon_s": supervisor.planner.gate.horizon_s}
+        scales = {
+            "trip_k": supervisor.plant.flowsheet.trip_temperature_k,
+            "horizon_s": supervisor.planner.gate.horizon_s,
+        }
         return json.dumps(bands | scales, separators=(",", ":"))
 
     return forecast

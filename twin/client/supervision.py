@@ -1,7 +1,7 @@
 """The supervisor's end of its link to the twin: one ordered stream of messages in, setpoints and replies out."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +15,8 @@ class Frame:
     """One plant second. `packed` is for `Measurements.from_bytes`. Answer each one, after any `submit` that it prompts.
 
     `skipped` counts the frames dropped just before it, which happens only once the supervisor has been left behind.
+    A shadow's frames may be `lacking` tags, and say in `doubt` why no advice may rest on them. While it sees nothing
+    of its plant, `packed` is empty.
     """
 
     number: int
@@ -22,6 +24,8 @@ class Frame:
     time_s: float
     skipped: int
     packed: bytes
+    lacking: Sequence[str] = ()
+    doubt: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class SupervisorLink:
         fields = json.loads(text)
         match fields.pop("type"):
             case "frame":
-                return Frame(**fields, packed=packed)
+                return Frame(**fields, packed=packed or b"")
             case "ruling":
                 return Ruling(**fields)
             case "landing":

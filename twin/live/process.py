@@ -6,6 +6,7 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -59,6 +60,19 @@ async def serve(
             telling.cancel()
 
 
+def claim_folder(settings: Settings, stack: AsyncExitStack) -> Path:
+    """The twin's folder. One server at a time may use a state folder."""
+    folder = private_folder(private_folder(settings.state_dir) / "twin")
+    try:
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+    except Timeout:
+        where = f", at {running.url}" if (running := announced(settings)) else ""
+        raise UserError(
+            f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
+        ) from None
+    return folder
+
+
 @asynccontextmanager
 async def _assembled(
     settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
@@ -70,14 +84,7 @@ async def _assembled(
         raise UserError("an I/O list needs the Modbus server. Add --modbus-port.")
     layout = None if settings.modbus.port is None else layout_for(settings.modbus, table)
     async with AsyncExitStack() as stack:
-        folder, before = private_folder(private_folder(settings.state_dir) / "twin"), announced(settings)
-        try:
-            stack.enter_context(FileLock(folder / "lock", timeout=0))
-        except Timeout:
-            where = f", at {before.url}" if before else ""
-            raise UserError(
-                f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
-            ) from None
+        before, folder = announced(settings), claim_folder(settings, stack)
 
         def opened(port: int | None, flag: str) -> list[socket.socket]:
             return [] if port is None else [*map(stack.enter_context, listen(settings.host, port, flag))]

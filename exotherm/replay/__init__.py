@@ -1,0 +1,1 @@
+"""`exotherm replay`: the supervisor on a log."""

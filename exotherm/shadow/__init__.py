@@ -1,0 +1,1 @@
+"""`exotherm shadow`: the supervisor beside a live plant that it can only read."""
