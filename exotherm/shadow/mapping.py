@@ -1,6 +1,6 @@
 """The shadow's map: which node of the plant's server is which tag, and in what unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from twin.config.documents import Section
 from twin.description.plant import Plant
 from twin.errors import UserError, choose
 from twin.tags.declarations import Kind, Tag
-from twin.tags.shadow import as_shadow
+from twin.tags.shadow import with_shadow_tags
 from twin.tags.table import TagTable, number_for
 
 _MOST_TAGS = 2000
@@ -103,9 +103,18 @@ def load_map(path: Path, plant: Plant, server: str | None = None) -> ShadowMap:
         Login("shadow", "the plant's server", where, file.user, file.password_variable, file.encrypt),
         tuple(points),
         document.where(("heartbeat",)),
-        TagTable(as_shadow(plant.table.own, completion.can_raise)),
+        _table(plant, completion),
         completion.account(),
     )
+
+
+def _table(plant: Plant, completion: Completion) -> TagTable:
+    own = plant.table.own
+    diagrams = {
+        area: replace(diagram, symbols=tuple(replace(symbol, truth=None) for symbol in diagram.symbols))
+        for area, diagram in own.diagrams.items()
+    }
+    return TagTable(replace(own, units=with_shadow_tags(own.units, completion.can_raise), diagrams=diagrams))
 
 
 def _address(text: str) -> str:

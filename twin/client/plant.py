@@ -18,6 +18,7 @@ from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError, choose
 from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Tag, User, Value
+from twin.tags.shadow import READ_ONLY
 from twin.tags.table import TagTable
 
 AGGREGATES = {
@@ -131,6 +132,8 @@ class PlantClient:
     async def call(self, name: str, *arguments: Any, timeout_s: float | None = None) -> Any:
         """Call a method of `twin.tags.methods`. The result is None, its one output, or a list of them."""
         methods = self.table.methods
+        if self.table.is_shadow and name not in methods:
+            raise Refused(Refusal.READ_ONLY, READ_ONLY)
         method = methods.get(name) or methods[choose(name, methods, "method")]
         if len(arguments) != len(method.inputs):
             raise UserError(f"{method.name} takes ({', '.join(argument.name for argument in method.inputs)}).")

@@ -67,7 +67,7 @@ class Methods:
         return link.outbox.take()
 
     def _attach_supervisor(self, caller: Caller, digest: str) -> None:
-        self._plant.supervisor.attach(caller, digest)
+        self._plant.supervisor.attach(caller, digest, self._plant.simulation.plant)
         self._plant.start_if_ready()
         self._plant.pacer.poke_soon()
 

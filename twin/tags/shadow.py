@@ -1,18 +1,15 @@
 """The tags of a shadow: a server that shows somebody else's plant, has no truth, and takes no commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from twin.tags.alarms import Alarm, Priority, on_flag
-from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
-
-if TYPE_CHECKING:
-    from twin.tags.table import Declarations
+from twin.tags.declarations import EVERYONE, Kind, Tag, Unit, User
 
 SOURCE = "Shadow.Source"  # only a shadow has this tag
+READ_ONLY = "This is a shadow: it only reads the plant. Act on the plant's own control system."
 # All that a shadow can be asked. The rest would act on the plant.
-METHODS = (
+SHADOW_METHODS = (
     *("Sim.Describe", "Supervisor.Request", "Supervisor.Attach", "Supervisor.Receive"),
     *("Supervisor.Answer", "Supervisor.Reply", "Supervisor.Note"),
 )
@@ -46,23 +43,17 @@ def shadow_unit() -> Unit:
     )
 
 
-def as_shadow(own: "Declarations", can_raise: Callable[[Alarm], bool]) -> "Declarations":
-    """The same plant with no truth, no faults and nothing to write. Its last unit takes in the shadow's own tags."""
-    units = [
-        replace(
-            unit,
-            tags=tuple(replace(tag, writers=frozenset()) for tag in unit.tags if tag.readers == EVERYONE),
-            fault_targets=(),
-            alarms=tuple(filter(can_raise, unit.alarms)),
-        )
-        for unit in own.units
-    ]
-    link, last = shadow_unit(), units[-1]
-    units[-1] = replace(
-        last, modules=last.modules | link.modules, tags=last.tags + link.tags, alarms=last.alarms + link.alarms
-    )
-    diagrams = {
-        area: replace(diagram, symbols=tuple(replace(symbol, truth=None) for symbol in diagram.symbols))
-        for area, diagram in own.diagrams.items()
-    }
-    return replace(own, units=tuple(units), diagrams=diagrams)
+def read_only(unit: Unit) -> Unit:
+    """With no truth and no faults, and nothing to write but the supervisor's own words."""
+    public = (tag for tag in unit.tags if tag.readers == EVERYONE)
+    tags = tuple(tag if tag.writers == {User.SUPERVISOR} else replace(tag, writers=frozenset()) for tag in public)
+    modules = {name: text for name, text in unit.modules.items() if name != "Truth"}
+    return replace(unit, modules=modules, tags=tags, fault_targets=())
+
+
+def with_shadow_tags(units: Sequence[Unit], can_raise: Callable[[Alarm], bool]) -> tuple[Unit, ...]:
+    """A plant's own units. The last takes in the shadow's tags, which make its table a shadow's."""
+    *others, last = (replace(read_only(unit), alarms=tuple(filter(can_raise, unit.alarms))) for unit in units)
+    link = shadow_unit()
+    modules, tags, alarms = last.modules | link.modules, last.tags + link.tags, last.alarms + link.alarms
+    return (*others, replace(last, modules=modules, tags=tags, alarms=alarms))

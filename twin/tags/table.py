@@ -16,6 +16,7 @@ from twin.tags.hil import command_tags, hil_unit
 from twin.tags.history import history_unit
 from twin.tags.logic import LogicRows
 from twin.tags.methods import plant_methods
+from twin.tags.shadow import READ_ONLY, SHADOW_METHODS, SOURCE, read_only
 from twin.tags.supervisor import supervisor_unit
 from twin.tags.system import system_unit
 
@@ -55,6 +56,10 @@ class TagTable:
         self.safety_outputs = own.logic.outputs
         self.methods = plant_methods(own.valves)
         self.units = (*own.units, system_unit(), supervisor_unit(), history_unit(), hil_unit(own.units, own.valves))
+        self.is_shadow = any(tag.name == SOURCE for tag in own.units[-1].tags)
+        if self.is_shadow:
+            self.units = tuple(map(read_only, self.units))
+            self.methods = {name: self.methods[name] for name in SHADOW_METHODS}
         self.tags = {tag.name: tag for unit in self.units for tag in unit.tags}
         self.fault_targets = {target.name: target for unit in self.units for target in unit.fault_targets}
         self.movables = {movable.tag: movable for unit in self.units for movable in unit.movables}
@@ -94,6 +99,8 @@ class TagTable:
 
     def check_write(self, tag: Tag, value: object, user: User) -> float:
         """The number to store, if `user` may ever write `value` there. The plant's modes are checked later."""
+        if not tag.writers and self.is_shadow:
+            raise Refused(Refusal.READ_ONLY, READ_ONLY)
         if not tag.writers:
             raise Refused(Refusal.READ_ONLY, f"{tag.name} is read-only.")
         if user not in tag.writers:

@@ -67,7 +67,7 @@ async def test_it_shows_the_plant_stops_advising_on_doubtful_values_and_never_wr
         assert now["FIC101.SP"].value == pytest.approx(100)
         assert now["R101.Margin"].value == pytest.approx(360 - now["TIC101.PV"].value)
         assert (now["TIC102.MODE"].value, now["TIC101.KC"].status) == (2, "UncertainSubstituteValue")
-        assert "Truth.T" not in now
+        assert not [name for name in now if name.startswith("Truth.")]
         for refused in (
             shadow.write("FIC101.SP", 90),
             shadow.write("Supervisor.Mode", 2),

@@ -11,7 +11,7 @@ from twin.client import PlantClient
 from twin.client.supervision import Frame, Landing, Request, Ruling, SupervisorLink
 from twin.config.scenario import load_scenario
 from twin.errors import Refusal, Refused, UserError
-from twin.live import mailbox, supervision
+from twin.live import feed, mailbox
 from twin.measurements import Measurements, measured_columns
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
@@ -167,7 +167,7 @@ async def test_a_proposal_that_is_unknown_expired_or_overridden_cannot_be_approv
 
 
 async def test_a_silent_supervisor_is_alarmed_and_left_behind_until_it_answers(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervision, "WATCHDOG_S", 0.5)
+    monkeypatch.setattr(feed, "WATCHDOG_S", 0.5)
     async with running_plant(tmp_path) as plant:
         instructor, link = await plant.client(), await SupervisorLink.attach(await plant.client(User.SUPERVISOR))
         await link.client.write("Supervisor.Temperature", 350.0)
