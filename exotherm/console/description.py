@@ -7,7 +7,7 @@ from typing import Any
 from twin.client import PlantClient
 from twin.config.scenario import usable_scenarios
 from twin.tags.alarms import Alarm
-from twin.tags.declarations import Tag, User
+from twin.tags.declarations import OPERATORS, SIZED_FAULTS, Tag, User
 from twin.tags.diagram import Symbol
 from twin.tags.table import TagTable
 
@@ -31,6 +31,9 @@ def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
         ],
         "tags": {tag.name: _tag(tag, table, instruments.get(tag.module), user) for tag in plant.readable()},
         "alarms": {name: _alarm(alarm) for name, alarm in table.alarms.items()},
+        "operates": user in OPERATORS,
+        "logic": table.own.logic,
+        "sizedFaults": SIZED_FAULTS,
         "movables": list(table.movables),
         "calls": {name: method.description for name, method in table.methods.items() if method.audited},
         "methods": [
@@ -42,7 +45,7 @@ def describe(plant: PlantClient, anonymous: bool) -> dict[str, Any]:
             name: {"kinds": target.kinds, "unit": target.unit, "description": target.description}
             for name, target in table.fault_targets.items()
         },
-        "scenarios": _scenarios(table.to_json()) if user == User.INSTRUCTOR else [],
+        "scenarios": _scenarios(table.to_json()) if user == User.INSTRUCTOR and "Sim.Load" in table.methods else [],
     }
 
 

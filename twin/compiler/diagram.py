@@ -9,10 +9,12 @@ from twin.compiler.trips import Trips
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Instrument, Valve
+from twin.description.logic import Device
 from twin.description.quantities import measure
 from twin.library.blocks.pid import closed_mode
 from twin.tags.diagram import Diagram, End, Line, Symbol, TrueValue
 
+_ORDER = ("pump", "on/off valve", "valve")  # along a pipe
 _DRAWS = {"top": "distillate", "bottom": "bottoms"}
 # The port of a unit at which each of its variables is measured. Any other is measured inside it.
 _TAPS = {"Tj": "jacket", "P": "headspace", "top": "drum", "drum_level": "drum", "bottom": "sump", "sump_level": "sump"}
@@ -42,6 +44,11 @@ class _Drawing:
     def __init__(self, area: str, file: Entry, sheet: Flowsheet, trips: Trips, design: dict[str, float]) -> None:
         self._file, self._sheet, self._design = file, sheet, design
         self._units = {unit.key: unit for unit in file["units"] if _area(unit) == area}
+        in_line = {name: device for name, device in sheet.logic.devices.items() if device.kind != "agitator"}
+        self._in_line = {name: _valve(valve) for name, valve in sheet.valves.items()} | {
+            name: Symbol(name, "on/off valve" if device.is_valve else "pump", device.description)
+            for name, device in in_line.items()
+        }
         self._symbols: dict[str, Symbol] = {}
         self._lines: list[Line] = []
         self._taps: dict[str, End] = {}  # where a valve's flow, or a variable outside its unit, is measured
@@ -52,11 +59,14 @@ class _Drawing:
             self._bypass(unit["hot"], End(unit.key, "hot in"), End(unit.key, "hot out"))
         for valve in sheet.valves.values():
             if valve.area == area and valve.name not in self._symbols:
-                users = (name for name, unit in self._units.items() if _named(str(unit.value), [valve.name]))
-                self._run("utility", None, valve.name, End(next(users, next(iter(self._units))), "utility"))
+                self._run("utility", None, valve.name, End(self._user(valve.name), "utility"))
+        for device in sheet.logic.devices.values():
+            if device.area == area and device.name not in self._symbols:
+                self._device(device)
         for instrument in sheet.instruments.values():
             if instrument.area == area:
                 self._instrument(instrument, trips)
+        self._safety_inputs(area)
         self._signals()
         self.diagram = Diagram(tuple(self._symbols.values()), tuple(self._lines))
 
@@ -78,7 +88,7 @@ class _Drawing:
         if kind == "stirred_tank":
             if unit["outlet"].text.lower() != "none":
                 self._outlet(name, "out", unit["outlet"].text, "Product")
-            if _named(vent := unit["headspace"]["vent"].text, self._sheet.valves):
+            if _named(vent := unit["headspace"]["vent"].text, self._in_line):
                 self._run("utility", End(name, "vent"), vent, self._boundary(f"{name} vent", "Vent", "in"))
         elif kind == "exchanger":
             for side, prefix in (("cold", ""), ("hot", "hot ")):
@@ -99,9 +109,9 @@ class _Drawing:
         flow = inlet["valve"].text or inlet["flow"].text
         if source in self._units:  # the valve on the source's outlet is in this same line
             flow = f"{self._units[source][_DRAWS.get(outlet, 'outlet')].text} {flow}"
-        first = self._run("process", start, flow, end)
+        metered = self._run("process", start, flow, end)
         for variable in (f"{source}.outflow", *(entry.text for entry in inlet if not source)):
-            self._taps.setdefault(variable, first)
+            self._taps.setdefault(variable, metered)
 
     def _outlet(self, outlet: str, port: str, flow: str, label: str) -> None:
         """A stream to a unit of this area is drawn as that unit's inlet."""
@@ -112,7 +122,7 @@ class _Drawing:
             self._run("process", End(outlet.partition(".")[0], port), flow, sink)
 
     def _bypass(self, side: Entry, inlet: End, outlet: End) -> None:
-        if _named(side["bypass"].text, self._sheet.valves):
+        if _named(side["bypass"].text, self._in_line):
             start = next(line.source for line in self._lines if line.target == inlet)
             end = next(line.target for line in self._lines if line.source == outlet)
             self._run("utility", start, side["bypass"].text, end)
@@ -122,23 +132,59 @@ class _Drawing:
         return End(name, port)
 
     def _run(self, kind: Literal["process", "utility"], start: End | None, flow: str, end: End) -> End:
-        """A pipe through each valve that the expression `flow` names. It returns the first inlet on its way."""
-        valves = [self._sheet.valves[name] for name in _named(flow, self._sheet.valves)]
+        """A pipe through each pump and valve that `flow` names. It returns where its flow is measured."""
+        valves = sorted(
+            (self._in_line[name] for name in _named(flow, self._in_line)), key=lambda x: _ORDER.index(x.kind)
+        )
         is_outlet = start is not None and start.symbol in self._units and end.symbol not in self._units
         for valve in valves:
-            self._symbols[valve.name] = _valve(valve)
+            self._symbols[valve.name] = valve
             self._taps[valve.name] = End(valve.name, "out" if is_outlet else "in")
         inlets = [*(End(valve.name, "in") for valve in valves), end]
         outlets = [start, *(End(valve.name, "out") for valve in valves)]
         self._lines += [Line(kind, a, b) for a, b in zip(outlets, inlets, strict=True) if a]
-        return inlets[0]
+        return next((self._taps[valve.name] for valve in valves if valve.kind == "valve"), inlets[0])
+
+    def _user(self, name: str) -> str:
+        """The unit whose equations name it."""
+        users = (key for key, unit in self._units.items() if _named(str(unit.value), [name]))
+        return next(users, next(iter(self._units)))
+
+    def _device(self, device: Device) -> None:
+        unit = self._user(device.name)
+        if device.kind == "agitator":
+            self._symbols[device.name] = Symbol(device.name, "agitator", device.description)
+            self._lines.append(Line("shaft", End(device.name, "shaft"), End(unit, "shaft")))
+        else:
+            self._run("utility", None, device.name, End(unit, "utility"))
+
+    def _safety_inputs(self, area: str) -> None:
+        logic = self._sheet.logic
+        for group, members in logic.groups.items():
+            if self._sheet.transmitters[members[0]].area == area:
+                entry = self._file["transmitters"][group]
+                self._symbols[group] = Symbol(group, "transmitters", entry["description"].text or group, members)
+                self._attach(group, entry["measures"].text)
+        for switch in logic.switches.values():
+            if switch.area == area and not switch.by_hand:
+                self._symbols[switch.name] = Symbol(switch.name, "switch", switch.description)
+                self._attach(switch.name, self._file["switches"][switch.name]["when"].text)
 
     def _instrument(self, instrument: Instrument, trips: Trips) -> None:
-        name, truth = instrument.name, self._true_value(instrument)
-        noise, start_up = instrument.noise.constant, self._start_up(name)
-        limits = tuple(map(instrument.measure.from_si, trips.limits_on(instrument.measures)))
-        self._symbols[name] = Symbol(name, "instrument", truth=truth, trips=limits, noise=noise, start_up=start_up)
-        if measured := self._tap(self._file["instruments"][name]["measures"].text):
+        name, shown = instrument.name, instrument.measure
+        self._symbols[name] = Symbol(
+            name,
+            "instrument",
+            truth=self._true_value(instrument),
+            trips=tuple(map(shown.from_si, trips.limits_on(instrument.measures))),
+            noise=instrument.noise.constant,
+            from_kelvin=(1 / shown.scale, shown.from_si(0)) if instrument is self._sheet.thermometer else None,
+            start_up=self._start_up(name),
+        )
+        self._attach(name, self._file["instruments"][name]["measures"].text)
+
+    def _attach(self, name: str, measures: str) -> None:
+        if measured := self._tap(measures):
             upstream = measured.port in ("in", "utility")
             ends = (End(name, "out"), measured) if upstream else (measured, End(name, "in"))
             self._lines.append(Line("tap", *ends))

@@ -15,11 +15,12 @@ class TrueValue:
 
 @dataclass(frozen=True)
 class Symbol:
-    """`kind` is a unit's type, "valve", "instrument", or "boundary" where a stream enters or leaves the area.
+    """`kind` is a unit's type, a kind of equipment or instrument, or "boundary" where a stream enters or leaves.
 
-    `parts` are a tank's fittings, or what a trip does to a valve. `tag` is a valve's command or a tank's level. An
-    instrument has the true value of what it measures, the readings at which that trips the plant, its noise, and
-    the mode and setpoint that a start-up gives its loop.
+    `parts` are a tank's fittings, a group's transmitters, or what a trip does to a valve. `tag` is a valve's command or
+    a tank's level. An instrument has the true value of what it measures, the readings at which that trips the plant,
+    its noise, and the mode and setpoint that a start-up gives its loop. The one on the temperature that the
+    supervisor forecasts has the scale and offset `from_kelvin`.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Symbol:
     truth: TrueValue | None = None
     trips: tuple[float, ...] = ()
     noise: float = 0.0
+    from_kelvin: tuple[float, float] | None = None
     start_up: dict[str, float] = field(default_factory=dict)
 
 
@@ -41,9 +43,9 @@ class End:
 
 @dataclass(frozen=True)
 class Line:
-    """A tap joins an instrument to what it measures, and a signal a loop to what it moves."""
+    """A tap leads to an instrument, a signal from a loop to what it moves, and a shaft from a motor to its tank."""
 
-    kind: Literal["process", "utility", "tap", "signal"]
+    kind: Literal["process", "utility", "tap", "signal", "shaft"]
     source: End
     target: End
 

@@ -1,6 +1,7 @@
 import "./core/clicks.js";
 import { connect } from "./core/link.js";
 import "./drawing/panel.js";
+import "./logic/matrix.js";
 import "./panels/alarms.js";
 import "./panels/events.js";
 import "./panels/header.js";

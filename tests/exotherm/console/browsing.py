@@ -16,6 +16,13 @@ from twin.tags.declarations import User
 
 MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
+OVERLAPPING = """() => {
+  const texts = [...document.querySelectorAll("#process :is(text, button, small):not(.mark *)")];
+  const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
+  const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
+  const cross = (a, b) => shared(a, b, "left", "right") > 2 && shared(a, b, "top", "bottom") > 4;
+  return boxes.flatMap(([text, a], at) => boxes.slice(0, at).filter(([, b]) => cross(a, b)).map(() => text));
+}"""
 
 
 async def launch(playwright, name=None):

@@ -10,10 +10,11 @@ from tests.live import running_plant
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def plant(tmp_path_factory):
+async def plant(request, tmp_path_factory):
+    """The reactor, unless the module names another as PLANT."""
     expect.set_options(timeout=30_000)
     async with (
-        running_plant(tmp_path_factory.mktemp("plant")) as plant,
+        running_plant(tmp_path_factory.mktemp("plant"), plant=getattr(request.module, "PLANT", "reactor")) as plant,
         Cable(plant.port) as plant.cable,
         running_console(plant.settings.model_copy(update={"port": plant.cable.port})) as plant.console,
         async_playwright() as plant.playwright,

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from exotherm.console.address import login_link
-from tests.exotherm.console.browsing import MARKUP, PHONE, button, confirm, launch, opened, pv
+from tests.exotherm.console.browsing import MARKUP, OVERLAPPING, PHONE, button, confirm, launch, opened, pv
 from tests.exotherm.console.serving import running_console, wire
 from tests.live import becomes, make_settings, running_plant
 from twin.config.secrets import known_password
@@ -97,7 +97,7 @@ async def test_a_failed_sensors_alarm_is_acknowledged_commented_on_and_shelved_a
     await expect(pv(page, "TI103")).to_have_text("BAD")
     await expect(page.locator("[data-instrument=TI103]")).to_have_attribute("data-alarm", "low")
 
-    row, form = page.locator("li[data-alarm='TI103.BAD']"), page.locator("#alarm-form")
+    row, form = page.locator("li[data-alarm='TI103.BAD']"), page.locator("#form")
     onset = (await row.locator("small").text_content()).removesuffix(" active")
     await asyncio.sleep(1)
     await button(row, "Ack TI103.BAD").click()
@@ -159,7 +159,7 @@ async def test_a_fault_is_injected_once_for_later_and_for_a_while_and_clearing_n
         await page.get_by_label(label).fill(text)
     await button(page, "Inject").dblclick()
     waiting = re.compile(r"changes by −10 %, in (2 min|120 s), at 0:02:01, until 0:05:01")
-    await expect(page.locator("#faults .waiting")).to_have_text(waiting)
+    await expect(page.locator("#faults .waiting span")).to_have_text(waiting)
     await button(page, "Clear").click()
     await expect(page.locator("#confirm")).to_contain_text(waiting)
     await confirm(page, "Cancel")
@@ -330,13 +330,6 @@ async def test_a_users_plant_is_drawn_and_run_in_its_own_names_and_units_by_a_co
 
 
 async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm_shows_on_its_tab(plant, tmp_path):
-    overlapping = """() => {
-      const texts = [...document.querySelectorAll("#process :is(text, button, small):not(.mark *)")];
-      const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
-      const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
-      const cross = (a, b) => shared(a, b, "left", "right") > 2 && shared(a, b, "top", "bottom") > 4;
-      return boxes.flatMap(([text, a], at) => boxes.slice(0, at).filter(([, b]) => cross(a, b)).map(() => text));
-    }"""
     async with (
         running_plant(tmp_path, plant="train") as train,
         running_console(train.settings) as train.console,
@@ -349,7 +342,7 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
             for unit, module in {"Preheater": "FI201", "Column": "FI301", "Reactor": "FI102"}.items():
                 await button(page, unit).click()
                 await expect(pv(page, module)).to_have_text(re.compile(r"\d"))
-                assert await page.evaluate(overlapping) == [], unit
+                assert await page.evaluate(OVERLAPPING) == [], unit
 
 
 async def test_firefox_draws_the_plant_and_its_trends_and_writes_a_setpoint(plant, page):

@@ -70,6 +70,11 @@ export const plant = {
     return this.live && this.table.methods.includes(method);
   },
 
+  // It follows a real plant, which it cannot write to.
+  get isShadow() {
+    return this.has("Shadow.Source");
+  },
+
   symbols(kind) {
     return this.table.units.flatMap(({ diagram }) => diagram.symbols).filter((symbol) => symbol.kind === kind);
   },

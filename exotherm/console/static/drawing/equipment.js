@@ -5,9 +5,29 @@ import { plant } from "../core/plant.js";
 import { path, showValue, text, textWidth } from "./parts.js";
 
 const LONGEST_LINE = 12;
-const AGITATOR = "M60 20V92M60 136V180M60 180L40 174V186L80 174V186ZM50 1H70V20H50Z";
+const AGITATOR = "M60 0V92M60 136V180M60 180L40 174V186L80 174V186Z";
+
+// The liquid stands as high as the tank's level instrument says, if it has one.
+function showLevel(liquid, tag) {
+  const full = tag ? (plant.value(tag) ?? 0) / (plant.table.tags[tag].unit === "%" ? 100 : 1) : 1;
+  liquid.style.clipPath = `inset(${Math.round(100 * Math.max(0, 1 - full))}% 0 0) fill-box`;
+}
+
+// A tank with no fittings.
+function drum({ name, tag }) {
+  const width = Math.max(64, textWidth(name, 13.5, 700) + 16);
+  const liquid = svg("rect", { class: "liquid", x: 1, y: 1, width: width - 2, height: 108, rx: 13 });
+  return {
+    width,
+    height: 110,
+    ports: { in: ["WEST", [14, 50]], utility: ["WEST", [56, 96]], inside: ["EAST", [12, 44], 12], out: ["EAST", 94] },
+    parts: [svg("rect", { class: "vessel", width, height: 110, rx: 14 }), liquid, text("tagname", width / 2, 66, name)],
+    update: () => showLevel(liquid, tag),
+  };
+}
 
 function stirredTank({ name, label, parts, tag }, ports) {
+  if (!parts.length) return drum({ name, tag });
   const has = (part) => parts.includes(part);
   const wall = has("jacket") ? 0 : 10;
   const liquid = path("liquid", "M11 56H109V186C109 201 84 207 60 207S11 201 11 186Z");
@@ -30,14 +50,12 @@ function stirredTank({ name, label, parts, tag }, ports) {
       liquid,
       has("coil") && path("utility", "M10 140H30L18 148L30 156L18 164L30 172L18 180L30 188H10"),
       has("relief") && path("equipment", "M30 29V18M22 18H38L30 8ZM30 8L40 2V14Z"),
-      has("agitator") && [path("equipment", AGITATOR), text("small", 60, 15, "M")],
+      has("agitator") && path("equipment", AGITATOR),
+      has("agitator") && !ports.includes("shaft") && [path("equipment", "M50 0H70V20H50Z"), text("small", 60, 15, "M")],
       text("tagname", 60, 110, name),
       text("small", 60, 127, label),
     ],
-    update() {
-      const full = tag ? (plant.value(tag) ?? 0) / (plant.table.tags[tag].unit === "%" ? 100 : 1) : 1;
-      liquid.style.clipPath = `inset(${Math.round(100 * Math.max(0, 1 - full))}% 0 0) fill-box`;
-    },
+    update: () => showLevel(liquid, tag),
   };
 }
 
@@ -116,7 +134,7 @@ function wrapped(label) {
 }
 
 // The bar is its command. One that a trip shuts or opens says so for as long as the trip stands.
-function valve({ label, tag, parts: [onTrip] }) {
+function valve({ name, label, tag, parts: [onTrip] }) {
   const lines = wrapped(label);
   const width = Math.max(58, ...lines.map((line) => textWidth(line, 11.5)));
   const [middle, top] = [width / 2, tag || onTrip ? 76 : 52];
@@ -137,7 +155,7 @@ function valve({ label, tag, parts: [onTrip] }) {
     ports: { in: ["WEST", 27, middle - 15], out: ["EAST", 27, middle - 15], signal: ["NORTH", middle, 1] },
     parts: [body, ...lines.map((line, row) => text("small fine", middle, top + 13 * row, line))],
     update() {
-      const tripped = !!onTrip && !!plant.value("SIS.Tripped");
+      const tripped = !!onTrip && !!plant.value(plant.has(`${name}.Tripped`) ? `${name}.Tripped` : "SIS.Tripped");
       body.classList.toggle("tripped", tripped);
       if (tripped) setText(position, onTrip === "close" ? "SHUT" : "OPEN");
       else if (tag) showValue(position, tag, " %");

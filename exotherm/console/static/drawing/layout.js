@@ -22,8 +22,9 @@ const elk = new ELK();
 // `symbols` is a Map by name. Each gets its `x` and `y`, and each line comes back with its `points`.
 export async function layOut(symbols, lines) {
   const cascades = lines.filter(({ kind, target }) => kind === "signal" && symbols.get(target.symbol).boxHeight);
-  const routed = lines.filter((line) => !cascades.includes(line));
-  const stacks = stacked(symbols, cascades);
+  const shafts = lines.filter(({ kind }) => kind === "shaft");
+  const routed = lines.filter((line) => !cascades.includes(line) && !shafts.includes(line));
+  const stacks = stacked(symbols, [...cascades, ...shafts]);
   const ends = routed.flatMap(({ source, target }) => [source, target]);
   const ports = new Map(ends.map((end) => [end, port(end, ends, symbols)]));
   const children = stacks.map((stack, index) => ({
@@ -57,20 +58,23 @@ export async function layOut(symbols, lines) {
   return { width: graph.width, height: graph.height, lines: [...routed.map(withPoints), ...cascades.map(downward)] };
 }
 
-// A cascade's loops stand one above the other, as a single node.
-function stacked(symbols, cascades) {
-  const slaves = new Map(cascades.map(({ source, target }) => [source.symbol, target.symbol]));
-  const below = (name, y) => {
+// A cascade's loops stand one above the other as a single node, and so do a motor and its tank.
+function stacked(symbols, links) {
+  const under = new Map(links.map(({ source, target }) => [source.symbol, target.symbol]));
+  const placed = new Set();
+  const downFrom = (name, y) => {
+    if (!name || placed.has(name)) return [];
+    placed.add(name);
     const symbol = Object.assign(symbols.get(name), { y });
-    return [symbol, ...(slaves.has(name) ? below(slaves.get(name), y + symbol.height + CASCADE_GAP) : [])];
+    return [symbol, ...downFrom(under.get(name), y + symbol.height + (symbol.boxHeight ? CASCADE_GAP : 0))];
   };
-  return [...symbols.keys()].filter((name) => ![...slaves.values()].includes(name)).map((name) => below(name, 0));
+  return [...symbols.keys()].filter((name) => ![...under.values()].includes(name)).map((name) => downFrom(name, 0));
 }
 
 // Lines that meet at a port with a range each get their own place in it.
 function port(end, ends, symbols) {
   const symbol = symbols.get(end.symbol);
-  const [side, at, inset = 0] = symbol.ports[end.port] ?? symbol.ports.inside;
+  const [side, at, inset = 0] = symbol.ports[end.port] ?? symbol.ports.inside ?? symbol.ports.in;
   const sharing = ends.filter((other) => other.symbol === end.symbol && other.port === end.port);
   const along = at.length ? at[0] + ((at[1] - at[0]) * (sharing.indexOf(end) + 0.5)) / sharing.length : at;
   const [x, y] = { WEST: [0, along], EAST: [symbol.width, along], NORTH: [along, 0], SOUTH: [along, symbol.height] }[side];

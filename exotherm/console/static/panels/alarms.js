@@ -1,7 +1,8 @@
-// The alarm list, and the form that shelves an alarm or comments on it.
+// The alarm list: acknowledging, commenting and shelving.
 
 import { settle } from "../core/clicks.js";
-import { $, arrange, html, option, setText } from "../core/dom.js";
+import { $, arrange, html, setText } from "../core/dom.js";
+import { ask } from "../core/form.js";
 import { duration, moment, plantClock, priority } from "../core/format.js";
 import { act, request } from "../core/link.js";
 import { plant } from "../core/plant.js";
@@ -13,16 +14,12 @@ const SHELVES_S = [300, 1800, 7200, 28800];
 const SETTLE_MS = 700;
 
 const list = $("#alarm-list ul");
-const dialog = $("#alarm-form");
-const form = $("form", dialog);
-const mayAct = () => plant.mayCall("SIS.Reset");
+const mayAct = () => plant.live && plant.table.operates;
 const acknowledge = (alarm) => act("acknowledge", { alarm: alarm.alarm, event: alarm.id });
 const unacknowledged = () => plant.annunciated().filter((alarm) => !alarm.acknowledged);
 
 let rows = new Map();
 
-form.elements.seconds.append(...SHELVES_S.map((seconds) => option(seconds, duration(seconds))));
-$("[value=cancel]", form).onclick = () => dialog.close();
 $("#acknowledge-all").onclick = () => unacknowledged().forEach(acknowledge);
 
 plant.on("table", () => (rows = new Map()));
@@ -45,12 +42,12 @@ plant.on("change", () => {
 function alarmRow({ alarm: name, severity, message }) {
   let alarm, seenAt;
   const button = (label, onclick) => html("button", { "aria-label": `${label} ${name}`, onclick }, label);
-  const ack = button("Ack", () => (comment.focus(), acknowledge(alarm)));
-  const comment = button("Comment", () => ask(alarm, "Comment"));
-  const shelve = button("Shelve", () => ask(alarm, "Shelve"));
+  const ack = button("Ack", () => (remark.focus(), acknowledge(alarm)));
+  const remark = button("Comment", () => askComment(alarm));
+  const shelve = button("Shelve", () => askShelf(alarm));
   const unshelve = button("Unshelve", () => act("unshelve", { alarm: name }));
   const [when, quote] = [html("small"), html("q")];
-  const actions = html("div", { class: "actions" }, ack, comment, shelve, unshelve);
+  const actions = html("div", { class: "actions" }, ack, remark, shelve, unshelve);
   const heading = html("div", {}, html("b", {}, name), when);
   const element = html("li", { "data-alarm": name }, priorityIcon(severity), heading, actions, html("p", {}, message, quote));
 
@@ -76,24 +73,17 @@ function shelf({ shelved_until_s: until }) {
   return `shelved until plant time ${plantClock(until)}, in ${duration(Math.max(0, until - plant.value("Sim.Time")))}`;
 }
 
-function ask(alarm, verb) {
-  const { seconds, comment, send } = form.elements;
-  const shelving = verb === "Shelve";
-  form.reset();
-  setText($("h2", form), `${shelving ? "Shelve" : "Comment on"} ${alarm.alarm}`);
-  setText($("p", form), alarm.message);
-  setText($(".problem", form), "");
-  setText(send, verb);
-  [seconds.parentElement.hidden, comment.required] = [!shelving, !shelving];
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    try {
-      if (comment.value) await request("comment", { alarm: alarm.alarm, event: alarm.id, text: comment.value });
-      if (shelving) await request("shelve", { alarm: alarm.alarm, seconds: Number(seconds.value) });
-      dialog.close();
-    } catch (error) {
-      setText($(".problem", form), error.message);
-    }
-  };
-  dialog.showModal();
+const comment = (alarm, text) => request("comment", { alarm: alarm.alarm, event: alarm.id, text });
+
+function askComment(alarm) {
+  const send = (_, text) => comment(alarm, text);
+  ask({ title: `Comment on ${alarm.alarm}`, detail: alarm.message, verb: "Comment", label: "Comment", required: true, send });
+}
+
+function askShelf(alarm) {
+  async function send(seconds, text) {
+    if (text) await comment(alarm, text);
+    await request("shelve", { alarm: alarm.alarm, seconds });
+  }
+  ask({ title: `Shelve ${alarm.alarm}`, detail: alarm.message, verb: "Shelve", durations: SHELVES_S, label: "Comment", send });
 }

@@ -1,9 +1,12 @@
-// One module's faceplate: its PV against setpoint and limits, its mode, and every other tag that it has.
+// One module's faceplate: a loop's PV against its setpoint and limits, a device's state, or a sequence's steps.
+// Under that are its mode or command, and every other tag that it has.
 
 import { $, choices, html, output, setText } from "../core/dom.js";
 import { brief, moduleOf, sentence, typedNumber } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
+import { deviceClass, deviceState, isDevice } from "../logic/devices.js";
+import { sequenceBody } from "../logic/sequence.js";
 
 const FIRST = ["SP", "OP"];
 const dialog = $("#faceplate");
@@ -15,28 +18,44 @@ plant.on("table", () => dialog.close());
 plant.on("change", () => dialog.open && updates.forEach((update) => update()));
 
 export function openFaceplate(module) {
-  const named = (item) => `${module}.${item}`;
-  const all = Object.keys(plant.table.tags).filter((name) => moduleOf(name) === module);
-  const first = FIRST.map(named).filter((name) => plant.has(name));
-  const others = all.filter((name) => ![...first, named("PV"), named("MODE")].includes(name));
+  const { units, logic } = plant.table;
+  const sequence = logic.sequences.find(({ name }) => name === module);
   updates = [];
   setText($("h2", dialog), module);
-  const measures = plant.has(named("PV"));
-  setText($("header span", dialog), plant.table.tags[measures ? named("PV") : all[0]].description);
+  setText($("header span", dialog), units.find(({ modules }) => Object.hasOwn(modules, module))?.modules[module] ?? module);
   setText($(".problem", dialog), "");
-  $(".body", dialog).replaceChildren(
-    html(
-      "div",
-      {},
-      measures && [reading(named("PV")), gauge(named("PV"), named("SP"))],
-      plant.has(named("MODE")) && modes(named("MODE")),
-      first.map(row),
-      others.length > 0 && html("details", {}, html("summary", {}, "Tuning and details"), others.map(row)),
-    ),
-  );
+  $(".body", dialog).replaceChildren(html("div", {}, sequence ? sequenceBody(sequence, updates) : body(module)));
   dialog.close(); // so that showing it moves the focus here, and closing it moves that back
   dialog.show();
   updates.forEach((update) => update());
+}
+
+function body(module) {
+  const named = (items) => items.map((item) => `${module}.${item}`).filter((name) => plant.has(name));
+  const [[pv], [sp], commands, first] = [["PV"], ["SP"], ["MODE", "CMD"], FIRST].map(named);
+  const all = Object.keys(plant.table.tags).filter((name) => moduleOf(name) === module);
+  const others = all.filter((name) => ![pv, ...commands, ...first].includes(name)).map(row);
+  if (isDevice(module)) return [device(module), commands.map(modes), others];
+  const members = plant.table.logic.transmitters[module]?.filter((member) => member !== module) ?? [];
+  return [
+    members.map((member) => [html("h3", {}, member), reading(`${member}.PV`), row(`${member}.mA`)]),
+    pv && [reading(pv), gauge(pv, sp)],
+    commands.map(modes),
+    first.map(row),
+    others.length > 0 && html("details", {}, html("summary", {}, sp ? "Tuning and details" : "Details"), others),
+  ];
+}
+
+function device(name) {
+  const state = html("p");
+  updates.push(() => {
+    const now = deviceState(name);
+    const notes = [now.fault && "with a fault", now.tripped && plant.has(`${name}.Tripped`) && "held by a trip"];
+    setText(state, [sentence(now.words), ...notes].filter(Boolean).join(", "));
+    state.className = `summary ${deviceClass(now)}`;
+  });
+  const { permissive } = plant.table.logic.devices.find((each) => each.name === name);
+  return [state, permissive && html("small", {}, `Permissive: ${permissive}`)];
 }
 
 async function send(tag, value) {
@@ -64,7 +83,7 @@ function reading(name) {
 function gauge(pv, sp) {
   const { trips } = plant.table.tags[pv];
   const { low: lowest, high: highest } = plant.table.tags[pv];
-  const settable = plant.has(sp) ? [plant.table.tags[sp].low, plant.table.tags[sp].high] : [lowest, highest];
+  const settable = sp ? [plant.table.tags[sp].low, plant.table.tags[sp].high] : [lowest, highest];
   const marks = [...settable, ...plant.limits(pv), ...trips];
   const [low, high] = [Math.min(...marks), Math.max(...marks)];
   const place = (element, value) => {
@@ -81,8 +100,8 @@ function gauge(pv, sp) {
 }
 
 function modes(name) {
-  const group = html("div", { class: "choices wide", role: "group", "aria-label": "Mode" });
-  const states = plant.table.tags[name].states.map((state, number) => [number, state]);
+  const group = html("div", { class: "choices wide", role: "group", "aria-label": name.endsWith(".MODE") ? "Mode" : "Command" });
+  const states = plant.table.tags[name].states.map((state, number) => [number, sentence(state)]);
   const mark = choices(group, states, (number) => send(name, number));
   updates.push(() => mark(plant.value(name), plant.mayWrite(name)));
   return group;

@@ -10,7 +10,6 @@ import { faultInWords } from "../core/wording.js";
 const SPEEDS = [[0, "Pause"], [1, "1×"], [5, "5×"], [20, "20×"], [60, "60×"]];
 const STEP_S = 10;
 const REPEAT_MS = 1000;
-const SIZED = ["drift", "bias", "noise", "stiction", "capacity", "change"];
 const MAX_FILE_BYTES = 1_000_000;
 
 const fault = $("#fault").elements;
@@ -21,6 +20,7 @@ plant.on("table", () => {
   const allowed = plant.table.methods.includes("Sim.Inject");
   $("#instructor").hidden = !allowed;
   $("#truth").checked = plant.showTruth &&= allowed;
+  if (!allowed) return;
   const targets = Object.keys(plant.table.faultTargets);
   fault.target.replaceChildren(...targets.map((name) => option(name, spaced(name))));
   scenario.name.replaceChildren(...plant.table.scenarios.map((name) => option(name)));
@@ -36,9 +36,12 @@ plant.on("change", () => {
   $("#running").title = running ?? "";
   const [list, faults] = [$("#faults"), schedule()];
   const lines = faults.length ? faults : [{ text: plant.live ? "none" : "unknown" }];
-  if (list.children.length !== lines.length) list.replaceChildren(...lines.map(() => html("li")));
-  lines.forEach(({ text, waiting }, row) => {
-    setText(list.children[row], text);
+  const blank = () => html("li", {}, html("span"), html("button", { class: "link" }, "clear"));
+  if (list.children.length !== lines.length) list.replaceChildren(...lines.map(blank));
+  lines.forEach(({ text, waiting, what }, row) => {
+    const [words, clear] = list.children[row].children;
+    setText(words, text);
+    Object.assign(clear, { hidden: !what, onclick: () => (settle(list, REPEAT_MS), call("Sim.ClearFault", ...what.split(" ", 2))) });
     list.children[row].className = waiting === undefined ? "" : waiting ? "waiting" : "active";
   });
 });
@@ -51,19 +54,19 @@ function schedule() {
     if (!what) return { text: entry, waiting: true };
     const waiting = Number(from) > now + 0.05;
     const start = waiting ? `in ${duration(from - now)}, at ${plantClock(from)}` : `since ${plantClock(from)}`;
-    return { text: `${faultInWords(what)}, ${start}${to ? `, until ${plantClock(to)}` : ""}`, waiting };
+    return { text: `${faultInWords(what)}, ${start}${to ? `, until ${plantClock(to)}` : ""}`, waiting, what };
   }) ?? [];
 }
 
 function offerKinds() {
-  fault.kind.replaceChildren(...plant.table.faultTargets[fault.target.value].kinds.map((kind) => option(kind)));
+  fault.kind.replaceChildren(...plant.table.faultTargets[fault.target.value].kinds.map((kind) => option(kind, kind.replaceAll("_", " "))));
   offerSize();
 }
 
 function offerSize() {
   const { unit } = plant.table.faultTargets[fault.target.value];
-  const units = { drift: `${unit}/min`, noise: `σ, ${unit}`, stiction: "% travel", capacity: "0 to 1" };
-  fault.size.hidden = !SIZED.includes(fault.kind.value);
+  const units = { drift: `${unit}/min`, noise: `σ, ${unit}`, stiction: "% travel", capacity: "0 to 1", leak: "% flow", slow_stroke: "times" };
+  fault.size.hidden = !plant.table.sizedFaults.includes(fault.kind.value);
   fault.size.placeholder = fault.size.title = units[fault.kind.value] ?? unit;
   fault.over_min.hidden = fault.kind.value !== "change";
   fault.size.value = fault.over_min.value = "";

@@ -41,9 +41,8 @@ function showRisk() {
 
 // The supervisor works in kelvin, and the operator in the unit of the plant's thermometer.
 function thermometer() {
-  const tag = Object.values(plant.table.tags).find(({ truth }) => truth?.tag === "Truth.T");
-  const { scale, offset } = tag?.truth ?? { scale: 1, offset: 0 };
-  return { unit: tag?.unit ?? "K", of: (kelvin) => (kelvin == null ? null : kelvin * scale + offset) };
+  const { name, from_kelvin: [scale, offset] = [1, 0] } = plant.symbols("instrument").find((each) => each.from_kelvin) ?? {};
+  return { unit: name ? plant.table.tags[`${name}.PV`].unit : "K", of: (kelvin) => (kelvin == null ? null : kelvin * scale + offset) };
 }
 
 function draw(bands) {

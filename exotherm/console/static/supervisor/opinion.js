@@ -41,6 +41,10 @@ plant.on("change", () => {
   const absence = plant.live ? "No supervisor is attached. The setpoints hold." : "Unknown: there is no connection.";
   setText($("#status"), attached ? sentence(said("Status").replace(/^\w+: /, "")) : absence);
   $("#status").hidden = !!proposal;
+  const trust = attached && plant.quality("Supervisor.Trust") === "good" ? plant.value("Supervisor.Trust") : null;
+  $("#trust").hidden = trust === null;
+  setText($("#trust b"), `${Math.round(trust)} %`);
+  setFolded($("#trust"), sentence(said("TrustReason")));
   $("#shutdown").hidden = !said("Shutdown");
   setText($("#shutdown p"), said("Shutdown"));
   folded($("#diagnosis"), sentence(said("Diagnosis")));

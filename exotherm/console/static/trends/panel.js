@@ -34,7 +34,7 @@ const ends = () => [(view.end ?? plant.time) - view.seconds, view.end ?? plant.t
 plant.on("table", () => (view = { seconds: kept("seconds") ?? view.seconds, end: null }));
 plant.on("unit", (unit) => {
   unitName = unit.name;
-  const modules = Object.keys(unit.modules).filter((module) => plant.has(`${module}.PV`));
+  const modules = Object.keys(unit.modules).filter((module) => plant.table.tags[`${module}.PV`]?.kind === "analog");
   const usual = modules.sort((a, b) => plant.has(`${b}.SP`) - plant.has(`${a}.SP`)).slice(0, CHARTS);
   const exists = (subject) => plant.has(subject) || plant.has(`${subject}.PV`);
   subjects = usual.map((module, position) => [kept(`of.${unitName}`)?.[position], module].find(exists));
