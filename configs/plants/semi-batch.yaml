@@ -37,6 +37,9 @@ units:
     outlet: feed_valve * XV101 * P101
     initial: {volume: charge, temperature: 20 °C, anhydride: 10.6 mol/L}
 
+disturbances:
+  UA: {when_down: The jacket is fouling}
+
 valves:
   feed_valve: {flow: 2 m3/h, lag: 2 s, fails: shut}
   coolant_valve: {flow: 30 m3/h, lag: 3 s, opening: 0 %, fails: open}

@@ -172,6 +172,8 @@ def _describe(
         evidence = f"the balances close with {name.replace('_', ' ')} at {level:+.3g} {unit}{residuals}"
         trend = f" and {'rising' if slope > 0 else 'falling'}{pace}" * bool(slope)
         sentence = f"{target.description} is {abs(level):.2g} {unit} {'up' if level > 0 else 'down'}{trend}."
+        if meaning := target.when_up if level > 0 else target.when_down:
+            sentence = f"{meaning.rstrip('.')}. {sentence}"
         return Finding(name, "change", probability, evidence, level, unit, slope, sentence)
     reads = f"reads {abs(level):.3g} {unit} too {'high' if level > 0 else 'low'}"
     evidence, sentence = (

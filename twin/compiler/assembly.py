@@ -91,7 +91,9 @@ def _without_words(data: object) -> object:
     """A better description or message makes no other plant."""
     if isinstance(data, dict):
         return {
-            key: _without_words(value) for key, value in data.items() if key not in ("description", "message", "notes")
+            key: _without_words(value)
+            for key, value in data.items()
+            if key not in ("description", "message", "notes", "when_down", "when_up")
         }
     return data
 

@@ -68,6 +68,8 @@ class Disturbance:
     wander: float = 0.0
     wander_s: float = 600.0
     can_fail: bool = True
+    when_down: str = ""  # what a fall means, in an operator's words
+    when_up: str = ""
 
     @property
     def field(self) -> str:

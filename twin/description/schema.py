@@ -29,6 +29,10 @@ class Parameter(Keys):
 
 class Disturbance(Keys):
     description: Text | None = None
+    when_down: Text | None = None
+    """What a fall means to an operator, such as "The jacket is fouling". The diagnosis begins with it."""
+    when_up: Text | None = None
+    """What a rise means to an operator."""
     range: Range | None = None
     """The sizes that a fault may have."""
     typical: Value | None = None

@@ -198,6 +198,8 @@ class Process:
             read.read(entry["wander"], unit, 0, difference=True, bare=True, low=0).constant / measure(unit).scale,
             read.read(entry["wander_time"], "s", plain.wander_s, low=1).constant,
             plain.can_fail,
+            entry["when_down"].text or plain.when_down,
+            entry["when_up"].text or plain.when_up,
         )
 
 

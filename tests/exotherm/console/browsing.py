@@ -43,7 +43,7 @@ async def opened(plant, url, viewport=LAPTOP):
             "request", lambda request: request.url.startswith((plant.console, "blob:")) or problems.append(request.url)
         )
         await page.goto(url)
-        await expect(page.locator("#drawing .pv").first).to_have_text(re.compile(r"\d"))
+        await expect(page.locator("#drawing .pv", has_text=re.compile(r"\d")).first).to_be_visible()
         yield page
     assert not problems, problems
 

@@ -9,9 +9,11 @@ import pytest
 from playwright.async_api import expect
 
 from exotherm.console.address import login_link
+from exotherm.shadow.mapping import load_map
+from exotherm.shadow.process import serve as serve_shadow
 from tests.exotherm.console.browsing import MARKUP, OVERLAPPING, PHONE, button, confirm, launch, opened, pv
-from tests.exotherm.console.serving import running_console, wire
-from tests.live import becomes, make_settings, running_plant
+from tests.exotherm.console.serving import Cable, running_console, wire
+from tests.live import becomes, eventually, make_settings, running_plant, stop
 from twin.config.secrets import known_password
 from twin.tags.declarations import Mode, User
 
@@ -343,6 +345,34 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
                 await button(page, unit).click()
                 await expect(pv(page, module)).to_have_text(re.compile(r"\d"))
                 assert await page.evaluate(OVERLAPPING) == [], unit
+
+
+async def test_a_shadow_is_marked_has_no_controls_and_shows_its_link(plant, page, tmp_path):
+    settings, ready = make_settings(tmp_path), asyncio.Event()
+    async with Cable(plant.port) as link:
+        nodes = "".join(f"  {tag}: ns=2;s={tag}\n" for tag in ("TIC101.PV", "TIC101.SP", "FIC101.PV"))
+        (tmp_path / "map.yaml").write_text(f"server: opc.tcp://127.0.0.1:{link.port}\ntags:\n{nodes}")
+        plan = load_map(tmp_path / "map.yaml", settings.plant)
+        following = asyncio.create_task(serve_shadow(settings, plan=plan, on_ready=lambda _: ready.set()))
+        await eventually(lambda: following.result() if following.done() else ready.is_set(), 120)
+        async with (
+            running_console(settings) as url,
+            opened(SimpleNamespace(browser=plant.browser, console=url), login_link(settings)) as shadow,
+        ):
+            await expect(shadow.locator("#banner")).to_contain_text(
+                f"read-only shadow of opc.tcp://127.0.0.1:{link.port}"
+            )
+            await expect(shadow.locator("#state")).to_have_text("Shadow")
+            for absent in (shadow.locator("#safety"), shadow.locator("#instructor"), button(shadow, "Trips")):
+                await expect(absent).to_be_hidden()
+            await expect(button(shadow, "Auto")).to_be_disabled()
+            link.flowing.clear()
+            link.cut()
+            await expect(shadow.locator("#banner")).to_contain_text("No advice")
+            await expect(pv(shadow, "TIC101")).to_have_text("BAD")
+            await button(shadow, "Ack Shadow.LINK").click()
+            await expect(shadow.locator("li[data-alarm='Shadow.LINK']")).to_have_attribute("data-state", "acknowledged")
+        await stop(following)
 
 
 async def test_firefox_draws_the_plant_and_its_trends_and_writes_a_setpoint(plant, page):

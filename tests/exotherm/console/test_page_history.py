@@ -126,10 +126,12 @@ async def test_what_the_supervisor_said_stays_text_and_shows_its_age(plant, page
     review = {"status": "normal", "analysis": MARKUP, "recommendations": [MARKUP], "time_s": 0}
     texts = {"Forecast": json.dumps(forecast), "Review": json.dumps(review), "Proposal": json.dumps(proposal)}
     texts |= {"Diagnosis": MARKUP, "Shutdown": MARKUP, "ModelCalls": 7, "TripRisk": 88}
+    texts |= {"Trust": 62.4, "TrustReason": f"{MARKUP}\nThe valve lags."}
     async with stand_in_supervisor(plant, []) as supervisor:
         await supervisor.write_many({f"Supervisor.{item}": text for item, text in texts.items()})
-        for place in ("#diagnosis > p", "#shutdown p", "#review p", "#review li"):
+        for place in ("#diagnosis > p", "#trust > p", "#shutdown p", "#review p", "#review li"):
             await expect(page.locator(place)).to_have_text(MARKUP)
+        await expect(page.locator("#trust h3")).to_have_text("Trust in its model: 62 %")
         await expect(page.locator("#model")).to_contain_text("Calls7")
         await page.wait_for_function(_HAS_INKS, arg=["#forecast", [[28, 98, 176], [89, 97, 107]]])
         await expect(page.locator("#risk")).to_contain_text("88 %, likely in 10 s")

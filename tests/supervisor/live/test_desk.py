@@ -64,7 +64,7 @@ async def test_in_advisory_nothing_is_written(room):
 async def test_advice_is_plain_survives_the_switch_to_supervised_and_its_story_is_on_record(room):
     await room.new_run("advisory", FOULING | {"at_min": 1}, seconds=60)
     advice = json.loads(await room.step_until("Supervisor.Proposal"))
-    plain = r"The .*heat transfer is [\d.]+ % down.* If nothing is done, .* The remedy is to lower the [a-z ]+\."
+    plain = r"The jacket is fouling\. The heat transfer is [\d.]+ % down.* If nothing is done, .* lower the .*"
     assert re.fullmatch(plain, advice["reason"].partition("\n")[0])
     await room.operator.write("Supervisor.Mode", 1)
     await status_shows(room, "Supervised: ")

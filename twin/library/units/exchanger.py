@@ -7,6 +7,7 @@ The steady state is exactly that of the effectiveness-NTU relation, and each sid
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 from twin.description.entries import Entry, nominal
@@ -75,6 +76,7 @@ class Exchanger:
     def _duty(self) -> Expr:
         area, cold, hot = self._process.areas[self._spec.key], self._cold, self._hot
         fouling = Disturbance(f"{area.lower()}_heat_transfer", f"The heat transfer of {area}", area, "%", -100, 200, 25)
+        fouling = replace(fouling, when_down=f"{self._spec.key} is fouling")
         UA = self._process.disturbed(self._process.scope.read(self._spec["heat_transfer"], "W/K", low=0), fouling)
         smaller, larger = least(cold.capacity_rate, hot.capacity_rate), most(cold.capacity_rate, hot.capacity_rate)
         return (

@@ -7,6 +7,7 @@ coil      Q = q·ρCp·(1 − exp(−UA/(q·ρCp)))·(T_supply − T)
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, exp, field, most, number
@@ -17,7 +18,10 @@ from twin.library.process import WATER_HEAT_CAPACITY, Process, state, state_fiel
 class HeatTransfer:
     def __init__(self, tank: Entry, process: Process, disturbance: Callable[..., Disturbance]) -> None:
         self._tank, self._process, self._name = tank, process, tank.key
-        self._fouling = disturbance("heat_transfer", "The heat transfer", "%", -100, 200, 25)
+        fouling = f"The {'jacket' if tank['jacket'] else 'coil'} is fouling"
+        self._fouling = replace(
+            disturbance("heat_transfer", "The heat transfer", "%", -100, 200, 25), when_down=fouling
+        )
         self._warmer = disturbance("coolant_temperature", "The coolant's temperature", "K", -100, 100, 7)
         self._wall_capacity = process.constants.read(tank["wall"]["heat_capacity"], "J/K", 0, low=0)
         self._rates: dict[str, Expr] = {}

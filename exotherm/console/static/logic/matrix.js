@@ -6,6 +6,7 @@ import { duration, sentence, spaced } from "../core/format.js";
 import { request } from "../core/link.js";
 import { plant } from "../core/plant.js";
 import { openFaceplate } from "../panels/faceplate.js";
+import { deviceState, isDevice } from "./devices.js";
 
 const EFFECTS = { close: "shut", open: "open", stop: "stop", start: "start" };
 const BYPASSES_S = [60, 300, 600, 1800, 3600, 4 * 3600];
@@ -47,7 +48,7 @@ function row(cause, elements) {
   const terms = [condition, vote, permissive && `while ${permissive}`, delay && `for ${duration(delay)}`, !latching && "no latch"];
   const [state, left] = [html("b"), html("small")];
   const effect = (element) => html("td", { class: effects[element] && "effect" }, EFFECTS[effects[element]]);
-  const about = [sentence(name), html("small", {}, terms.filter(Boolean).join(", ")), html("div", {}, inputs(condition).map(input))];
+  const about = [sentence(name), inputs(condition).map(input), html("small", {}, terms.filter(Boolean).join(", "))];
   const element = html(
     "tr",
     { "data-cause": name },
@@ -74,7 +75,8 @@ function inputs(condition) {
 function input(tag) {
   const [module, value] = [tag.split(".")[0], output()];
   updates.push(() => {
-    setText(value, plant.shown(tag));
+    const isFlag = plant.table.tags[tag].kind === "flag" && plant.value(tag) !== null;
+    setText(value, isFlag && isDevice(module) ? deviceState(module).words : plant.shown(tag));
     value.dataset.quality = plant.quality(tag);
   });
   return html("button", { class: "link", title: tag, "aria-label": tag, onclick: () => openFaceplate(module) }, value);

@@ -20,7 +20,7 @@ export function sequenceInWords(name) {
 export function sequenceBody({ name, description, steps }, updates) {
   const summary = html("p", { class: "summary" });
   const step = ({ name, actions, transition }) =>
-    html("li", {}, html("b", {}, sentence(name)), html("small", {}, actions), html("small", {}, transition));
+    html("li", {}, html("b", {}, sentence(name)), html("small", {}, actions), html("small", {}, transition && `Goes on: ${transition}`));
   const list = html("ol", { class: "steps" }, steps.map(step));
   const command = ([verb, states]) => {
     const sure = () => !["Start", "Abort"].includes(verb) || confirmed(`${verb} ${name}?`, description, verb);

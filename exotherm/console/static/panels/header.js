@@ -114,7 +114,7 @@ plant.on("change", () => {
   setText($("#banner span"), detail);
 
   const tripped = plant.value("SIS.Tripped");
-  $("#trip").disabled = !plant.mayCall("SIS.Trip") || tripped;
+  $("#trip").disabled = !plant.mayCall("SIS.Trip") || (tripped && !plant.table.logic.has_matrix); // one cause may hold only some
   $("#reset").disabled = !plant.mayCall("SIS.Reset") || !tripped;
   // With every loop closed there is nothing to start, and it would only replace the operator's setpoints.
   $("#start-up").disabled = !plant.mayCall("Startup.Begin") || tripped || !(openLoops().length || plant.has("Startup.State"));
