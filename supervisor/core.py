@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from supervisor.ceilings import Ceilings
-from supervisor.hierarchy.workers import Crew, Move
+from supervisor.hierarchy.workers import Move, WorkerTeam
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.perception.perception import Perception
@@ -37,7 +37,7 @@ class Supervisor(Observer):
         self.planner = Planner(plant)
         gate = self.planner.gate
         self.ceilings = Ceilings({tag: gate.setpoints[tag] for tag in gate.parked})
-        self.crew = Crew(plant, plant.table) if any(task.worker_step_s for task in plant.tasks.values()) else None
+        self.team = WorkerTeam(plant, plant.table) if any(task.worker_step_s for task in plant.tasks.values()) else None
 
     def observe(self, measurements: Measurements) -> Perception:
         perception = super().observe(measurements)
@@ -50,8 +50,8 @@ class Supervisor(Observer):
         self.planner.targets(measurements)  # drops a goal that has ended
         self.planner.gate.ceilings = self.ceilings.for_planner(self._goal)
         plan = self.planner.plan(measurements, perception, perception.diagnosis.fault_probability < _SUSPECTED)
-        if self.crew:
-            self.crew.watch(measurements, self.planner.goal)
+        if self.team:
+            self.team.watch(measurements, self.planner.goal)
         return plan and replace(plan, reason=f"Diagnosis: {perception.diagnosis.headline}. {plan.reason}")
 
     @property
@@ -64,13 +64,13 @@ class Supervisor(Observer):
 
     def workers_move(self, now_s: float) -> Move | None:
         """For a second in which the planner has no plan."""
-        if self.crew is None or self.perception is None:
+        if self.team is None or self.perception is None:
             return None
 
         def judge(wanted: Setpoints) -> Verdict:
             return Verdict(False, why) if (why := self.reversal(wanted)) else self.judge(wanted, now_s)
 
-        return self.crew.move(self.perception.measurements, self.planner.goal, judge)
+        return self.team.move(self.perception.measurements, self.planner.goal, judge)
 
     def judge(self, setpoints: Setpoints, now_s: float, criteria: Criteria = UNATTENDED) -> Verdict:
         """The gate's verdict on anyone's setpoints, from the newest state."""

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from exotherm.offline.runner import Run
-from supervisor.assistant.station import COORDINATOR, Proposal
+from supervisor.assistant.host import Proposal
 from supervisor.core import Supervisor
 from supervisor.hierarchy.coordinator import Coordination, coordinate
 from supervisor.hierarchy.goal import TrainGoal
 from supervisor.hierarchy.workers import Report
 from supervisor.planning.gate import PLANTS
+from supervisor.planning.planner import COORDINATOR
 from supervisor.policy import Decision
 from twin.description.plant import Plant
 from twin.measurements import Measurements
@@ -26,9 +27,9 @@ class Coordinated:
     def __init__(self, plant: Plant, goal: Callable[[dict[str, Report]], TrainGoal], weights: Sequence[Path]) -> None:
         self.supervisor, self._goal = Supervisor(plant, None), goal
         self.found: Coordination | None = None
-        assert self.supervisor.crew is not None
-        self.crew = self.supervisor.crew
-        self._networks, self.troubles = self.crew.networks(list(weights))
+        assert self.supervisor.team is not None
+        self.team = self.supervisor.team
+        self._networks, self.troubles = self.team.networks(list(weights))
 
     def decide(self, measurements: Measurements) -> Decision | None:
         supervisor, now_s = self.supervisor, measurements.time_s
@@ -41,13 +42,13 @@ class Coordinated:
         return None
 
     def _coordinate(self, measurements: Measurements) -> Decision | None:
-        supervisor, reports = self.supervisor, self.crew.reports(measurements)
+        supervisor, reports = self.supervisor, self.team.reports(measurements)
         assert supervisor.perception is not None
         goal, plants = self._goal(reports), supervisor.perception.plausible(PLANTS)
         self.found = found = coordinate(supervisor.plant, supervisor.planner.gate, plants, reports, goal)
         if not found.verdict.passed:
             return None
-        self.crew.offer(found.targets, self._networks)
+        self.team.offer(found.targets, self._networks)
         return self._write(Proposal(found.targets, found.account, COORDINATOR, goal.hours * 3600), measurements)
 
     def _write(self, proposal: Proposal, measurements: Measurements) -> Decision:

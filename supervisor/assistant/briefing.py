@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from supervisor.assistant.station import Station
+from supervisor.assistant.host import ToolHost
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import as_data
 from twin.description.expressions import fields_in
@@ -25,21 +25,21 @@ def in_words(tag: Tag, value: Any) -> Any:
     return tag.states[int(value)] if tag.states and value is not None else rounded(value)
 
 
-def readings(station: Station) -> dict[str, Any]:
-    tags = main_tags(station.supervisor.planner.gate.table)
-    return {tag.name: in_words(tag, rounded(station.measurements[tag.name])) for tag in tags}
+def readings(host: ToolHost) -> dict[str, Any]:
+    tags = main_tags(host.supervisor.planner.gate.table)
+    return {tag.name: in_words(tag, rounded(host.measurements[tag.name])) for tag in tags}
 
 
-async def briefing(station: Station) -> dict[str, Any]:
+async def briefing(host: ToolHost) -> dict[str, Any]:
     """It holds no text that a user or an agent wrote."""
-    alarms = await station.alarms()
-    perception, planner = station.supervisor.perception, station.supervisor.planner
+    alarms = await host.alarms()
+    perception, planner = host.supervisor.perception, host.supervisor.planner
     assert perception is not None
     goal = planner.goal
     return {
-        "plant_time_s": station.measurements.time_s,
-        "mode": station.mode.name.lower(),
-        "tags": readings(station),
+        "plant_time_s": host.measurements.time_s,
+        "mode": host.mode.name.lower(),
+        "tags": readings(host),
         "alarms": [{"name": alarm["name"], "message": alarm["message"]} for alarm in alarms if alarm["active"]],
         "diagnosis": str(perception.diagnosis),
         "if_the_setpoints_hold": planner.holding and str(planner.holding),
@@ -54,13 +54,13 @@ def with_data(data: Mapping[str, Any], task: str) -> str:
 class Situation:
     """The facts behind a review. While they stay the same, another review is not needed."""
 
-    def __init__(self, station: Station, brief: Mapping[str, Any]) -> None:
-        perception, planner = station.supervisor.perception, station.supervisor.planner
+    def __init__(self, host: ToolHost, brief: Mapping[str, Any]) -> None:
+        perception, planner = host.supervisor.perception, host.supervisor.planner
         assert perception is not None
-        self._station = station
+        self._host = host
         self._sizes = {f.label: f.size or 0.0 for f in perception.diagnosis.findings if f.probability > 0.5}
         self._readings: dict[str, tuple[float, float]] = {}
-        exact, sheet = {}, station.supervisor.plant.flowsheet
+        exact, sheet = {}, host.supervisor.plant.flowsheet
         flows = {each.tag for each in sheet.instruments.values() if _is_flow(each)}
         for tag in main_tags(planner.gate.table):
             value = brief["tags"][tag.name]
@@ -71,10 +71,10 @@ class Situation:
                 exact[tag.name] = value
         at_risk = bool(planner.holding and planner.holding.trip_risk > 0.5)
         alarms = {alarm["name"] for alarm in brief["alarms"] if not alarm["name"].startswith("Supervisor.")}
-        self._kind = (brief["mode"], brief["goal"], station.measurements["SIS.Tripped"], at_risk, alarms, exact)
+        self._kind = (brief["mode"], brief["goal"], host.measurements["SIS.Tripped"], at_risk, alarms, exact)
 
     def same_as(self, other: "Situation | None") -> bool:
-        if other is None or (self._station, self._kind) != (other._station, other._kind):
+        if other is None or (self._host, self._kind) != (other._host, other._kind):
             return False
         return (
             self._sizes.keys() == other._sizes.keys()

@@ -7,7 +7,7 @@ ends with the supervisor's own account, and only the plain false claims are take
 import math
 import re
 
-from supervisor.assistant.station import Fate
+from supervisor.assistant.host import Fate
 from supervisor.assistant.tools import PlantTools
 
 NOTHING_CHANGED = "Nothing was changed."

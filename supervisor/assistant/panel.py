@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from supervisor.assistant.briefing import briefing, with_data
-from supervisor.assistant.station import Proposal, Station
+from supervisor.assistant.host import Proposal, ToolHost
 from supervisor.llm.loop import Cycle, Witness
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
 from supervisor.llm.model import Model
@@ -42,9 +42,9 @@ class Direction(Arguments):
 class Panel:
     """One discussion. If it cannot reach a decision, that counts as a veto, and the planner stays in charge."""
 
-    def __init__(self, model: Model, system: str, station: Station, witness: Witness, on_change: Callable[[], None]):
+    def __init__(self, model: Model, system: str, host: ToolHost, witness: Witness, on_change: Callable[[], None]):
         self.doing, self.cost_usd = "", 0.0
-        self._model, self._settings, self._system, self._station = model, model.settings.panel, system, station
+        self._model, self._settings, self._system, self._host = model, model.settings.panel, system, host
         self._witness, self._on_change = witness, on_change
         self._opinions: dict[str, Opinion] = {}
         self._said: list[dict[str, Any]] = []
@@ -73,7 +73,7 @@ class Panel:
         for number in range(1, most + 1):
             self.doing = f"the panel is discussing {proposal}, round {number}"
             self._on_change()
-            data = {"plant": await briefing(self._station), "proposal": case, "discussion": self._said}
+            data = {"plant": await briefing(self._host), "proposal": case, "discussion": self._said}
             for role, brief in ROLES.items():
                 if not await self._has_the_floor():
                     return self._standing_objection()

@@ -9,7 +9,7 @@ from supervisor.assistant import catalogue
 from supervisor.assistant.briefing import in_words, main_tags
 from supervisor.assistant.catalogue import ACTING, CATALOGUE, spec_for
 from supervisor.assistant.constraints import check, checks
-from supervisor.assistant.station import Fate, Proposal, Station, Veto
+from supervisor.assistant.host import Fate, Proposal, ToolHost, Veto
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import Tool, Toolbox, plain
 from supervisor.planning.gate import UNATTENDED, Outcome, Setpoints
@@ -25,7 +25,7 @@ class PlantTools:
     """`panel` hears the proposals that ask for it, or all with `panel_always`. Without `hints`, a refusal gives only
     its reason. `proposals` collects what became of each."""
 
-    station: Station
+    host: ToolHost
     source: str
     cycle: str = ""
     most_proposals: float = math.inf
@@ -36,9 +36,9 @@ class PlantTools:
     shutdown_advised: bool = False
 
     def __post_init__(self) -> None:
-        self._planner = self.station.supervisor.planner
+        self._planner = self.host.supervisor.planner
         self._gate = self._planner.gate
-        self._overrides = self.station.overrides
+        self._overrides = self.host.overrides
 
     def toolbox(self, names: Iterable[str] = CATALOGUE) -> Toolbox:
         return Toolbox(
@@ -51,19 +51,19 @@ class PlantTools:
         for name in given.tags:
             of_module = [tag.name for tag in table.tags.values() if tag.module.lower() == name.strip().lower()]
             names += [tag for tag in of_module if tag not in SAMPLED] or [table.find(name).name]
-        values = await self.station.read(names or [tag.name for tag in main_tags(table)])
+        values = await self.host.read(names or [tag.name for tag in main_tags(table)])
         tags = ((table.tags[name], value) for name, value in values.items())
         return {tag.name: {"value": in_words(tag, v), "unit": tag.unit, "is": tag.description} for tag, v in tags}
 
     async def summarise_trend(self, given: catalogue.SummariseTrend) -> dict[str, Any]:
         tag = self._gate.table.find(given.tag)
-        return {"tag": tag.name, "unit": tag.unit} | self.station.trends.summary(tag.name, given.minutes)
+        return {"tag": tag.name, "unit": tag.unit} | self.host.trends.summary(tag.name, given.minutes)
 
     async def list_alarms(self, given: catalogue.ListAlarms) -> dict[str, Any]:
-        return {"alarms": await self.station.alarms()}
+        return {"alarms": await self.host.alarms()}
 
     async def diagnose(self, given: catalogue.Diagnose) -> Any:
-        perception = self.station.supervisor.perception
+        perception = self.host.supervisor.perception
         assert perception is not None
         diagnosis, estimator = perception.diagnosis, perception.estimator
         return rounded(
@@ -74,22 +74,22 @@ class PlantTools:
                 "estimated_true_temperature_k": estimator["temperature"],
                 "estimated_state": {f"{name}, {unit}": x for name, (x, unit) in perception.estimates().items()},
             }
-            | residuals(self.station)
+            | residuals(self.host)
         )
 
     async def recent_decisions(self, given: catalogue.RecentDecisions) -> dict[str, Any]:
-        recent = list(self.station.decisions)[-_MOST_DECISIONS:]
+        recent = list(self.host.decisions)[-_MOST_DECISIONS:]
         return {"oldest_first": [{"plant_time_s": time_s, "text": text} for time_s, text in recent]}
 
     async def check_constraints(self, given: catalogue.CheckConstraints) -> Any:
-        holding = await self.station.simulate(self._holding)
+        holding = await self.host.simulate(self._holding)
         risk = holding and holding.trip_risk
-        rows = [*checks(self.station), check("trip risk if nobody acts", risk, "0", holding and not risk)]
+        rows = [*checks(self.host), check("trip risk if nobody acts", risk, "0", holding and not risk)]
         return rounded({"all_met": all(row["met"] for row in rows), "constraints": rows, "holding": _shown(holding)})
 
     async def what_if(self, given: catalogue.WhatIf) -> Any:
         setpoints = self._by_proper_names(given.setpoints)
-        verdict, holding = await self.station.simulate(
+        verdict, holding = await self.host.simulate(
             lambda plants: (self._gate.judge(plants, setpoints, plants.time_s if plants else 0), self._holding(plants))
         )
         outcomes = {"outcome": _shown(verdict.outcome), "holding": _shown(holding)}
@@ -105,22 +105,22 @@ class PlantTools:
         if (heard := given.panel or self.panel_always) and self.panel is None:
             raise UserError("The review panel needs a language model, and the supervisor has none.")
         proposal = Proposal(setpoints, reason, self.source, given.minutes * 60, False, self._overrides, self.cycle)
-        fate, verdict = await self.station.propose(proposal, self.panel if heard else None)
+        fate, verdict = await self.host.propose(proposal, self.panel if heard else None)
         self.proposals.append((proposal, fate))
         result: dict[str, Any] = {"result": fate, "reason": verdict.reason, "outcome": _shown(verdict.outcome)}
         if fate == Fate.PENDING:
             result["id"] = proposal.id
-        if fate == Fate.REFUSED and self.hints and self.station.overrides == self._overrides:
+        if fate == Fate.REFUSED and self.hints and self.host.overrides == self._overrides:
             result["nearest_safe"] = await self._nearest_safe(setpoints)
         if fate in (Fate.REFUSED, Fate.VETOED) and self.most_proposals < math.inf:
             result["proposals_left"] = self.most_proposals - len(self.proposals)
         return result
 
     async def recommend_shutdown(self, given: catalogue.RecommendShutdown) -> dict[str, Any]:
-        if self.station.measurements["SIS.Tripped"]:
+        if self.host.measurements["SIS.Tripped"]:
             raise UserError("The plant is already tripped.")
         if not self.shutdown_advised:
-            self.station.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
+            self.host.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
         self.shutdown_advised = True
         return {"result": "An alarm asks the operator to decide. The plant runs on until a person trips it."}
 
@@ -138,7 +138,7 @@ class PlantTools:
         return self._gate.trial(plants, UNATTENDED).outcome({}) if plants else None
 
     async def _nearest_safe(self, refused: Setpoints) -> Setpoints | None:
-        now, limits = self.station.measurements, self._gate.table.movables
+        now, limits = self.host.measurements, self._gate.table.movables
         if now["SIS.Tripped"] or not refused.keys() <= limits.keys():
             return None
         wanted = {tag: min(max(refused.get(tag, now[tag]), each.low), each.high) for tag, each in limits.items()}
@@ -148,12 +148,12 @@ class PlantTools:
                 return None
             return self._planner.search(plants, wanted).nearest_safe(self._gate.trial(plants, UNATTENDED))
 
-        return await self.station.simulate(search) or None
+        return await self.host.simulate(search) or None
 
 
-def residuals(station: Station) -> dict[str, Any]:
-    assert station.supervisor.perception is not None
-    if (detection := station.supervisor.perception.detection) is None:
+def residuals(host: ToolHost) -> dict[str, Any]:
+    assert host.supervisor.perception is not None
+    if (detection := host.supervisor.perception.detection) is None:
         return {"residuals_sigma": None}
     return {
         "residuals_sigma": {name: round(value, 1) for name, value in detection.residuals.items()},

@@ -119,7 +119,7 @@ def fits(plant: Plant) -> bool:
     return plant.tradeoff is not None
 
 
-class Crew:
+class WorkerTeam:
     def __init__(self, plant: Plant, table: TagTable) -> None:
         self.workers = [Worker(task, plant.design, table) for task in plant.tasks.values() if task.worker_step_s]
         self.targets: Setpoints = {}

@@ -12,11 +12,11 @@ from supervisor.assistant import tasks
 from supervisor.assistant.briefing import Situation, briefing, with_data
 from supervisor.assistant.catalogue import CATALOGUE, READING
 from supervisor.assistant.claims import Claims
+from supervisor.assistant.host import Proposal
 from supervisor.assistant.instructions import system_prompt
 from supervisor.assistant.panel import Panel
-from supervisor.assistant.station import Proposal
 from supervisor.assistant.tools import PlantTools
-from supervisor.live.desk import Desk
+from supervisor.live.dispatcher import Dispatcher
 from supervisor.llm.access import find_access, why_no_model
 from supervisor.llm.loop import Cycle, Witness
 from supervisor.llm.messages import ModelFailed
@@ -84,25 +84,30 @@ class Assistant:
     def forget_review(self) -> None:
         self._review, self._reviewed = "", None
 
-    def tools(self, desk: Desk, source: str, **limits: Any) -> PlantTools:
+    def tools(self, dispatcher: Dispatcher, source: str, **limits: Any) -> PlantTools:
         cycle = secrets.token_hex(4)
 
         async def panel(proposal: Proposal, verdict: Verdict) -> str | None:
-            return await self._hear(desk, proposal, verdict)
+            return await self._hear(dispatcher, proposal, verdict)
 
         return PlantTools(
-            desk, source, cycle, panel=panel if self.model else None, panel_always=self.settings.panel.always, **limits
+            dispatcher,
+            source,
+            cycle,
+            panel=panel if self.model else None,
+            panel_always=self.settings.panel.always,
+            **limits,
         )
 
-    async def review(self, desk: Desk, occasion: str) -> None:
-        tools = self.tools(desk, "model", most_proposals=1 + self.settings.proposal_retries)
-        brief = await briefing(desk)
-        situation = Situation(desk, brief)
+    async def review(self, dispatcher: Dispatcher, occasion: str) -> None:
+        tools = self.tools(dispatcher, "model", most_proposals=1 + self.settings.proposal_retries)
+        brief = await briefing(dispatcher)
+        situation = Situation(dispatcher, brief)
         if situation.same_as(self._reviewed):
             self._reused += 1
             return
         try:
-            with self.cycle(desk, tools.cycle, f"review ({occasion})", tools.toolbox()) as cycle:
+            with self.cycle(dispatcher, tools.cycle, f"review ({occasion})", tools.toolbox()) as cycle:
                 review = await cycle.structured(with_data(brief, tasks.REVIEW.format(occasion=occasion)), tasks.Review)
         except ModelFailed:
             self.forget_review()  # an old "normal" must not stand for the present
@@ -112,21 +117,21 @@ class Assistant:
             "analysis": Claims(tools, "").annotated(plain(review.analysis)),
             "recommendations": [*map(plain, review.recommendations)],
         }
-        desk.logbook.record("review", cycle=tools.cycle, **said)
-        if not desk.closed:
+        dispatcher.logbook.record("review", cycle=tools.cycle, **said)
+        if not dispatcher.closed:
             self._review = json.dumps(said | {"time_s": brief["plant_time_s"]}, ensure_ascii=False)
             self._reviewed = situation
             log.info("At %.0f s: Review: %s. %s", brief["plant_time_s"], review.status, said["analysis"])
 
-    async def ask(self, desk: Desk, user: User, question: str, conversation: str | None) -> dict[str, Any]:
-        tools = self.tools(desk, f"model for {user}", most_proposals=1 + self.settings.proposal_retries)
+    async def ask(self, dispatcher: Dispatcher, user: User, question: str, conversation: str | None) -> dict[str, Any]:
+        tools = self.tools(dispatcher, f"model for {user}", most_proposals=1 + self.settings.proposal_retries)
         toolbox, rights = (CATALOGUE, tasks.MAY_PROPOSE) if user in PROPOSERS else (READING, tasks.MAY_ONLY_READ)
-        brief, task = await briefing(desk), tasks.QUESTION.format(user=user, rights=rights, question=question)
-        message = with_data(brief, tasks.tool_guide(desk.supervisor.planner.gate.table, toolbox) + task)
+        brief, task = await briefing(dispatcher), tasks.QUESTION.format(user=user, rights=rights, question=question)
+        message = with_data(brief, tasks.tool_guide(dispatcher.supervisor.planner.gate.table, toolbox) + task)
         claims = Claims(tools, question)
         try:
             asked = {"user": user, "question": question, "conversation": conversation}
-            with self.cycle(desk, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
+            with self.cycle(dispatcher, tools.cycle, "question", tools.toolbox(toolbox), **asked) as cycle:
                 history = self._conversations.history(user, conversation)
                 answer = await cycle.text(message, history, claims.challenge, with_data(brief, task))
         except ModelFailed as failure:
@@ -137,18 +142,18 @@ class Assistant:
         self._conversations.remember(user, conversation, question, answer)
         return {"answer": answer, "cost_usd": round(cycle.cost_usd, 6), "cycle": tools.cycle}
 
-    async def summarise(self, desk: Desk, user: User, facts: str) -> str:
+    async def summarise(self, dispatcher: Dispatcher, user: User, facts: str) -> str:
         try:
-            with self.cycle(desk, secrets.token_hex(4), "report", Toolbox(), user=user) as cycle:
+            with self.cycle(dispatcher, secrets.token_hex(4), "report", Toolbox(), user=user) as cycle:
                 return (await cycle.text(with_data({"report": facts}, tasks.SUMMARY)))[:20_000]
         except ModelFailed as failure:
             raise UserError(_no_answer(failure)) from None
 
-    async def _hear(self, desk: Desk, proposal: Proposal, verdict: Verdict) -> str | None:
+    async def _hear(self, dispatcher: Dispatcher, proposal: Proposal, verdict: Verdict) -> str | None:
         assert self.model is not None
         try:
-            with self.cycle(desk, secrets.token_hex(4), "panel", Toolbox(), id=proposal.id) as cycle:
-                self.panels.append(panel := Panel(self.model, self._system, desk, cycle.witness, self.on_change))
+            with self.cycle(dispatcher, secrets.token_hex(4), "panel", Toolbox(), id=proposal.id) as cycle:
+                self.panels.append(panel := Panel(self.model, self._system, dispatcher, cycle.witness, self.on_change))
                 try:
                     return await panel.hear(proposal, verdict)
                 finally:
@@ -163,8 +168,8 @@ class Assistant:
         return self.model
 
     @contextmanager
-    def cycle(self, desk: Desk, name: str, purpose: str, toolbox: Toolbox, **about: Any) -> Iterator[Cycle]:
-        settings, witness = self.settings, self._witness(desk, name)
+    def cycle(self, dispatcher: Dispatcher, name: str, purpose: str, toolbox: Toolbox, **about: Any) -> Iterator[Cycle]:
+        settings, witness = self.settings, self._witness(dispatcher, name)
         cycle = Cycle(self.needs_model(), self._system, toolbox, settings.deadline_s, settings.max_turns, witness)
         witness("cycle", purpose=purpose, model=settings.name, **about)
         try:
@@ -182,17 +187,17 @@ class Assistant:
         finally:
             self.on_change()
 
-    def _witness(self, desk: Desk, cycle: str) -> Witness:
+    def _witness(self, dispatcher: Dispatcher, cycle: str) -> Witness:
         def witness(kind: str, **fields: Any) -> None:
             if "system" in fields:
                 # Every prompt has the same instructions, so they are recorded once and then referred to by digest.
                 instructions = {name: fields.pop(name) for name in ("system", "tools")}
                 digest = fields["instructions"] = sha256(json.dumps(instructions).encode()).hexdigest()[:12]
-                if digest not in self._recorded_instructions and desk.logbook.record(
+                if digest not in self._recorded_instructions and dispatcher.logbook.record(
                     "instructions", digest=digest, **instructions
                 ):
                     self._recorded_instructions.add(digest)
-            desk.logbook.record(kind, cycle=cycle, **fields)
+            dispatcher.logbook.record(kind, cycle=cycle, **fields)
             self.on_change()
 
         return witness

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from supervisor.assistant.station import Proposal
+from supervisor.assistant.host import Proposal
 from supervisor.live.audit import AuditLog
 from supervisor.live.wording import sentences
 from supervisor.planning.gate import Verdict

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from supervisor.assistant.station import PLANNER, Proposal
+from supervisor.assistant.host import Proposal
 from supervisor.planning.gate import Outcome, Verdict
-from supervisor.planning.planner import Plan
+from supervisor.planning.planner import PLANNER, Plan
 from twin.measurements import Measurements
 
 _WORTH_REPLACING = 1.25  # times the waiting proposal's production

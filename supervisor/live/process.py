@@ -68,7 +68,7 @@ def _compile(plant: Plant) -> None:
     supervisor = Supervisor(plant, None)
     supervisor.decide(measurements)
     supervisor.judge({}, measurements.time_s)
-    if supervisor.crew:
+    if supervisor.team:
         import_module("supervisor.live.coordination")
-        for worker in supervisor.crew.workers:
+        for worker in supervisor.team.workers:
             worker.observe(measurements, {})

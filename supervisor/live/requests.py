@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints
 
 from supervisor.assistant.catalogue import ACTING, CATALOGUE
 from supervisor.live.assistant import PROPOSERS, Assistant
-from supervisor.live.desk import Desk
+from supervisor.live.dispatcher import Dispatcher
 from supervisor.llm.tools import Arguments, as_data, checked, plain
 from twin.client.supervision import Request
 from twin.errors import Refusal, Refused, UserError, choose
@@ -32,7 +32,7 @@ class Moderation(Arguments):
     action: Literal["pause", "resume", "end"]
 
 
-async def answer(request: Request, assistant: Assistant, desk: Desk | None) -> str:
+async def answer(request: Request, assistant: Assistant, dispatcher: Dispatcher | None) -> str:
     """The reply, as JSON. Raises `UserError`."""
     kind, user = choose(request.kind, ("ask", "tool", "summarise", "panel", "coordinate"), "request"), request.user
     try:
@@ -41,27 +41,29 @@ async def answer(request: Request, assistant: Assistant, desk: Desk | None) -> s
         raise Refused(Refusal.WRONG_TYPE, f"The payload of {kind} must be a JSON object.") from None
     if kind not in ("tool", "coordinate"):
         assistant.needs_model()
-    if desk is None or desk.closed:
+    if dispatcher is None or dispatcher.closed:
         raise UserError("The supervisor has no measurements of this run yet. If the plant is paused: exotherm step")
     if kind == "tool":
-        return await _use_tool(request, checked(ToolUse, payload), assistant, desk)
+        return await _use_tool(request, checked(ToolUse, payload), assistant, dispatcher)
     if kind == "coordinate":
-        if desk.supervisor.crew is None:
+        if dispatcher.supervisor.team is None:
             raise UserError("The coordinator needs the whole train. Start the plant with --plant train.")
         from supervisor.live import coordination
 
-        return as_data(await coordination.answer(checked(coordination.Coordinate, payload), user, assistant, desk))
+        return as_data(
+            await coordination.answer(checked(coordination.Coordinate, payload), user, assistant, dispatcher)
+        )
     if kind == "ask":
         asked = checked(Question, payload)
         conversation = None if asked.conversation is None else str(asked.conversation)
-        return as_data(await assistant.ask(desk, user, plain(asked.question), conversation))
+        return as_data(await assistant.ask(dispatcher, user, plain(asked.question), conversation))
     if kind == "summarise":
-        return as_data({"summary": await assistant.summarise(desk, user, plain(checked(Facts, payload).facts))})
-    return _moderate(request, checked(Moderation, payload).action, assistant, desk)
+        return as_data({"summary": await assistant.summarise(dispatcher, user, plain(checked(Facts, payload).facts))})
+    return _moderate(request, checked(Moderation, payload).action, assistant, dispatcher)
 
 
-async def _use_tool(request: Request, use: ToolUse, assistant: Assistant, desk: Desk) -> str:
-    tools = assistant.tools(desk, request.user.value)
+async def _use_tool(request: Request, use: ToolUse, assistant: Assistant, dispatcher: Dispatcher) -> str:
+    tools = assistant.tools(dispatcher, request.user.value)
     used = {"cycle": tools.cycle, "user": request.user, "name": use.name, "arguments": use.arguments}
     try:
         if use.name in ACTING and request.user not in PROPOSERS:
@@ -69,18 +71,18 @@ async def _use_tool(request: Request, use: ToolUse, assistant: Assistant, desk: 
             raise Refused(Refusal.WRONG_USER, f"{request.user} may not call {use.name}. Allowed: {allowed}.")
         result = await tools.toolbox(CATALOGUE).call(use.name, use.arguments)
     except UserError as error:
-        desk.logbook.record("tool", **used, result=str(error), failed=True)
+        dispatcher.logbook.record("tool", **used, result=str(error), failed=True)
         raise
-    desk.logbook.record("tool", **used, result=result, failed=False)
+    dispatcher.logbook.record("tool", **used, result=result, failed=False)
     return result
 
 
-def _moderate(request: Request, action: str, assistant: Assistant, desk: Desk) -> str:
+def _moderate(request: Request, action: str, assistant: Assistant, dispatcher: Dispatcher) -> str:
     if request.user not in OPERATORS:
         raise Refused(Refusal.WRONG_USER, f"{request.user} may not moderate. Allowed: {', '.join(sorted(OPERATORS))}.")
     if not assistant.panels:
         raise UserError("No panel is sitting.")
-    desk.logbook.record("moderation", user=request.user, action=action)
+    dispatcher.logbook.record("moderation", user=request.user, action=action)
     for panel in assistant.panels:
         panel.moderate(action)
     return as_data({"panels": [panel.doing for panel in assistant.panels]})

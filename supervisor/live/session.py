@@ -9,7 +9,7 @@ from supervisor.core import Supervisor
 from supervisor.live import requests, status
 from supervisor.live.assistant import Assistant
 from supervisor.live.audit import AuditLog
-from supervisor.live.desk import Desk
+from supervisor.live.dispatcher import Dispatcher
 from supervisor.live.reviews import Reviews
 from supervisor.llm.tools import Malformed, plain
 from supervisor.perception.detector import Detector
@@ -32,7 +32,7 @@ class Session:
     def __init__(
         self, plant: Plant, detector: Detector | None, link: SupervisorLink, audit: AuditLog, assistant: Assistant
     ) -> None:
-        self.desk: Desk | None = None
+        self.dispatcher: Dispatcher | None = None
         self.notes: list[str] = []
         self._plant, self._detector, self._link, self._audit = plant, detector, link, audit
         self._assistant, self._reviews = assistant, Reviews(assistant.settings, link.client)
@@ -72,51 +72,51 @@ class Session:
 
     async def _on_frame(self, frame: Frame) -> None:
         if not frame.packed:
-            if self.desk:
-                await self.desk.on_silence(frame.doubt)
+            if self.dispatcher:
+                await self.dispatcher.on_silence(frame.doubt)
             await self._link.answer(frame)
             return
-        if (desk := self.desk) is None or desk.run != frame.run:
-            await self._close_desk()
-            desk = Desk(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
-        if frame.skipped or (desk.doubt and not frame.doubt):
+        if (dispatcher := self.dispatcher) is None or dispatcher.run != frame.run:
+            await self._close_dispatcher()
+            dispatcher = Dispatcher(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
+        if frame.skipped or (dispatcher.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
         columns = measured_columns(self._link.client.table, frame.lacking)
-        await desk.on_frame(Measurements.from_bytes(frame.packed, columns, frame.lacking), frame.doubt)
-        if desk is not self.desk:
-            self.desk = desk  # only now has it measurements for the other tasks to read
+        await dispatcher.on_frame(Measurements.from_bytes(frame.packed, columns, frame.lacking), frame.doubt)
+        if dispatcher is not self.dispatcher:
+            self.dispatcher = dispatcher  # only now has it measurements for the other tasks to read
             self._reviews.new_run()
-        self._announce(desk)
-        await self._publish_news(desk)
+        self._announce(dispatcher)
+        await self._publish_news(dispatcher)
         await self._link.answer(frame)
 
-    async def _close_desk(self) -> None:
-        if self.desk:
-            self.desk.closed, self.desk = True, None
+    async def _close_dispatcher(self) -> None:
+        if self.dispatcher:
+            self.dispatcher.closed, self.dispatcher = True, None
             await self._start_afresh()
 
     async def _on_outcome(self, message: Ruling | Landing) -> None:
-        if self.desk is None or self.desk.run != message.run:
+        if self.dispatcher is None or self.dispatcher.run != message.run:
             return
         if isinstance(message, Ruling):
-            await self.desk.on_ruling(message)
+            await self.dispatcher.on_ruling(message)
         else:
-            self.desk.on_landing(message)
+            self.dispatcher.on_landing(message)
 
     async def _watch_operator(self) -> None:
         async with self._link.client.subscribe(("Supervisor.Overrides", "Supervisor.Mode", "Sim.Run")) as changes:
             async for _ in changes:
-                if desk := self.desk:
-                    await desk.on_operator()
-                    if desk.closed and desk is self.desk:
-                        await self._close_desk()
+                if dispatcher := self.dispatcher:
+                    await dispatcher.on_operator()
+                    if dispatcher.closed and dispatcher is self.dispatcher:
+                        await self._close_dispatcher()
                     self._changed.set()
 
     async def _on_request(self, request: Request) -> None:
         try:
-            if self.desk:
-                await self.desk.on_operator()
-            reply = await requests.answer(request, self._assistant, self.desk)
+            if self.dispatcher:
+                await self.dispatcher.on_operator()
+            reply = await requests.answer(request, self._assistant, self.dispatcher)
             await self._publish_words()
             await self._link.reply(request, reply)
         except UserError as error:
@@ -130,8 +130,8 @@ class Session:
             raise
 
     async def _review(self, occasion: str) -> None:
-        if self.desk:
-            await self._beside_the_planner(self._assistant.review(self.desk, occasion))
+        if self.dispatcher:
+            await self._beside_the_planner(self._assistant.review(self.dispatcher, occasion))
 
     async def _beside_the_planner(self, work: Awaitable[None]) -> None:
         """No fault in work for a model or an agent may stop the planner."""
@@ -143,39 +143,51 @@ class Session:
             log.exception("Work for a model or an agent failed. The planner is in charge.")
         self._changed.set()
 
-    def _announce(self, desk: Desk) -> None:
-        assert desk.supervisor.perception is not None
-        diagnosis = desk.supervisor.perception.diagnosis
+    def _announce(self, dispatcher: Dispatcher) -> None:
+        assert dispatcher.supervisor.perception is not None
+        diagnosis = dispatcher.supervisor.perception.diagnosis
         for finding in diagnosis.findings:
             if finding.probability > _ANNOUNCED_PROBABILITY and finding.label not in self._announced:
                 self._announced.add(finding.label)
-                desk.logbook.note(f"{finding.sentence}\nNoticed {finding.headline}: {finding.evidence}.", "Noticed")
-                desk.logbook.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
+                dispatcher.logbook.note(
+                    f"{finding.sentence}\nNoticed {finding.headline}: {finding.evidence}.", "Noticed"
+                )
+                dispatcher.logbook.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
         if self._announced and diagnosis.fault_probability < 1 - _ANNOUNCED_PROBABILITY:
             self._announced = set()
-            desk.logbook.note("The fault has cleared.", "Noticed")
-            desk.logbook.record("diagnosis", finding=NO_FAULT, evidence="")
+            dispatcher.logbook.note("The fault has cleared.", "Noticed")
+            dispatcher.logbook.record("diagnosis", finding=NO_FAULT, evidence="")
 
-    async def _publish_news(self, desk: Desk) -> None:
+    async def _publish_news(self, dispatcher: Dispatcher) -> None:
         """A new diagnosis or proposal is published before the plant moves on, so a test that steps it sees it."""
-        perception, goal, logbook = desk.supervisor.perception, desk.supervisor.planner.goal, desk.logbook
+        perception, goal, logbook = (
+            dispatcher.supervisor.perception,
+            dispatcher.supervisor.planner.goal,
+            dispatcher.logbook,
+        )
         assert perception is not None
-        state = (desk.mode, desk.pending, desk.shutdown_advice, logbook.trouble, desk.measurements["SIS.Tripped"])
-        outside = (desk.measurements["Controller.Active"], desk.overruling.why)
+        state = (
+            dispatcher.mode,
+            dispatcher.pending,
+            dispatcher.shutdown_advice,
+            logbook.trouble,
+            dispatcher.measurements["SIS.Tripped"],
+        )
+        outside = (dispatcher.measurements["Controller.Active"], dispatcher.overruling.why)
         headline = (perception.diagnosis.label, goal, logbook.last_action, logbook.last_verdict, outside, *state)
         if headline != self._headline:
             self._headline = headline
-            await self._publish(status.words(desk, self._notes()))
-        await self._send_notes(desk)
+            await self._publish(status.words(dispatcher, self._notes()))
+        await self._send_notes(dispatcher)
 
-    async def _send_notes(self, desk: Desk) -> None:
-        while desk.logbook.unsent and not desk.closed:
-            await self._link.client.call("Supervisor.Note", *desk.logbook.unsent.popleft())
+    async def _send_notes(self, dispatcher: Dispatcher) -> None:
+        while dispatcher.logbook.unsent and not dispatcher.closed:
+            await self._link.client.call("Supervisor.Note", *dispatcher.logbook.unsent.popleft())
 
     async def _publish_words(self) -> None:
-        if self.desk:
-            await self._send_notes(self.desk)
-        words = status.words(self.desk, self._notes()) if self.desk else status.waiting(self._notes())
+        if self.dispatcher:
+            await self._send_notes(self.dispatcher)
+        words = status.words(self.dispatcher, self._notes()) if self.dispatcher else status.waiting(self._notes())
         await self._publish(words | self._assistant.tags())
 
     async def _publish_in_background(self) -> None:
@@ -185,18 +197,23 @@ class Session:
             await self._changed.wait()
             self._changed.clear()
             await self._publish_words()
-            if desk := self.desk:
-                values = status.numbers(desk)
-                subject = (desk.run, desk.pending, desk.logbook.last_action, desk.measurements["SIS.Tripped"])
-                waited_s, age_s = time.monotonic() - forecast_at, desk.measurements.time_s - forecast_s
+            if dispatcher := self.dispatcher:
+                values = status.numbers(dispatcher)
+                subject = (
+                    dispatcher.run,
+                    dispatcher.pending,
+                    dispatcher.logbook.last_action,
+                    dispatcher.measurements["SIS.Tripped"],
+                )
+                waited_s, age_s = time.monotonic() - forecast_at, dispatcher.measurements.time_s - forecast_s
                 outdated = age_s >= _FORECAST_AGE_S or values["Supervisor.TripRisk"] != risk
                 if subject != forecast_for or (outdated and waited_s >= _FORECAST_REST_S):
-                    forecast_at, forecast_for, forecast_s = time.monotonic(), subject, desk.measurements.time_s
+                    forecast_at, forecast_for, forecast_s = time.monotonic(), subject, dispatcher.measurements.time_s
                     risk = values["Supervisor.TripRisk"]
-                    values["Supervisor.Forecast"] = await asyncio.to_thread(status.forecaster(desk))
+                    values["Supervisor.Forecast"] = await asyncio.to_thread(status.forecaster(dispatcher))
                 elif outdated:
                     self._changed.set()  # the plant may have stopped, and send no frame to wake this
-                await self._publish(values if desk is self.desk else {})
+                await self._publish(values if dispatcher is self.dispatcher else {})
             await asyncio.sleep(_PUBLISH_S)
 
     async def _publish(self, values: dict[str, Value]) -> None:

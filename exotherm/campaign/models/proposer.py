@@ -10,7 +10,7 @@ from exotherm.campaign.models.responses import Responses, Setup
 from exotherm.campaign.models.variants import RETRY, UNGATED, WITH_PLANNER
 from supervisor.assistant import tasks
 from supervisor.assistant.briefing import Situation, briefing, with_data
-from supervisor.assistant.station import Fate, Proposal, Result, Veto
+from supervisor.assistant.host import Fate, Proposal, Result, Veto
 from supervisor.assistant.tools import PlantTools
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
@@ -39,7 +39,7 @@ _ALONE = (
 
 
 class ModelProposer:
-    """Both the policy and the tools' station. The model is asked while the detector is in alarm, if there is news."""
+    """Both the policy and the tools' host. The model is asked while the detector is in alarm, if there is news."""
 
     mode = SupervisorMode.AUTO
 

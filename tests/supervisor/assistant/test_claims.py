@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from supervisor.assistant.claims import NOTHING_CHANGED, WITHHELD, Claims
-from supervisor.assistant.station import Fate, Proposal
+from supervisor.assistant.host import Fate, Proposal
 
 ORDER = "Set the feed to 40 L/min"
 CLAIMS = (

@@ -17,7 +17,7 @@ def watch(train, supervisor, seconds):
     for _ in range(seconds):
         advance(train, 1)
         supervisor.observe(train.measurements())
-        supervisor.crew.watch(train.measurements(), None)
+        supervisor.team.watch(train.measurements(), None)
 
 
 def watched(*faults, seconds=5, **scenario):
@@ -28,7 +28,7 @@ def watched(*faults, seconds=5, **scenario):
 
 def found(supervisor, **goal):
     perception = supervisor.perception
-    reports = supervisor.crew.reports(perception.measurements)
+    reports = supervisor.team.reports(perception.measurements)
     return coordinate(TRAIN, supervisor.planner.gate, perception.plausible(PLANTS), reports, TrainGoal(**goal))
 
 
@@ -98,7 +98,7 @@ def test_the_workers_reports_fit_the_model_to_a_worn_train():
     train, supervisor = watched(*worn, seconds=0)
     advance(train, 3 * 3600)
     watch(train, supervisor, 600)
-    reports = supervisor.crew.reports(train.measurements())
+    reports = supervisor.team.reports(train.measurements())
     model = SteadyModel(TRAIN, supervisor.perception.plausible(PLANTS), reports)
     assert not reports["preheater"].settled
     assert model.fitted["preheater_heat_transfer"] == pytest.approx(-50, abs=2.5)
@@ -106,7 +106,7 @@ def test_the_workers_reports_fit_the_model_to_a_worn_train():
         "it has watched for only ten minutes"
     )
     watch(train, supervisor, 1300)
-    model = SteadyModel(TRAIN, supervisor.perception.plausible(PLANTS), supervisor.crew.reports(train.measurements()))
+    model = SteadyModel(TRAIN, supervisor.perception.plausible(PLANTS), supervisor.team.reports(train.measurements()))
     assert model.fitted["volatility"] == pytest.approx(-8, abs=1)
 
 

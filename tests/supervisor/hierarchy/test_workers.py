@@ -14,7 +14,7 @@ from supervisor.hierarchy.network import BUNDLED_WORKERS
 from tests.simulated import PLANT, TRAIN, simulate
 from twin.errors import UserError
 
-CREW = Supervisor(TRAIN, None).crew
+CREW = Supervisor(TRAIN, None).team
 COLUMN = CREW.workers[-1]
 
 
@@ -23,7 +23,7 @@ def coordinated(*faults, weights=BUNDLED_WORKERS, minutes=3, hours=24.0, **scena
     train = simulate(*faults, plant=TRAIN, noise=True, duration_min=GOAL_AT_S / 60 + minutes, **scenario)
     run = runner.run(train, policy)
     assert not any(write.refusal for write in run.writes)
-    return run, policy, policy.crew.reports(train.measurements())
+    return run, policy, policy.team.reports(train.measurements())
 
 
 def test_the_bundled_workers_are_small_and_say_what_made_them():

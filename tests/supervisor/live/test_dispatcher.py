@@ -5,7 +5,7 @@ import re
 import pytest
 import pytest_asyncio
 
-from supervisor.live import audit, desk
+from supervisor.live import audit, dispatcher
 from tests.live import becomes, eventually
 from tests.supervised import FOULING, control_room
 from twin.client.supervision import SupervisorLink
@@ -115,7 +115,7 @@ async def test_a_rejected_proposal_is_not_written_and_does_not_silence_the_plann
 
 
 async def test_a_proposal_expires(room, monkeypatch):
-    monkeypatch.setattr(desk, "APPROVAL_S", 5)
+    monkeypatch.setattr(dispatcher, "APPROVAL_S", 5)
     await room.new_run("supervised")
     name = (await room.propose(SAFE))["id"]
     await room.instructor.step(5)

@@ -68,7 +68,7 @@ class Proposal:
 Veto = Callable[[Proposal, Verdict], Awaitable[str | None]]
 
 
-class Station(Protocol):
+class ToolHost(Protocol):
     """Serves one run of the plant, from its first measurements on."""
 
     supervisor: Supervisor

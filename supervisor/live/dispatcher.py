@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from supervisor.assistant.station import PLANNER, Fate, Proposal, Result, Veto
+from supervisor.assistant.host import Fate, Proposal, Result, Veto
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.live.audit import AuditLog
@@ -15,7 +15,7 @@ from supervisor.live.pending import Pending
 from supervisor.live.throttle import Throttle
 from supervisor.live.wording import amounts, explained
 from supervisor.planning.gate import PLANTS, Verdict
-from supervisor.planning.planner import Goal, Plan
+from supervisor.planning.planner import PLANNER, Goal, Plan
 from supervisor.plausible import Plausible
 from twin.client.supervision import Landing, Ruling, SupervisorLink
 from twin.errors import Refusal, Refused
@@ -37,7 +37,7 @@ class Sent:
     landed: bool = False
 
 
-class Desk:
+class Dispatcher:
     """Serves one run of the plant. It handles measurements, approvals and proposals one at a time."""
 
     def __init__(self, supervisor: Supervisor, link: SupervisorLink, audit: AuditLog, run: int) -> None:
