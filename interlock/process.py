@@ -46,6 +46,6 @@ async def _guard(plant: PlantClient, sheet: Flowsheet) -> None:
         frame, *values = unpack(await plant.call("SIS.Answer", frame, demand, demand == NO_DEMAND))
         before, demand = demand, trip_demand(sheet.trips, values[::2], values[1::2])
         for trip in {trip.bit: trip for trip in sheet.trips if trip.bit & demand & ~before}.values():
-            signals = trip.limits[0].voters or (trip.limits[0].signal,)
-            shown = ", ".join(f"{sheet.watched[each].measure.from_si(values[2 * each]):.2f}" for each in signals)
-            log.warning("Trip demanded: %s, at %s %s", trip.name, shown, sheet.watched[signals[0]].unit)
+            read = [(sheet.watched[n], values[2 * n]) for n in trip.limits[0].voters or (trip.limits[0].signal,)]
+            shown = ", ".join(f"{each.measure.from_si(value):.2f} {each.unit}" for each, value in read if each.unit)
+            log.warning("Trip demanded: %s%s", trip.name, shown and f", at {shown}")

@@ -12,6 +12,7 @@ from exotherm.cli import CONNECTION, Callback, user_option, with_settings
 from exotherm.selection import choose_tags
 from twin.errors import Refused, UserError
 from twin.tags.declarations import Tag, User
+from twin.tags.logic import SequenceState
 
 if TYPE_CHECKING:
     from twin.client import PlantClient, Reading
@@ -143,10 +144,13 @@ async def reset(plant: "PlantClient") -> None:
     await plant.call("SIS.Reset")
     logic = plant.table.own.logic
     latched = [row.name for row in logic.causes if logic.has_matrix and await plant.value(f"{row.module}.Tripped")]
+    held = [row.name for row in logic.sequences if await plant.value(f"{row.name}.State") == SequenceState.HELD]
     if latched:
         click.echo(f"These causes still stand, and stay tripped: {', '.join(latched)}.")
     elif logic.has_matrix and await plant.value("SafetyPLC.Active"):
         click.echo("The reset button of your safety PLC is pressed, for one plant second.")
+    elif held:
+        click.echo(f"The latch is clear. To go on: exotherm sequence resume {held[0]}")
     else:
         click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
 

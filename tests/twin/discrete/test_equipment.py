@@ -82,6 +82,14 @@ def test_a_start_is_refused_without_its_permissive_and_a_bad_reading_permits_not
     assert [after(plant, 50, "XV101.Permissive"), after(plant, 20, "XV101.Permissive")] == [True, False]
 
 
+def test_a_sequences_command_lapses_if_its_permissive_does_not_come():
+    plant = batch(start="empty")
+    plant.call("Startup.Begin")
+    assert record(plant, 70, "XV101.Fault").any()
+    plant.write("XV102.CMD", 1)
+    assert after(plant, 400, "XV101.Permissive", "XV101.ZSC", "P101.Running") == [True, True, False]
+
+
 @pytest.mark.parametrize(
     ("kind", "reading", "current"),
     [(fault("bias", "TT104A", size=150), 165, 20.5), (fault("bias", "TT104A", size=-150), -2, 3.8)],

@@ -149,8 +149,16 @@ def test_a_rollout_counts_on_a_trip_that_is_bypassed_or_left_to_an_outside_plc(s
     plant.call("SIS.Bypass", "high level", 30, "test")
     force(plant, LSHH103=1)
     assert not after(plant, 10, "SIS.Tripped")
-    lanes = Lanes(BATCH, BATCH.scan_s, [], partial(trip_demand, BATCH.flowsheet.trips))
+    lanes = Lanes(BATCH, BATCH.scan_s, ["trip_time_s"], partial(trip_demand, BATCH.flowsheet.trips))
     assert not lanes.of(np.tile(plant.values, (16, 1))).run(10, give_up_at_trip=True)
+
+
+def test_a_rollout_sees_through_forced_transmitters():
+    plant = batch(fault("capacity", "coolant_valve", size=0))
+    force(plant, TT104A=60, TT104B=60)
+    assert after(plant, 1200, "Truth.T") > 354
+    lanes = Lanes(BATCH, BATCH.scan_s, ["trip_time_s"], partial(trip_demand, BATCH.flowsheet.trips))
+    assert (plant.read("SIS.Tripped"), lanes.of(np.tile(plant.values, (16, 1))).run(10, True)) == (False, False)
 
 
 def test_a_common_fault_blinds_the_vote_and_the_witness_sees_it():

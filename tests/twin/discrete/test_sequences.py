@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from tests.simulated import PLANT
 from tests.twin.discrete.batch import BATCH, after, batch, extended, fault, force
-from twin.config.scenario import load_scenario
+from twin.config.scenario import load_scenario, parse_scenario
 from twin.errors import Refused, UserError
 from twin.simulation.simulation import Simulation
 
@@ -141,6 +142,15 @@ def test_a_scenarios_call_that_is_refused_is_reported_and_the_run_goes_on():
     plant.on_landed = landed.append
     after(plant, 120)
     assert [(each.time_s, each.tag, each.refusal[:17]) for each in landed] == [(60, START["call"], "Batch starts only")]
+
+
+def test_a_waiting_call_outlasts_a_snapshot_and_a_scenario_can_be_sent_as_json():
+    bypass = {"at_min": 1, "call": "sis.bypass", "arguments": ["high level", 5, 42]}
+    scenario = batch(actions=[bypass, {"write": "HS100.CMD", "value": "released"}]).scenario
+    plant = Simulation(BATCH, parse_scenario(scenario.model_dump_json(), BATCH.table))
+    assert (
+        after(Simulation.restore(BATCH, json.loads(json.dumps(plant.snapshot()))), 120, "HighLevel.BypassLeft") == 240
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ VALVE_FIELDS = ("fail_open", "fail_shut", "leak", "slow_stroke")
 FIELDS = (
     "cmd",  # from an operator or a sequence
     "permitted",
+    "waited_s",  # for the permissive
     "driven",  # the output to the field, after the permissive and the safety system
     "position",  # from 0 to 1: a valve's travel, or a motor's speed
     "share",  # of the full flow or speed, which the process gets
@@ -24,6 +25,7 @@ SIGNAL_FIELDS = ("reading", "forced", "unforced", "failed", "failure_masked")
 
 _AT_END = 0.02  # a limit switch makes this near to the end of travel
 _FEEDBACK_GRACE_S = 2.0
+_LONGEST_WAIT_S = 60.0  # after this a command lapses, so that it cannot act when nobody expects it
 
 
 def signal_field(tag: str) -> str:
@@ -53,6 +55,7 @@ def move(registers: Registers, device: Device, action: str | None, step_s: float
     tripped = registers[trip_field(device.name)] if action else number(0)
     if not device.is_valve:
         own.cmd = where(own.fault, 0, own.cmd)  # nor does a motor restart by itself when its power is back
+    own.cmd = where(own.waited_s > _LONGEST_WAIT_S, 0, own.cmd) if device.permissive_text else own.cmd
     own.cmd = where(tripped, action in ("open", "start"), own.cmd)
     own.driven = own.cmd & (own.driven | own.permitted | tripped)
     before, pace = own.position, number(step_s)
@@ -86,6 +89,9 @@ def read(registers: Registers, device: Device, step_s: float) -> None:
     own.disagreed_s = where(agrees, 0, own.disagreed_s + step_s)
     # A valve that is turned back at the end of its stroke needs both times.
     own.fault = own.disagreed_s > _FEEDBACK_GRACE_S + (device.up_s + device.down_s) * device.is_valve
+    if device.permissive_text:
+        own.waited_s = where(own.cmd & ~own.driven, own.waited_s + step_s, 0)
+        own.fault |= own.waited_s > _LONGEST_WAIT_S
     if not device.is_valve:
         own.fault |= own.motor_trip | registers[POWER_LOST]
 

@@ -85,8 +85,10 @@ def _record(registers: Registers, trips: Expr, cause: Expr) -> None:
 
 
 def as_designed(registers: Registers, sheet: Flowsheet) -> None:
-    """A prediction counts on every trip: it must not find room in a bypass, or in a PLC that it cannot run."""
+    """A prediction counts on every trip: it must not find room in a bypass, a force or an outside PLC."""
     if sheet.logic.has_matrix:
         registers[OUTSIDE] = 0
+        for transmitter in sheet.transmitters.values():
+            registers[f"{transmitter.field}.forced"] = 0
         for row in sheet.logic.rows:
             registers[f"{row.field}.bypass_s"] = registers[f"{row.field}.bypassed"] = 0
