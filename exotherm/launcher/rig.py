@@ -63,6 +63,28 @@ class Rig:
         self._launched.append((process, " ".join(Path(word).name for word in command), log))
         return process
 
+    @property
+    def address(self) -> str:
+        return self.url + f" or Modbus port {self.modbus_port}" * bool(self.modbus_port)
+
+    async def is_outside(self) -> bool:
+        """Whether the user's PLC is this run's safety system."""
+        return bool(self.client.table.safety_outputs and await self.client.value("SafetyPLC.Active"))
+
+    async def has_controller(self) -> bool:
+        """A safety PLC takes no valve, but it has a response time once it has answered in this run."""
+        return bool(await self.client.value("Controller.Response" if await self.is_outside() else "Controller.Active"))
+
+    async def wait_for_controller(self, timeout_s: float, check: Callable[[], None] = lambda: None) -> None:
+        """Until an outside controller has the valves, or a safety PLC answers. `check` may raise meanwhile."""
+        deadline = self._loop.time() + timeout_s
+        while not await self.has_controller():
+            check()
+            if self._loop.time() > deadline:
+                status = await self.client.value("Controller.Status")
+                raise UserError(f"no controller took over within {timeout_s:g} s at {self.address}. {status}")
+            await asyncio.sleep(0.005)
+
     def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         return asyncio.run_coroutine_threadsafe(self._naming_the_cause(work), self._loop)
 

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from exotherm.testing.trial import NotReached, Trial
+import pytest
+
+from exotherm.testing.trial import NotReached, NotRun, Trial
 from twin.errors import UserError
 
 Arguments = ParamSpec("Arguments")
@@ -31,6 +33,8 @@ def _blocking(
             return handle._trial.rig.run(method(handle._trial, *arguments, **options))
         except (UserError, NotReached) as error:
             raise error.with_traceback(None) from None
+        except NotRun as reason:
+            pytest.skip(str(reason))
 
     return call
 
@@ -45,6 +49,8 @@ def _awaited(
             return await asyncio.wrap_future(handle._trial.rig.submit(method(handle._trial, *arguments, **options)))
         except (UserError, NotReached) as error:
             raise error.with_traceback(None) from None
+        except NotRun as reason:
+            pytest.skip(str(reason))
 
     return call
 
@@ -66,6 +72,9 @@ class Plant(_Handle):
     restore = _blocking(Trial.restore)
     wait_for_controller = _blocking(Trial.wait_for_controller)
     control = _blocking(Trial.control)
+    protect = _blocking(Trial.protect)
+    response = _blocking(Trial.response)
+    prove = _blocking(Trial.prove)
 
 
 class AsyncPlant(_Handle):
@@ -85,3 +94,6 @@ class AsyncPlant(_Handle):
     restore = _awaited(Trial.restore)
     wait_for_controller = _awaited(Trial.wait_for_controller)
     control = _awaited(Trial.control)
+    protect = _awaited(Trial.protect)
+    response = _awaited(Trial.response)
+    prove = _awaited(Trial.prove)

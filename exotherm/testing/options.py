@@ -10,8 +10,9 @@ import pytest
 
 from exotherm.launcher.rig import Rig
 from twin.config.documents import Document
-from twin.config.plants import plant_path
+from twin.config.plants import load_plant, plant_path
 from twin.config.settings import load_settings, settings_from
+from twin.description.plant import Plant
 from twin.errors import UserError
 
 
@@ -29,6 +30,11 @@ def failing() -> Iterator[None]:
 def _plant_in_ini(config: pytest.Config) -> str | None:
     name = config.getini("plant")
     return str(plant_path(name, config.inipath.parent if config.inipath else Path())) if name else None
+
+
+def plant_from_options(config: pytest.Config, marked: str | None) -> Plant:
+    file, name = config.getoption("plant_config"), config.getoption("plant") or _plant_in_ini(config)
+    return load_plant(marked) if marked else load_settings(file and Path(file), plant=name).plant
 
 
 def rig_from_options(config: pytest.Config, temporary: Callable[[], Path], marked: str | None = None) -> Rig:

@@ -44,8 +44,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "plant(scenario=None, seed=None, start=None, plant=None, supervisor=False, mode=None, speed=None, "
-        "expect_shed=False): "
+        "plant(scenario=None, seed=None, start=None, plant=None, safety_system=None, supervisor=False, mode=None, "
+        "speed=None, expect_shed=False): "
         "how the Exotherm plant is set up for this test",
     )
 
@@ -84,15 +84,11 @@ def plant_rig(_plant_rigs: Callable[[str | None], "Rig"]) -> "Rig":
 def _plant_trial(request: pytest.FixtureRequest, _plant_rigs: Callable[[str | None], "Rig"]) -> Iterator["Trial"]:
     from exotherm.testing.options import failing
     from exotherm.testing.trial import Setup, Trial
-    from twin.config.plants import plant_path
 
     with failing():
-        setup, folder = Setup.of(list(request.node.iter_markers("plant"))[::-1]), request.path.parent
-        if setup.plant is None:
-            rig = request.getfixturevalue("plant_rig")
-        else:
-            rig = _plant_rigs(str(plant_path(str(setup.plant), folder).resolve()))
-        trial = Trial(rig, setup, folder)
+        setup = Setup.of(request.node)
+        rig = request.getfixturevalue("plant_rig") if setup.plant is None else _plant_rigs(setup.plant)
+        trial = Trial(rig, setup, request.path.parent)
     try:
         with failing():
             rig.run(trial.begin())
@@ -116,6 +112,19 @@ def async_plant(_plant_trial: "Trial") -> "AsyncPlant":
     from exotherm.testing.handles import AsyncPlant
 
     return AsyncPlant(_plant_trial)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """A test that takes `matrix_check` is run once for each check of `exotherm prove`."""
+    if "matrix_check" in metafunc.fixturenames:
+        from exotherm.proof.checks import checks
+        from exotherm.proof.matrix import matrix_of
+        from exotherm.testing.options import failing, plant_from_options
+        from exotherm.testing.trial import Setup
+
+        with failing():
+            found = checks(matrix_of(plant_from_options(metafunc.config, Setup.of(metafunc.definition).plant)))
+        metafunc.parametrize("matrix_check", found, ids=[check.name for check in found])
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
@@ -15,15 +15,25 @@ import pytest
 from numpy.typing import NDArray
 
 from exotherm.launcher.rig import Rig
+from exotherm.proof.bench import DEFAULT_TOLERANCE_S, Bench
+from exotherm.proof.checks import Check, checks
+from exotherm.proof.matrix import matrix_of
+from exotherm.proof.report import write_files
+from exotherm.proof.results import Proof
+from exotherm.proof.session import check_outside, run_checks
 from twin.client import PlantClient
-from twin.client.controller import Control, run_controller
+from twin.client.controller import Control, SafetyLogic, run_controller, run_safety_logic
+from twin.config.plants import plant_path
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_scenario
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import User, Value
+from twin.tags.logic import NOT_YET
 from twin.tags.table import number_for
 
 MOST_SAMPLES_PER_STEP = 3600
 _POLL_S = 0.02
+_RESET_WITHIN_S = 2.0
+_SAFETY_SYSTEMS = ("built_in", "outside")
 
 Scenario = str | Path | Mapping[str, Any] | None
 
@@ -39,22 +49,29 @@ class Setup:
     speed: float | None = None
     expect_shed: bool = False
     start: str | None = None
-    plant: str | Path | None = None
+    safety_system: str | None = None
+    plant: str | None = None
 
     @classmethod
-    def of(cls, marks: Iterable[pytest.Mark]) -> Self:
-        """Later marks win. A mark's one positional argument is its scenario."""
+    def of(cls, test: pytest.Item) -> Self:
+        """Nearer marks win. A mark's one positional argument is its scenario."""
         given: dict[str, Any] = {}
-        for mark in marks:
+        for mark in reversed(list(test.iter_markers("plant"))):
             given |= dict(zip(("scenario",), mark.args, strict=False)) | dict(mark.kwargs)
         names = [field.name for field in fields(cls)]
         for name in given.keys() - names:
             raise UserError(f"pytest.mark.plant has no option {name!r}. {suggest(name, names)}")
+        if given.get("plant"):
+            given["plant"] = str(plant_path(str(given["plant"]), test.path.parent).resolve())
         return cls(**given)
 
 
 class NotReached(AssertionError):
-    """`wait_for` ran out of plant time."""
+    """`wait_for` ran out of plant time, or `prove` found the logic wrong."""
+
+
+class NotRun(Exception):
+    """A check does not apply, so its test is skipped."""
 
 
 class Trend(NamedTuple):
@@ -62,6 +79,18 @@ class Trend(NamedTuple):
 
     time_s: NDArray[np.float64]
     values: NDArray[np.float64]
+
+
+class Response(NamedTuple):
+    """Plant seconds from the true crossing of a cause's limit, each None until it has come.
+
+    By `acted_s` all of its outputs were de-energised, and by `safe_s` all of its elements had arrived. With no action
+    at all, the cause's hazard would have come after `allowed_s`.
+    """
+
+    acted_s: float | None
+    safe_s: float | None
+    allowed_s: float | None
 
 
 class Tags(dict[str, Any]):
@@ -137,8 +166,9 @@ class Trial:
         fault = {"kind": kind, "target": target, "size": size} | timing
         await self.call("Sim.Inject", json.dumps(fault, default=float))
 
-    async def clear_faults(self) -> None:
-        await self.call("Sim.ClearFaults")
+    async def clear_faults(self, target: str | None = None, kind: str = "") -> None:
+        """All of them, those of one target, or one kind of those."""
+        await (self.call("Sim.ClearFaults") if target is None else self.call("Sim.ClearFault", target, kind))
 
     async def force(self, tag: str, value: float) -> None:
         await self.call("Force.Set", tag, value)
@@ -242,7 +272,20 @@ class Trial:
             parsed = parse_scenario(json.dumps(scenario or {"seed": 0}, default=float), table)
         if start is not None:
             parsed = parsed.model_copy(update={"start": choose(start, table.own.starts, "starting state")})
-        await self._new_run("Sim.Load", parsed.with_seed(seed).model_dump_json(exclude_unset=True))
+        if (system := self._setup.safety_system) and "safety_system" not in parsed.model_fields_set:
+            parsed = parsed.model_copy(update={"safety_system": choose(system, _SAFETY_SYSTEMS, "safety system")})
+        await self._new_run("Sim.Load", text := parsed.with_seed(seed).model_dump_json(exclude_unset=True))
+        if await self._is_still_latched():
+            await self.call("SIS.Reset")
+            await self._client.step(_RESET_WITHIN_S)
+            await self._new_run("Sim.Load", text)  # the trip has stopped the equipment meanwhile
+
+    async def _is_still_latched(self) -> bool:
+        """A safety PLC keeps its latches from the last run, and no test should depend on the one before."""
+        if not (await self.rig.is_outside() and await self.rig.has_controller()):
+            return False
+        outputs = await self._client.read(self._client.table.safety_outputs.values())
+        return not all(reading.value for reading in outputs.values())
 
     async def snapshot(self) -> str:
         """The whole plant as text, with its faults, forces and alarms. An outside controller's state is its own."""
@@ -263,25 +306,71 @@ class Trial:
 
     async def wait_for_controller(self, timeout_s: float = 60.0) -> None:
         """Until an outside controller has the valves. The timeout is wall time, as the plant may be paused."""
-        deadline = asyncio.get_running_loop().time() + timeout_s
-        while not await self.read("Controller.Active"):
-            self._check_controller()
-            if asyncio.get_running_loop().time() > deadline:
-                modbus = f" or Modbus port {self.rig.modbus_port}" if self.rig.modbus_port else ""
-                status = await self.read("Controller.Status")
-                raise UserError(f"no controller took over within {timeout_s:g} s at {self.rig.url}{modbus}. {status}")
-            await asyncio.sleep(_POLL_S / 4)
+        await self.rig.wait_for_controller(timeout_s, self._check_controller)
 
     async def control(self, controller: Control | None) -> None:
         """Hand the valves to `controller(frame)`, which returns their commands. None ends it, which is a shed."""
         await self._stop_controller()
         if controller is not None:
-            self._controller = asyncio.create_task(self._run_controller(controller))
-            await self.wait_for_controller()
+            await self._start_controller(lambda client: run_controller(client, controller))
 
-    async def _run_controller(self, controller: Control) -> None:
-        async with PlantClient(self.rig.settings, User.CONTROLLER) as client:
-            await run_controller(client, controller)
+    async def protect(self, logic: SafetyLogic | None) -> None:
+        """Make `logic(frame) -> {element: energised}` the safety system. None ends it, as if the PLC were lost."""
+        await self._stop_controller()
+        if logic is not None:
+            if not await self.rig.is_outside():
+                check_outside(self._client.table)
+                raise UserError('this run has the built-in safety system. Mark: plant(safety_system="outside")')
+            await self._start_controller(lambda client: run_safety_logic(client, logic))
+
+    async def response(self, cause: str) -> Response:
+        """How quickly the safety system answered the last time that this cause's limit was truly crossed."""
+        logic = self._client.table.own.logic
+        if not logic.has_matrix:
+            check_outside(self._client.table)
+        modules = {row.name: row.module for row in logic.causes}
+        module = modules[choose(cause, modules, "cause")]
+        names = [f"Truth.{module}_{item}" for item in ("CrossedAt", "ActedAt", "SafeAt", "Allowed")]
+        known = self._client.table.tags
+        crossed, acted, safe, allowed = [await self.read(name) if name in known else NOT_YET for name in names]
+        if crossed == NOT_YET:
+            return Response(None, None, None)
+        acted_s, safe_s = (None if at == NOT_YET else round(at - crossed, 6) for at in (acted, safe))
+        return Response(acted_s, safe_s, None if allowed == NOT_YET else allowed)
+
+    async def prove(
+        self, check: Check | None = None, tolerance_s: float = DEFAULT_TOLERANCE_S, out: str | Path | None = None
+    ) -> Proof:
+        """Run one check of `exotherm prove`, or all, in a new run. Its reports go to the folder `out`."""
+        __tracebackhide__ = True
+        if await self.read("Sim.Plant") != (plant := self.rig.settings.plant).digest:
+            raise UserError("the running plant is not the one that was named. Give pytest its --plant.")
+        bench = Bench(self._client, matrix_of(plant), await self.rig.is_outside(), tolerance_s, self._speed == 1)
+        await self._client.write("Sim.Speed", 0)
+        self._shed_earlier = await self._has_shed()
+        await bench.begin()
+        self._run_began, self._stepped = await self._now(), []
+        if bench.outside:
+            await self.wait_for_controller(self.rig.controller_wait_s or 60)
+        try:
+            proof = await run_checks(bench, [check] if check else checks(bench.matrix))
+        finally:
+            self._check_controller()
+        if out is not None:
+            write_files(proof, Path(out))
+        if failed := [f"{result.check.name}. {result.message}" for result in proof.results if result.problems]:
+            raise NotReached("\n".join(failed))
+        if not proof.count("passed"):
+            raise NotRun(proof.results[0].skipped)
+        return proof
+
+    async def _start_controller(self, run: Callable[[PlantClient], Awaitable[None]]) -> None:
+        async def logged_in() -> None:
+            async with PlantClient(self.rig.settings, User.CONTROLLER) as client:
+                await run(client)
+
+        self._controller = asyncio.create_task(logged_in())
+        await self.wait_for_controller()
 
     def _check_controller(self) -> None:
         self.rig.check_processes()

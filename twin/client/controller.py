@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from twin.client.plant import PlantClient
 from twin.errors import UserError, choose
-from twin.tags.hil import FRAME
+from twin.tags.hil import FRAME, HEARTBEAT
 from twin.tags.table import TagTable
 
 # One scan's measured tags by name, with Controller.Frame and Sim.Run. A Bad value is NaN.
@@ -14,6 +14,8 @@ Frame = Mapping[str, float]
 # From a frame to the commands: one for each of the plant's `table.valves` in order, or any of them by name.
 Commands = Sequence[float] | Mapping[str, float] | float
 Control = Callable[[Frame], Commands]
+# From a frame to the elements of `table.safety_outputs`, each True while it is energised.
+SafetyLogic = Callable[[Frame], Mapping[str, float]]
 
 
 def _decode(text: str) -> Frame:
@@ -38,6 +40,20 @@ def _in_order(commands: Commands, frame: Frame, table: TagTable) -> Sequence[flo
 async def next_frame(client: PlantClient, after: int = 0) -> Frame:
     """The newest frame, once it is not `after`. In a paused plant that same frame comes again after a moment."""
     return _decode(await client.call("Controller.Watch", after))
+
+
+async def run_safety_logic(client: PlantClient, logic: SafetyLogic) -> None:
+    """As `run_controller`, for a function that is the plant's safety system."""
+    outputs, frame = client.table.safety_outputs, await next_frame(client)
+    names = outputs | {tag: tag for tag in (*outputs.values(), *client.table.valves)}
+    while True:
+        number, given = int(frame[FRAME]), logic(frame)
+        if not isinstance(given, Mapping):
+            raise UserError(f"the safety logic must return a dictionary with True or False for {', '.join(outputs)}.")
+        commands = {names.get(name) or names[choose(name, names, "element")]: value for name, value in given.items()}
+        await client.write_many({**{name: float(value) for name, value in commands.items()}, HEARTBEAT: number})
+        while frame[FRAME] == number:
+            frame = await next_frame(client, number)
 
 
 async def run_controller(client: PlantClient, control: Control) -> None:

@@ -232,6 +232,7 @@ class Scenario(Section):
     truth: dict[str, Any] | None = None
     link: LinkSettings | None = None
     bypass_trips: bool = False
+    proof_test: bool = False
     safety_system: SafetySystem | None = None
     _document: Document | None = PrivateAttr(None)
 

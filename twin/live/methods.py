@@ -41,6 +41,7 @@ class Methods:
             "Controller.Exchange": self._exchange,
             "Sim.Step": self._step,
             "Sim.Inject": self._inject,
+            "Sim.Simulate": lambda caller, text: plant.calibrator.set(text),
             "Sim.Load": self._load,
             "Sim.Describe": lambda caller: plant.table.to_json(),
             "Sim.Snapshot": lambda caller: to_text(capture(plant.simulation, plant.alarms)),

@@ -12,6 +12,7 @@ from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
+from twin.live.calibrator import Calibrator
 from twin.live.controller import ControllerLink
 from twin.live.discrete import DiscreteEvents
 from twin.live.image import Image
@@ -53,7 +54,8 @@ class LivePlant:
         self.simulation, self.run, self.history = start.simulation, start.run, history
         self.table, self._digest = self.simulation.table, settings.plant.digest
         self.alarms, self._image, self._clock = Alarms(self.table, self.stamp), Image(self.table), WatchdogClock()
-        self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.simulation.watched())
+        self.calibrator = Calibrator(self.simulation)
+        self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.calibrator.watched())
         self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
         self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
         self.pacer = Pacer(settings.plant.scan_s, start.speed, self._scan, self.publish)
@@ -106,6 +108,7 @@ class LivePlant:
         self.publish()  # the old run's last scans
         self.simulation, self.run = simulation, next_run(self.run)
         self._tripped = bool(simulation.state.tripped)  # a trip that is restored from a snapshot is not recorded again
+        self.calibrator = Calibrator(simulation)
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
         self.controller.restart(simulation)

@@ -41,9 +41,14 @@ def force(values: Array, plant: Plant, tag: Tag, value: float) -> None:
     low, high = saturation(tag.low, tag.high) if is_input(tag) and sensor and sensor.failure_ma else (tag.low, tag.high)
     writable = replace(tag, writers=frozenset({User.INSTRUCTOR}), low=low, high=high)
     number = table.check_write(writable, value, User.INSTRUCTOR)
-    state, place = STATE.view(values), table.place(tag.name)
     if not is_input(tag) and is_held(values, plant, plant.flowsheet.loops[tag.module]):
         raise Refused(Refusal.WRONG_MODE, f"{tag.name} cannot be forced: the plant is tripped; reset it first.")
+    hold(values, table, tag, number)
+
+
+def hold(values: Array, table: TagTable, tag: Tag, number: float) -> None:
+    """A force that has been checked."""
+    state, place = STATE.view(values), table.place(tag.name)
     if is_forced(values, table, tag) and unchanged(values[place], number):
         return
     if is_input(tag) and not is_forced(values, table, tag):

@@ -9,6 +9,9 @@ FRAME = "Controller.Frame"
 HEARTBEAT = "Controller.Heartbeat"
 LAST_FRAME = 30_000  # frames count from 1 to here, so that they fit a PLC's 16-bit INT
 
+# For Sim.Simulate: an input's two ways to be Bad, and the ending that makes a true value's name that of its rate.
+FAILED, BROKEN, RATE = "failed", "wire broken", ".rate"
+
 _CONTROLLER = frozenset({User.CONTROLLER})
 _MODULES = {"Controller": "An outside controller", "Force": "Forced inputs and outputs"}
 

@@ -188,6 +188,12 @@ _DECLARED = (
             Argument("kind", "String", "Only faults of this kind; empty for all", 200),
         ),
     ),
+    Method(
+        "Sim.Simulate",
+        "In a proof test, set inputs of the safety logic",
+        _INSTRUCTOR,
+        (Argument("levels", "String", "A JSON object of inputs and their values", MAX_DOCUMENT_BYTES),),
+    ),
     Method("Sim.ClearFaults", "End the active faults and drop those to come", _INSTRUCTOR),
     Method(
         "Sim.Load",

@@ -1,7 +1,7 @@
 """An I/O list, as a controls engineer keeps it, becomes points."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -64,10 +64,10 @@ def load_io_list(path: Path, table: TagTable, modbus: bool = True) -> IoList:
         except UserError as error:
             raise UserError(f"{entry.where}: {error}") from None
         if tag:
-            found.points.append(point.checked(modbus))
+            found.points.append(_as_current(point.checked(modbus), table))
     check_together(found.points, modbus)
-    wired = {point.tag for point in found.points}
-    unwired = {name: tags for name, tags in names.items() if not wired.intersection(tags)}
+    wired = {point.tag.name.replace(".mA", ".PV") for point in found.points}
+    unwired = {name: tags for name, tags in names.items() if wired.isdisjoint(tag.name for tag in tags)}
     for entry in strangers:
         _leave_out(entry, unwired, found, references)
     return found
@@ -78,10 +78,12 @@ def _word(text: str, patterns: dict[str, str]) -> str | None:
 
 
 def _names(table: TagTable) -> dict[str, list[Tag]]:
-    """What a list may call each tag, with the likeliest tag first: TT-101 is TT101.PV, and a valve is its command."""
+    """What a list may call each tag, with the likeliest first. A device's name stands for what its wires carry."""
     readable = [tag for tag in table.tags.values() if User.CONTROLLER in tag.readers]
     pairs = [(tag.name, tag) for tag in readable]
-    pairs += [(tag.module, tag) for tag in readable if tag.name.endswith(".PV")]
+    pairs += [
+        (tag.module, tag) for item in (".Contact", ".Running", ".PV") for tag in readable if tag.name.endswith(item)
+    ]
     pairs += [(tag.name.partition(".")[2], tag) for tag in readable if User.CONTROLLER in tag.writers]
     pairs += [("Frame", table.tags[FRAME])]
     names: dict[str, list[Tag]] = {}
@@ -106,6 +108,8 @@ def _tag(entry: Entry, table: TagTable, names: dict[str, list[Tag]]) -> Tag | No
     if not fitting:
         way = "comes from" if User.CONTROLLER in tags[0].writers else "goes to"
         raise UserError(f"the row is an {direction} of the PLC, but {tags[0].name} {way} the PLC.")
+    if len({User.CONTROLLER in tag.writers for tag in fitting}) > 1:
+        raise UserError(f"{name} has both an input and an output. Write DI or DO in a column named I/O.")
     kinds = [tag for tag in fitting if (tag.kind == Kind.ANALOG) != _is_discrete(entry)]
     if (tag := (kinds or fitting)[0]).kind == Kind.TEXT and not tag.field:
         raise UserError(f"{tag.name} is text, and cannot be wired.")
@@ -208,6 +212,15 @@ def _scale(point: Point, entry: Entry, modbus: bool) -> None:
         low, high = (ours.from_si(end * theirs.scale + theirs.offset) for end in span)
         span = low, high
     point.raw, point.range = raw, span
+
+
+def _as_current(point: Point, table: TagTable) -> Point:
+    """A card counts a transmitter's current, so its failure shows in the counts as NAMUR NE 43 has it."""
+    tag, current = point.tag, table.tags.get(f"{point.tag.module}.mA")
+    if not (current and tag.name.endswith(".PV") and point.raw and point.type in LIMITS and point.bad is None):
+        return point
+    low, high = (4 + 16 * (end - tag.low) / (tag.high - tag.low) for end in point.span)
+    return replace(point, tag=current, range=(low, high))
 
 
 def _spelt(unit: str, tag: Tag) -> str:

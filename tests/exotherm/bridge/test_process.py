@@ -21,6 +21,7 @@ from tests.live import becomes, eventually, make_settings, plant_in_thread, runn
 from tests.simulated import TABLE
 from twin.client import PlantClient
 from twin.config.certificates import Certificates
+from twin.config.settings import bundled_plant
 from twin.errors import UserError
 from twin.tags.declarations import User
 from twin.wiring.words import to_words
@@ -157,6 +158,22 @@ async def test_a_command_with_swapped_words_is_not_passed_on_as_a_number(
         client.close()
     assert read == pytest.approx([number, math.nan], nan_ok=True)
     assert re.search(rf"line 4.*which is {number} with its words swapped", caplog.text)
+
+
+async def test_flags_that_are_packed_into_words_go_both_ways(tmp_path, standin, port):
+    rows = ["HS100,DI,40001.0,", "LSHH103,DI,40001.15,x", "XV101,DO,40002.1,", "XV102,DO,40002.2,x"]
+    (tmp_path / "io.csv").write_text("\n".join(["Tag,I/O,Address,Invert", *rows, "Frame,,40003,", "Heartbeat,,40004,"]))
+    plan = load_map(tmp_path / "io.csv", bundled_plant("semi-batch").table, f"modbus://127.0.0.1:{port}")
+    async with running(standin.serve_modbus(standin.Cascade(), port)):
+        client = AsyncModbusTcpClient("127.0.0.1", port=port, reconnect_delay=0)
+        await eventually(client.connect)
+        await client.write_registers(1, [0b110])
+        async with modbus.connect(plan) as device:
+            await device.write(plan.inputs, [plan.inputs[0].to_raw(1), plan.inputs[1].to_raw(0)])
+            read = await device.read(plan.outputs)
+        assert (await client.read_holding_registers(0)).registers == [0x8001]
+        client.close()
+    assert [point.from_raw(raw) for point, raw in zip(plan.outputs, read, strict=True)] == [1, 0]
 
 
 class Logins:

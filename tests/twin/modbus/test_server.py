@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from pymodbus.client import AsyncModbusTcpClient
 
 from exotherm.cli import main
-from tests.live import make_settings, plant_in_thread, running_plant
+from tests.live import becomes, make_settings, plant_in_thread, running_plant, stop
 from tests.programs import require_program
 from tests.simulated import TABLE
 from tests.twin.wiring.test_io_list import LIST
@@ -150,6 +150,23 @@ async def test_an_io_list_takes_the_place_of_the_map(tmp_path):
         assert await instructor.value("Controller.FeedValve") == 50
         assert await mbpoll(port, 0, "1") == {0: 1}
         assert await ask(port, struct.pack(">BHH", 3, 16, 2)) == [bytes([0x83, ILLEGAL_ADDRESS])]
+
+
+async def test_mbpoll_is_a_safety_plc_through_coils(tmp_path):
+    wiring = {"modbus": {"port": 0}, "controller": {"safety_system": "outside"}}
+    async with running_plant(tmp_path, plant="semi-batch", **wiring) as plant:
+        instructor = await plant.client()
+        port, outputs = await instructor.value("Controller.ModbusPort"), instructor.table.safety_outputs
+        at = {tag.name: 7000 + address // 2 for address, tag in register_map(instructor.table).items()}
+        await mbpoll(port, min(at[name] for name in outputs.values()), "0", *"1" * len(outputs))
+        await mbpoll(port, at["SafetyPLC.XV102"], "0", "0")
+        (frame,) = (await mbpoll(port, at["Controller.Frame"], "3")).values()
+        await mbpoll(port, at["Controller.Heartbeat"], "4", str(int(frame)))
+        stepping = asyncio.create_task(instructor.step(0.5))
+        await becomes(instructor, "XV102.Tripped", True)
+        await stop(stepping)
+        tripped = {name: [*(await mbpoll(port, at[f"{name}.Tripped"], "1")).values()] for name in outputs}
+    assert tripped == {name: [name == "XV102"] for name in outputs}
 
 
 async def test_modbus_is_off_unless_asked_for_and_the_word_order_is_a_setting(tmp_path):

@@ -134,6 +134,17 @@ def test_a_pressure_must_say_whether_it_is_gauge(tmp_path):
         load(tmp_path, text + "bar", table)
 
 
+def test_a_devices_name_stands_for_its_wires_and_a_transmitters_counts_for_its_current(tmp_path):
+    rows = ["TT-104A,AI,40001,4000-20000", "LSHH-103,DI,1,", "P-101,DI,2,", "P-101,DO,3,", "feed valve,DO,4,"]
+    table, text = bundled_plant("semi-batch").table, "\n".join(["Tag,I/O,Address,Raw range", *rows])
+    points = load(tmp_path, text, table).points
+    wired = ["TT104A.mA", "LSHH103.Contact", "P101.Running", "SafetyPLC.P101", "SafetyPLC.feed_valve"]
+    assert [point.tag.name for point in points] == wired
+    assert [points[0].to_raw(milliamps) for milliamps in (0, 3.5, 12)] == [0, 3500, 12000]
+    with pytest.raises(UserError, match="both an input and an output"):
+        load(tmp_path, text.replace("P-101,DI", "P-101,"), table)
+
+
 def test_numbers_as_people_type_them():
     typed = ("1,5", "−3", "1 200", "1.234,5", "1,234.5", "0.125", "1,000,000", "1e3")
     assert list(map(read_number, typed)) == [1.5, -3, 1200, 1234.5, 1234.5, 0.125, 1e6, 1000]
