@@ -63,7 +63,7 @@ def _doubts(estimator: Estimator, acquaintance: float) -> Iterator[tuple[float, 
             yield 0.75 if in_loop else 0.9, f"the model stands in for {each.name}"
         elif screening.noisy(place):
             yield 0.85 if in_loop else 0.95, f"{each.name} is noisy"
-        elif (wandering := math.sqrt(estimator.colours[place])) > 2 * screening.rated[place]:
+        elif (wandering := math.sqrt(estimator.noise.colours[place])) > 2 * screening.rated[place]:
             yield 0.85, f"{each.name} strays from the model by about {wandering:.1g} {each.unit}"
         elif in_loop and screening.noise_is_on and screening.cadence["held_share"][place] > 0.7:
             yield 0.93, f"{each.name} moves only in steps of {screening.cadence['quantum'][place]:.1g} {each.unit}"

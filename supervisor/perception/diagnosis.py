@@ -7,16 +7,21 @@ import numpy as np
 
 from supervisor.perception.detector import Detection
 from supervisor.perception.estimation.estimator import Estimator
-from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, UNKNOWN
+from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, UNKNOWN, WANDER_SHIFT
 from supervisor.perception.residuals import residual_words
+from supervisor.perception.signals.screening import rated_noise
 from twin.description.flowsheet import Disturbance, Instrument, Valve
 
 NO_FAULT = "no fault"
 UNKNOWN_FAULT = "unknown"
 _WORTH_LISTING = 0.05
 # A fault that will stay below this share of its typical size for some minutes is no finding.
-_NEGLIGIBLE = 0.025
-_OUTLOOK_MIN = 3.0
+_NEGLIGIBLE, _STIRRING = 0.04, 0.025
+_OUTLOOK_MIN, _OUTGROWN = 3.0, 2.0  # it is taken to grow for so long, but to no more than so many times its size
+# Nor is a change by this share of the range in which the feed normally varies.
+_NORMAL_SHARE = 0.1
+# Nor an instrument's error of so many times its noise, nor stiction below this many % of travel.
+_NOISES, _LEAST_STICTION = 3.0, 0.8
 
 
 @dataclass(frozen=True)
@@ -82,9 +87,17 @@ def _valve_words(valve: Valve) -> str:
 
 
 class Diagnoser:
+    """`stirring` is the probability that some fault is under way, even if it is still too slight to be named."""
+
     def __init__(self, estimator: Estimator) -> None:
-        self._estimator = estimator
-        self._negligible = _NEGLIGIBLE * estimator.events.steps
+        self._estimator, self.stirring = estimator, 0.0
+        targets = [fault.target for fault in estimator.model.faults]
+        normal = [np.ptp(x.variation) if x in estimator.model.arriving else 0.0 for x in targets]
+        self._negligible = np.maximum(_NEGLIGIBLE * estimator.events.steps, _NORMAL_SHARE * np.array(normal))
+        for place, fault in enumerate(estimator.model.faults):
+            if isinstance(fault.target, Instrument):
+                self._negligible[place] = max(self._negligible[place], _NOISES * rated_noise(fault.target))
+        self._in_the_process = np.array([isinstance(target, Disturbance) for target in targets])
         self._outlook_min = _OUTLOOK_MIN * estimator.model.part.pace
 
     def __call__(self, detection: Detection | None) -> Diagnosis:
@@ -111,7 +124,7 @@ class Diagnoser:
                 evidence = f"it scatters {noise / screening.usual[sensor]:.0f} times as much as it should"
                 yield Finding(name, "noise", 1.0, evidence, noise, each.unit, sentence=f"{name} has become noisy.")
         for valve, observer in zip(estimator.model.part.valves, estimator.valves, strict=True):
-            if not observer.sticks:
+            if not observer.sticks or observer.best.least_stiction < _LEAST_STICTION + observer.margin:
                 continue
             held, slipped, words = observer.best.least_stiction, observer.best.most_stiction, _valve_words(valve)
             evidence, probability = (
@@ -128,11 +141,16 @@ class Diagnoser:
         bank = self._estimator.bank
         rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys & 2 * UNKNOWN - 1 != 0))
         weights = bank.weights[rows]
+        self.stirring = 0.0
         if weights.sum() < _WORTH_LISTING:
             return [], float(weights.sum())
         manners, levels, slopes = self._estimator.levels(rows)
         noisy, unknown = manners == NOISY, bank.keys[rows] & UNKNOWN > 0
-        present = (manners >= 0) & ~noisy & (np.abs(levels) + self._outlook_min * np.abs(slopes) > self._negligible)
+        # It takes more to stand out in a plant whose feed wanders.
+        negligible = self._negligible * (1 + self._in_the_process * bool(self._estimator.leader >> WANDER_SHIFT))
+        outlook = np.abs(levels) + self._outlook_min * np.abs(slopes)
+        self.stirring = float(weights @ (outlook > _STIRRING * self._estimator.events.steps).any(axis=1))
+        present = (manners >= 0) & ~noisy & (np.minimum(outlook, _OUTGROWN * np.abs(levels)) > negligible)
         findings, targets = [], [fault.target for fault in self._estimator.model.faults]
         if weights @ unknown > _WORTH_LISTING:
             findings.append(_unknown(float(weights @ unknown), "several quantities jumped at once"))

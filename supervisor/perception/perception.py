@@ -46,7 +46,11 @@ class Perception:
 
     @property
     def alarm(self) -> bool:
-        return self.diagnosis.fault_probability > _ALARM_PROBABILITY or bool(self.detection and self.detection.alarm)
+        """The slightest signs count only on a plant that is as described, since a model's errors look like them."""
+        if self.diagnosis.fault_probability > _ALARM_PROBABILITY:
+            return True
+        detected = self._diagnoser.stirring > _ALARM_PROBABILITY or bool(self.detection and self.detection.alarm)
+        return detected and self.estimator.screening.exact and not self.confidence.learned
 
     def plausible(self, count: int) -> Plausible | None:
         if not self.estimator.following:

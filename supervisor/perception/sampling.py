@@ -102,6 +102,10 @@ class Sampler:
             # Even a trace of an effect can decide a rollout, so one that is described as absent must show clearly.
             if each.low == 0 and not estimator.departs(each.departure):
                 point[:, model.index[each.departure]] = 0.0
+            elif each.field.endswith(".lag"):
+                # In a calm plant, noise passes for a little more lag.
+                drawn = point[:, model.index[each.departure]]
+                drawn -= drawn.mean() / (1 + (drawn.mean() / (3 * drawn.std() + 1e-9)) ** 2)
         for slot in range(SLOTS):
             present = lanes[faults[:, slot] >= 0]
             columns = estimator.events.columns[faults[present, slot]]

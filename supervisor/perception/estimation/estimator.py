@@ -10,9 +10,9 @@ from supervisor.perception.estimation import hypotheses, joining
 from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, STEADY, Events, Moment, slots_of
 from supervisor.perception.estimation.kalman import Step
 from supervisor.perception.estimation.model import Model, model_for
+from supervisor.perception.estimation.noise import Noise
 from supervisor.perception.signals.cadence import Flags
 from supervisor.perception.signals.intake import Expected, Intake, Scans
-from supervisor.perception.signals.valves import COLOUR_S
 from twin.compiled import Array
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Disturbance, Instrument, Valve
@@ -24,8 +24,6 @@ from twin.measurements import Measurements
 _LONGEST_GAP_S = 15
 # Having had to look afresh, faults may be standing already: for a while, onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
-# A plant's habits, such as a feed that wanders, show in its first minutes.
-_NOVEL_S, _NOVELTY = 120, 1e3
 _MIDDLE_AGE_S = 48
 # Lost or tangled for this long, it forgets its explanations and looks afresh.
 _PATIENCE_S = 60
@@ -34,8 +32,6 @@ _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
 _SURPRISING, MISFIT_LIMIT = 7.0, 4.5
 _MOST_AT_ONCE = 3
-# Coloured noise is taken to be stronger while the innovations persist by more than this.
-_PERSISTENCE = 1.4
 
 
 def _events(model: Model) -> Events:
@@ -95,11 +91,9 @@ class Estimator:
         self.expected = Expected(
             np.full(sensors, math.nan), np.zeros(sensors), self.screening.rated**2 / 2, [True] * len(self.valves)
         )
-        self.colours, self._persisting, self._weighed = np.zeros((3, sensors))
+        self.noise = Noise(self.model, self.screening)
         self.surprises, self.lost_s, self.misfit, self._tangled_s = 0, 0.0, 1.0, 0.0
         self.following, self._has_bank, self._steps, self._boosted_until = False, False, 0, 0
-        self._noise = np.zeros(self.model.common)
-        self._noise[: self.model.colours] = self.model.column("noise") ** 2 * self.model.step_s
         self._capacities = [self.model.index[f"{valve.field}.capacity"] for valve in self.model.part.valves]
         self._time, self._last, self._gap = first.columns["Sim.Time"], first.scans[0], 0
         self._scan, self._met_at, self._known_since = -(2**60), 0, round(first.time_s / plant.scan_s)
@@ -216,9 +210,9 @@ class Estimator:
             self._steps,
             seconds / self._pace,
             6 * max(round(_MIDDLE_AGE_S * self._pace / seconds / 6), 2),
-            _KEPT_AT_FIRST if self.met_s < 2 * _NOVEL_S * self._pace else _KEPT,
+            _KEPT_AT_FIRST if self.met_s < 2 * hypotheses.NEW_S * self._pace else _KEPT,
             _BOOST if self._steps < self._boosted_until else 1.0,
-            _NOVELTY if self.known_s < _NOVEL_S * self._pace else 1.0,
+            self.known_s / self._pace,
         )
         innovations = np.full(len(step.readings), math.nan)
         if not hypotheses.update(self.bank, model.equations, self.events, step, moment, innovations, self.point):
@@ -227,7 +221,7 @@ class Estimator:
             misfit = float(np.mean(innovations[seen] ** 2))
             self.surprises += misfit > _SURPRISING
             self.misfit += 0.05 * (min(misfit, 25.0) - self.misfit)
-            self._learn_colours(np.where(seen, innovations, 0.0), seen, step)
+            self.noise.learn(np.where(seen, innovations, 0.0), seen)
         self.lost_s = self.lost_s + seconds if self.misfit > MISFIT_LIMIT else 0.0
         self._tangled_s = self._tangled_s + seconds if self.lost_s or self.tangled else 0.0
         return True
@@ -241,35 +235,24 @@ class Estimator:
         variances = self.screening.deviations**2 / np.maximum(counts, 1)
         path = np.vstack((self._openings, scans.openings))
         seen, spreads, travel = scans.openings.mean(axis=0), scans.spreads.mean(axis=0), np.ptp(path, axis=0)
-        errors, noise = spreads + (0.03 * travel) ** 2, self._noise.copy()
+        self.expected.colours[:] = self.noise.colours + self.screening.coloured
+        errors, noise = spreads + (0.03 * travel) ** 2, self.noise.variances(self.point, seen, self.expected.colours, self.met_s)
         for place, meter in enumerate(intake.meters):
             if meter is not None:
                 full = intake.full_flows[place]
                 errors[place] += (
-                    variances[meter] / full**2 + self.valves[place].sticks * (0.01 * seen[place]) ** 2
+                    0.2 * variances[meter] / full**2 + self.valves[place].sticks * (0.01 * seen[place]) ** 2
                 ) * (seen[place] > 1e-3)
                 variances[meter] += full**2 * (spreads[place] + (0.05 * travel[place]) ** 2)
                 seen[place] = shares[:, meter] @ scans.openings[:, place] if counts[meter] else seen[place]
-                noise[self._capacities[place]] += min(intake.reshaped[place] ** 2, 0.01)
-        kept = math.exp(-model.step_s / max(COLOUR_S, 2 * model.step_s))
-        self.expected.colours[:] = self.colours + self.screening.coloured
-        noise[model.colours : model.variations] = self.expected.colours * (1 - kept**2 if self._steps else 1)
+                # What the observer has just learned of the curve, the capacity had been making up for.
+                if (reshaped := min(intake.reshaped[place] ** 2, 0.01)) > 1e-7:
+                    self.bank.covariances[:, self._capacities[place], self._capacities[place]] += reshaped
+                    errors[place] += reshaped * seen[place] ** 2
         positions = [observer.best.position for observer in self.valves]
         self._openings, self._valves = path[-1], np.append(path[-1], positions)
         inputs = np.concatenate((*(halves @ path), seen, positions, (shares.T @ knots).ravel()))
-        return Step(model.step_s, inputs, errors, readings, variances, noise, kept)
-
-    def _learn_colours(self, innovations: Array, seen: Flags, step: Step) -> None:
-        """What persists in the innovations, be it an instrument's noise or the model's error, is learned as colour."""
-        kept = step.colour_kept ** np.maximum(self.screening.cadence["period"] / self.model.scans, 1)
-        persisting = kept * self._persisting + np.sqrt(1 - kept**2) * np.clip(innovations, -4, 4)
-        self._persisting, self._weighed = np.where(seen, persisting, self._persisting), self._weighed + seen
-        rate, least = (
-            np.maximum(2 / (self._weighed + 20), 0.015) * seen,
-            0.05 * self.screening.deviations**2 / self.model.scans,
-        )
-        grown = (self.colours + least) * np.exp(rate * (np.minimum(self._persisting**2, 6) - _PERSISTENCE))
-        self.colours = np.maximum(grown - least, 0.0)
+        return Step(model.step_s, inputs, errors, readings, variances, noise, self.noise.colour_kept)
 
     def _expect(self) -> None:
         model, point, expected = self.model, self.point, self.expected

@@ -44,7 +44,11 @@ _RAMP_ENDS = 2e-3
 _CLEARS = 1e-3
 _UNKNOWN_ONSET = 1e-9
 _VARIATION_BEGINS, _VARIATION_ENDS = 1e-7, 1e-2
-_WANDER_BEGINS = 3e-8
+_WANDER_BEGINS = 5e-8
+# A plant's habits show in its first minutes, so these two are far likelier then.
+NEW_S, _NOVELTY = 120, 1e3
+# A slight change that has ended becomes part of how the plant is: a larger one, while the plant is still new to it.
+_ABSORBED, _SLIGHT, _SLIGHT_AT_FIRST = 0.05, 0.02, 0.15
 
 
 class Events(NamedTuple):
@@ -66,7 +70,7 @@ class Moment(NamedTuple):
     middle_age: int  # in steps
     kept: int
     boost: float  # multiplies the chance of a fault's onset
-    novelty: float  # and that of a habit which was not known
+    known_s: float  # for how long the plant has been watched, at the usual pace
 
 
 class Bank(NamedTuple):
@@ -80,7 +84,7 @@ class Bank(NamedTuple):
 
     @classmethod
     def empty(cls, kept: int, common: int, events: Events) -> "Bank":
-        rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 3 * SLOTS + 4) + 2
+        rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 4 * SLOTS + 4) + 2
         keys, ages = np.zeros((2, rows), dtype=np.int64)
         size = common + 2 * SLOTS
         return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
@@ -192,7 +196,7 @@ def _with(key: int, fault: int, manner: int) -> int:
 
 # A drifting thermometer and a process ramp that begin together can mimic another pair closely, and neither alone
 # leads for long enough to have the other branch from it. So that pair is an event of its own.
-_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR, _SCATTER, _UPSET, _VARY, _WANDER = range(9)
+_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR, _SCATTER, _ABSORB, _UPSET, _VARY, _WANDER = range(10)
 
 
 @inlined
@@ -202,16 +206,20 @@ def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -
         chance = _CLEARS if which else _ONSET if key & UNKNOWN else _UNKNOWN_ONSET * moment.boost
         return (chance * (key & UNKNOWN > 0), key & ~UNKNOWN) if which else (chance, key | UNKNOWN)
     if event == _VARY:
-        ends = _VARIATION_ENDS * (1 if moment.novelty > 1 else 4)
-        return ends if key & VARYING else _VARIATION_BEGINS * moment.novelty, key ^ VARYING
+        is_new = moment.known_s < NEW_S
+        ends = _VARIATION_ENDS * (1 if is_new else 4)
+        return ends if key & VARYING else _VARIATION_BEGINS * (_NOVELTY if is_new else 1), key ^ VARYING
     if event == _WANDER:
+        novelty = 1 + _NOVELTY / (1 + (moment.known_s / (2 * NEW_S)) ** 4)
         wandering, new = key >> WANDER_SHIFT, which + 1 if which < len(events.wanders) else 0
-        chance = 0.0 if new == wandering else _ANOTHER_RAMP if wandering else _WANDER_BEGINS * moment.novelty
+        chance = 0.0 if new == wandering else _ANOTHER_RAMP if wandering else _WANDER_BEGINS * novelty
         chance *= wandering > 0 or which % 2 == 1  # a slight wander shows only as a strong one fades
         return chance, key & (1 << WANDER_SHIFT) - 1 | new << WANDER_SHIFT
     manner, room = _manner(key, which), SLOTS - _count(key)
     if event == _CLEAR:
         return _CLEARS * (manner >= 0), _with(key, which, -1)
+    if event == _ABSORB:
+        return _ABSORBED * (manner == STEADY), _with(key, which, -1)
     if event == _STOP:
         return _RAMP_ENDS * (manner == RAMPING), _with(key, which, STEADY)
     if manner == NOISY or (manner < 0 and room < (2 if event == _RAMP_WITH_DRIFT else 1)):
@@ -252,6 +260,17 @@ def _happen(bank: Bank, key: int, event: int, which: int, equations: Equations, 
 
 
 @inlined
+def _absorb(bank: Bank, parent: int, level: int, constant: int, origins: Places, size: int) -> None:
+    """Add a level that the parent has, and the scratch row has lost, to its constant."""
+    given, covariance = bank.covariances[parent], bank.covariances[-1]
+    bank.means[-1, constant] += bank.means[parent, level]
+    for state in range(size):
+        covariance[constant, state] += given[level, origins[state]]
+        covariance[state, constant] += given[level, origins[state]]
+    covariance[constant, constant] += given[level, level]
+
+
+@inlined
 def _prune(bank: Bank, ranked: Places, kept: int) -> None:
     """A ramp or a wander takes long to prove itself, and a second row with the same faults has little to add."""
     promise, kinds = np.zeros(len(ranked)), np.zeros(len(ranked), np.int64)
@@ -283,10 +302,17 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
             every = _YOUTH if event == _WANDER else 1 if event in (_STEP, _CLEAR, _SCATTER, _UPSET) else 2
             for which in range(0 if moment.number % every else len(events.wanders) + 1 if event == _WANDER else count):
                 chance, key = _outcome(bank.keys[parent], event, which, events, moment)
-                if chance > 0:
-                    bank.weights[scratch] = weight * chance * moment.seconds * every
+                level = equations.common + 2 * _slot(bank.keys[parent], which)
+                if chance > 0 and event == _ABSORB:
+                    slight = (_SLIGHT_AT_FIRST if moment.known_s < NEW_S else _SLIGHT) * events.steps[which]
+                    chance *= events.columns[which] < equations.colours
+                    chance *= math.exp(-min((bank.means[parent, level] / slight) ** 2, 700))
+                if chance > 1e-12:
+                    bank.weights[scratch] = weight * min(chance * moment.seconds * every, 0.3)
                     size = _inherit(bank, parent, key, equations.common, origins)
                     _happen(bank, key, event, which, equations, events, size)
+                    if event == _ABSORB:
+                        _absorb(bank, parent, level, events.columns[which], origins, size)
                     _merge(bank, scratch, _find(bank, key, OLD if event == _WANDER else 0), size)
 
 

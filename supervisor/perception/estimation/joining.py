@@ -15,6 +15,7 @@ from twin.simulation.model import model_of
 
 # Prior weights, against 1 for a healthy plant.
 _STANDING_FAULT = 0.005
+_MISCALIBRATED = 0.25  # against a standing fault of the process, which nobody checks for
 _RIGHT_TRIM = 1.0
 _STALE_SAMPLE = 0.05
 _FAR_OFF, _FAR = 0.05, 4.0  # a plant whose constants are so many times as far off as the description allows
@@ -109,8 +110,9 @@ def _explanations(
             spread = deviations.copy()
             spread[fault.column] = max(spread[fault.column], _MISDESCRIBED * fault.size)
             yield _STANDING_FAULT, 0, mean, spread
+        standing = _STANDING_FAULT * (0.1 if new else 1) * (_MISCALIBRATED if fault.column >= model.colours else 1)
         trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
-        for weight, offset, share in [(_STANDING_FAULT * (0.1 if new else 1), 0.0, 1.0), *trimmed]:
+        for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
             for slope in (0.0, *_SLOPES) if events.slopes[number] else (0.0,):
                 own, spread = mean.copy(), deviations.copy()
                 own[level], spread[level], spread[level + 1] = offset, share * fault.size, slope * events.slopes[number]

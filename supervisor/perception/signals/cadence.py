@@ -35,7 +35,8 @@ class Rhythm:
     longest: float
     held_share: float  # of the recent samples, those that repeated the last
     quantum: float  # the smallest recent change
-    scatter: float  # the variance from sample to sample
+    step: float  # from the sample before
+    scatter: float  # the variance about a smooth course
     frozen: float
 
 
@@ -94,7 +95,8 @@ def _sample(rhythms: Array, recent: Array, scans: Array, arrived: Flags, samples
                 continue
             tag.samples, tag.since_sample = tag.samples + 1, 0.0 if changed else tag.lateness
             tag.held_share += ((not changed) - tag.held_share) / min(tag.samples, _SHARE_SAMPLES)
-            tag.scatter += ((value - tag.value) ** 2 / 2 - tag.scatter) / min(tag.samples + 1, 8)
+            bend, tag.step = value - tag.value - tag.step, value - tag.value
+            tag.scatter += (min(bend**2 / 6, 9 * tag.scatter + 1e-3) - tag.scatter) / min(tag.samples + 1, 30)
             if changed:
                 _change(tag, value, recent[column, 0], recent[column, 1])
             else:

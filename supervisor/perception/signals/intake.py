@@ -17,6 +17,8 @@ from twin.description.plant import Plant
 
 # A meter's offset below this share of the full flow may itself be the first sign of sticking, so it is left in.
 _SLIGHT_OFFSET = 0.03
+# Nor can it be told at once from a loss of flow.
+_SURE_OFFSET_S = 10
 # A trip is reported at once, but readings may come this much later.
 _TRIP_DOUBT_S = 5.0
 _UNKNOWN_OPENING = 0.1
@@ -59,7 +61,7 @@ class Intake:
             self.full_flows.append(
                 evaluate(meter.true_value, plant.design | {f"{valve.field}.opening": 1}) if meter else 1
             )
-        self.reshaped, self._last_commands = [0.0] * count, np.zeros(count)
+        self.reshaped, self._offset_s, self._last_commands = [0.0] * count, [0.0] * count, np.zeros(count)
         self.tripped, self._since_trip_s, self._meeting = 0.0, math.inf, True
 
     def readings(self, scans: Array) -> Array:
@@ -82,7 +84,7 @@ class Intake:
             self.readings(scans),
             self._trips(scans),
         )
-        commands, samples = self.mirror.update(scans), screening.sample(readings, arrived, expected.values)
+        commands, samples = self.mirror.update(scans, screening.exact), screening.sample(readings, arrived, expected.values)
         self._since_trip_s = 0 if tripped[-1] != self.tripped else self._since_trip_s + len(scans) * scan_s
         self.tripped, steady = tripped[-1], samples.copy()
         for place, meter in enumerate(self.meters):
@@ -117,7 +119,9 @@ class Intake:
         if meter is None or not (self.mirror.commanded[place] and expected.valves_act[place]):
             return np.full(len(samples), math.nan)
         offset = expected.offsets[meter] / self.full_flows[place]
-        return samples[:, meter] / self.full_flows[place] - (offset if abs(offset) > _SLIGHT_OFFSET else 0.0)
+        self._offset_s[place] = (self._offset_s[place] + len(samples) * self._plant.scan_s) * (abs(offset) > _SLIGHT_OFFSET)
+        sure = self._offset_s[place] > _SURE_OFFSET_S * self._part.pace
+        return samples[:, meter] / self.full_flows[place] - offset * sure
 
     def _observe(
         self,

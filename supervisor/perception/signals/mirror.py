@@ -16,6 +16,9 @@ from twin.library.blocks.registers import Registers
 from twin.simulation.model import model_of
 from twin.simulation.solver import Places
 
+# The reset term follows from the tags alone once it is right, so inexact ones need correct it only slowly.
+_AVERAGED_S = 60.0
+
 
 @lru_cache(maxsize=32)
 def _blocks(plant: Plant) -> tuple[Function, Function, Function]:
@@ -34,7 +37,7 @@ def _blocks(plant: Plant) -> tuple[Function, Function, Function]:
 
 
 @kernel
-def _follow(blocks: Places, values: Array, scans: Array, tags: Places, loops: Places, commands: Array) -> None:
+def _follow(blocks: Places, values: Array, scans: Array, tags: Places, loops: Places, pull: float, commands: Array) -> None:
     """A row of `tags` is a column, its field and its Bad flag. One of `loops` is an output and its reset term."""
     outputs = np.empty(len(loops))
     for row in range(len(scans)):
@@ -49,7 +52,7 @@ def _follow(blocks: Places, values: Array, scans: Array, tags: Places, loops: Pl
                 values[tags[tag, 2]] = math.isnan(value)
         # Whatever the copy got wrong lies in the reset term, the one thing that no tag shows.
         for loop in range(len(loops)):
-            values[loops[loop, 1]] += values[loops[loop, 0]] - outputs[loop]
+            values[loops[loop, 1]] += pull * (values[loops[loop, 0]] - outputs[loop])
         # The plant's valves took their commands before the calculations were done.
         call(blocks[2], values, commands[row])
         call(blocks[1], values, values)
@@ -64,6 +67,7 @@ class Mirror:
         self._tags = np.array(
             [(columns[tag.name], index[tag.field or ""], index.get(tag.bad_field or "", -1)) for tag in tags]
         )
+        self._scans = 0
         loops = [loop for loop in plant.flowsheet.loops.values() if not loop.is_hand_station]
         places = [(index[f"{loop.field}.op"], index[f"{loop.field}.reset"]) for loop in loops]
         self._loops = np.array(places, dtype=np.int64).reshape(-1, 2)
@@ -77,15 +81,18 @@ class Mirror:
     def meet(self, first: Array) -> None:
         """Take the loops to be at rest on the first scan."""
         self.update(first[None])
+        self._scans = 0
         values, index = self.values, self._plant.index
         for loop in self._plant.flowsheet.loops.values():
             if not loop.is_hand_station:
                 values[index[f"{loop.field}.filtered_pv"]] = values[index[f"sensor.{loop.name}.reading"]]
                 values[index[f"{loop.field}.reset"]] = values[index[f"{loop.field}.op"]]
 
-    def update(self, scans: Array) -> Array:
-        """Returns each followed valve's command in each scan."""
+    def update(self, scans: Array, exact: bool = True) -> Array:
+        """Returns each followed valve's command in each scan. Tags that are not `exact` are held or rounded on the way."""
+        self._scans += len(scans)
+        pull = 1.0 if exact else max(1 / self._scans, self._plant.scan_s / _AVERAGED_S)
         commands = np.empty((len(scans), len(self.commanded)))
         blocks = np.array([function.address for function in _blocks(self._plant)])
-        _follow(blocks, self.values, scans, self._tags, self._loops, commands)
+        _follow(blocks, self.values, scans, self._tags, self._loops, pull, commands)
         return commands

@@ -13,6 +13,7 @@ _WINDOW, _KEPT_BENDS = 12, 7
 # The mean of the smallest 7 of 10 absolute second differences of unit white noise.
 _USUAL_BEND = 0.525 * 6**0.5
 _NOISY_RATIO = 2.0
+_SURPRISED = 3.0
 # An instrument may scatter this much more than rated from the start, and still be healthy.
 _MOST_AS_FOUND = 4.0
 _ACQUAINTED_WINDOWS = 12
@@ -64,6 +65,7 @@ class Screening:
         self.cadence = Cadence(scan_s, [each.period_s for each in part.instruments], quanta, np.zeros(count))
         self.rated = np.array([rated_noise(each) for each in part.instruments])
         self.usual, self.noise, self.white = self.rated.copy(), self.rated.copy(), 0.8 * self.rated
+        self.misfits = np.ones(count)  # the estimator's recent squared innovations
         self.failed, self.frozen = [False] * count, [False] * count
         self.noise_is_on = self._sensors_repeat = False
         # Between samples further apart, the plant's own movement would pass for noise.
@@ -78,6 +80,11 @@ class Screening:
         return self.live(sensor) and bool(self.noise[sensor] > _NOISY_RATIO * self.usual[sensor])
 
     @property
+    def exact(self) -> bool:
+        """Whether every scan's readings arrive as the PLC had them, as far as can be told."""
+        return not (self._sensors_repeat and self.noise_is_on or (self.cadence["period"] > self.cadence["shortest"]).any())
+
+    @property
     def deviations(self) -> Array:
         """Of the white noise, and never much less than rated."""
         return np.maximum(np.where(self.white < 0.85 * self.rated, 0.75, 1.0) * self.rated, 0.95 * self.white)
@@ -87,7 +94,7 @@ class Screening:
         """The variance that persists over several samples: rated noise that is not seen to be white, and coarseness."""
         missing = np.where(self.white < 0.85 * self.rated, self.rated**2 / 2, 0.0)
         quanta = np.minimum(self.cadence["quantum"], 0.01 * self._spans)
-        return missing * self.noise_is_on + self.cadence["held_share"] ** 4 * quanta**2 / 6
+        return missing * self.noise_is_on + self.cadence["held_share"] ** 4 * quanta**2 / 2
 
     def sample(self, scans: Array, arrived: Flags, expected: Array) -> Array:
         """The readings that are samples of a live instrument, and NaN for the rest. `expected` is the model's."""
@@ -114,9 +121,11 @@ class Screening:
             not is_slow and (tag.still < 2 or tag.since_change * self._scan_s < _STILL_S)
         ):
             return False
-        if abs(departure) > 2 * min(tag.quantum, 0.01 * self._spans[sensor]) + 4 * self.rated[sensor] or (
-            tag.frozen and tag.changes
-        ):
+        # Within a deadband, a reading may rest for long, and the model's first guess may be far off.
+        coarse = self._sensors_repeat and not is_slow
+        overdue = not coarse or tag.since_change > 10 * self._longest_scans
+        step = min(tag.quantum, 0.01 * self._spans[sensor])
+        if overdue and (tag.frozen or abs(departure) > 2 * step + 4 * self.rated[sensor]):
             return True
         # A transmitter stops at the ends of its range, and a signal with no noise may really be still.
         if not (self.noise_is_on and instrument.noise.constant and instrument.low != tag.value != instrument.high):
@@ -140,6 +149,9 @@ class Screening:
         for sensor, instant in enumerate(self._instant.tolist()):
             if instant >= 0 and periods[sensor] <= self._longest_scans:
                 self._lively[sensor] = instant > 0.1 * rated[sensor]
+                if periods[sensor] > 1 and self.misfits[sensor] < _SURPRISED:
+                    # Between sparse samples the plant itself may swing, and the model knows if it does.
+                    instant = min(instant, max(1.2 * rated[sensor], self.white[sensor]))
                 windows = min(seconds / (periods[sensor] * self._scan_s * _WINDOW), 1.0)
                 self._follow_noise(sensor, instant, windows, rated[sensor])
         judged = [lively for lively, seen in zip(self._lively, self._seen, strict=True) if seen]

@@ -44,7 +44,7 @@ class Conditions(NamedTuple):
     noise: float  # the meter's white variance
     colour: float  # and the variance that persists
     colour_kept: float  # over a scan
-    rent: float
+    period: float  # of the commands, in scans
 
 
 @inlined
@@ -66,10 +66,10 @@ def _slip(pool: Array, row: int, command: float, doubt: float) -> None:
 
 
 @inlined
-def _branch(beam: Array, pool: Array, command: float, forced: bool, given: Conditions) -> int:
+def _branch(beam: Array, pool: Array, command: float, forced: bool, sampled: bool, given: Conditions) -> int:
     """Fill the pool with every way on from the beam, and with the changes that could just have happened."""
     count = 0
-    for origin in range(len(beam) + 3):
+    for origin in range(len(beam) + 3 * sampled):
         if origin < len(beam) and beam[origin, _COST] > _HOPELESS_COST:
             continue
         row, count = count, count + 1
@@ -88,6 +88,8 @@ def _branch(beam: Array, pool: Array, command: float, forced: bool, given: Condi
         wanted = pool[row, _PLAY] = wanted if 0 < command < 100 else command
         gap, least, most = abs(wanted - pool[row, _DEMAND]), pool[row, _LEAST], pool[row, _MOST]
         margin = given.margin + 2 * math.sqrt(max(pool[row, _at(_DEMAND, _DEMAND)], 0.0))
+        # Stiction within the doubt about the command would only be another name for that doubt.
+        pool[row, _COST] += (0 < most < 2.5 * given.margin) / given.period
         if forced or most == 0 or gap - margin >= most:
             _slip(pool, row, wanted, given.doubt)
         elif gap + margin > least:
@@ -97,9 +99,9 @@ def _branch(beam: Array, pool: Array, command: float, forced: bool, given: Condi
             _copy(pool, row, pool, count)
             _slip(pool, count, wanted, given.doubt)
             pool[count, _MOST] = min(most, gap + margin)
-            pool[count, _COST] -= math.log(1 - holding)
+            pool[count, _COST] -= math.log((1 - holding) / given.period)
             pool[row, _LEAST] = max(least, gap - margin)
-            pool[row, _COST] -= math.log(holding)
+            pool[row, _COST] -= math.log(holding) / given.period
             count += 1
     return count
 
@@ -152,7 +154,7 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
     variance = given.noise + (0.5 * by_position * moved) ** 2
     variance += by_position * work[_POSITION] + opening * work[_GAIN] + by_curve * work[_CURVE] + work[_COLOUR]
     surprise = 1 + error**2 / (_TAIL * variance)
-    pool[row, _COST] += 0.5 * math.log(variance * surprise ** (int(_TAIL) + 1)) + given.rent * (pool[row, _MOST] > 0)
+    pool[row, _COST] += 0.5 * math.log(variance * surprise ** (int(_TAIL) + 1)) + _STICKING_RENT * given.period * (pool[row, _MOST] > 0)
     # An outlier is more likely a change, which another explanation will take up, than news about this one.
     inverse = 1 / (variance * max(surprise - 1, 1.0))
     for state in range(_STATES):
@@ -180,7 +182,7 @@ def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: C
     pool, work = np.empty((2 * (len(beam) + 3), _WIDTH)), np.empty(_STATES)
     innovations = np.full((len(pool), 2), math.nan)
     for scan in range(len(commands)):
-        count = _branch(beam, pool, commands[scan], forced[scan] > 0, given)
+        count = _branch(beam, pool, commands[scan], forced[scan] > 0, not math.isnan(flows[scan]), given)
         for row in range(count):
             moved = _move(pool, row, given, work)
             innovations[row, 0] = innovations[row, 1] = math.nan
@@ -195,12 +197,8 @@ def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: C
             beam[rank, _COST] = beam[rank, _COST] - lowest if best >= 0 else math.inf
             if best >= 0:
                 pool[best, _COST] = math.inf
-        opening, by_position, by_curve = _characteristic(beam[0, _POSITION], beam[0, _CURVE])
-        spread, relative = 0.0, opening / max(beam[0, _GAIN], 0.05)
-        for state, slope in ((_POSITION, by_position), (_GAIN, relative), (_CURVE, by_curve)):
-            shared = by_position * beam[0, _at(state, _POSITION)] + by_curve * beam[0, _at(state, _CURVE)]
-            spread += slope * (shared + relative * beam[0, _at(state, _GAIN)])
-        track[0, scan], track[1, scan] = opening, spread
+        opening, by_position, _ = _characteristic(beam[0, _POSITION], beam[0, _CURVE])
+        track[0, scan], track[1, scan] = opening, by_position**2 * beam[0, _at(_POSITION, _POSITION)]
         track[2, scan], track[3, scan] = innovations[first, 0], innovations[first, 1]
 
 
@@ -217,10 +215,10 @@ class Belief(NamedTuple):
 
 
 class ValveObserver:
-    """`slack` is the variance of the command that would explain what this valve does beyond its lag and curve."""
+    """`margin` is how far the command may be from what is known of it, in % of travel."""
 
     def __init__(self, valve: Valve, scan_s: float, meter_lag_s: float) -> None:
-        self._scan_s, self._meter_lag_s, self.slack = scan_s, meter_lag_s, 0.0
+        self._scan_s, self._meter_lag_s, self.margin = scan_s, meter_lag_s, 0.0
         self._fastest = 100 * scan_s / valve.stroke_s.constant if valve.stroke_s.constant else math.inf
         self._deadband = valve.deadband.constant
         self._beam = np.zeros((_BEAM, _WIDTH))
@@ -290,10 +288,10 @@ class ValveObserver:
         The commands are known every `period` scans, and vary by the variance `scatter` in between. Returns rows for the
         opening, its variance, the flow that was left unexplained, and the variance that was expected of that.
         """
-        doubt, kept = scatter * max(period / 2, 1) + self.slack, math.exp(-self._scan_s / COLOUR_S)
-        rent = _STICKING_RENT * min(period, 10)
+        doubt, kept = scatter * max(period / 2, 1) , math.exp(-self._scan_s / COLOUR_S)
+        self.margin = 2 * math.sqrt(scatter)
         given = Conditions(
-            self._scan_s, self._fastest, self._deadband, doubt, 2 * math.sqrt(scatter), noise, colour, kept, rent
+            self._scan_s, self._fastest, self._deadband, doubt, self.margin, noise, colour, kept, min(period, 10.0)
         )
         track = np.empty((4, len(commands)))
         _observe(self._beam, commands, flows, forced, given, track)

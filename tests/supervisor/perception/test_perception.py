@@ -66,7 +66,7 @@ def test_it_knows_what_the_controllers_hold_inside():
         assert perception.plausible(16).states[0, index] == pytest.approx(plant.values[index], abs=1e-6)
 
 
-def test_a_drifting_sensor_and_a_richer_feed_are_rivals_until_the_jacket_tells_them_apart():
+def test_a_drifting_sensor_and_a_changing_feed_are_rivals_until_the_jacket_tells_them_apart():
     plant, supervisor = simulation(with_faults(fault_text("drift", "TIC101", -0.3))), Supervisor(PLANT, detector())
     seen = [{finding.label for finding in each.diagnosis.findings} for each in watch(plant, supervisor, 330)]
     assert any({"TIC101 drift", "feed_concentration change"} <= labels for labels in seen)

@@ -1,0 +1,65 @@
+"""How much the filters allow for what they do not model. Part of that is learned, and part follows the plant's moves."""
+
+import math
+
+import numpy as np
+
+from supervisor.perception.estimation.model import Model
+from supervisor.perception.followed import is_temperature
+from supervisor.perception.signals.cadence import Flags
+from supervisor.perception.signals.screening import Screening
+from supervisor.perception.signals.valves import COLOUR_S
+from twin.compiled import Array
+
+# Coloured noise is taken to be stronger while the innovations persist by more than this, and there being none is
+# the likelier for the benefit of the doubt.
+_PERSISTENCE, _DOUBT = 0.85, 0.6
+# A model is a little more wrong after each move to another operating point: a temperature by so many kelvin, and a
+# constant by this share of a typical fault. One move is this far, and what stays within the play is no move.
+_MOVED_K, _MOVED_SHARE = 0.15, 0.01
+_MOVE_K, _PLAY_K = 10.0, 0.7
+_MOVE_OPENING, _PLAY_OPENING = 0.5, 0.15
+# The first steps are linearised about a guess, so a share of the prior's variance comes back each second, for a while.
+_FORGOTTEN, _FIRST_S = 0.01, 8.0
+
+
+class Noise:
+    """`colours` has the learned variance of each instrument's coloured noise, of which a step leaves `colour_kept`."""
+
+    def __init__(self, model: Model, screening: Screening) -> None:
+        self._model, self._screening, valves = model, screening, len(model.part.valves)
+        self.colours, self._persisting, self._weighed = np.zeros((3, len(model.part.instruments)))
+        self.colour_kept = math.exp(-model.step_s / max(COLOUR_S, 2 * model.step_s))
+        self._at_rest, self._per_move, self._at_first = np.zeros((3, model.common))
+        self._at_rest[: model.colours] = model.column("noise") ** 2 * model.step_s
+        self._temperatures = [place for place, state in enumerate(model.part.states) if is_temperature(state.unit)]
+        self._per_move[self._temperatures] = _MOVED_K**2
+        for each in model.part.disturbances:
+            self._per_move[model.index[f"{each.field}.value"]] = (_MOVED_SHARE * each.typical) ** 2
+        constants = slice(model.moving, model.colours)
+        self._at_first[constants] = model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace
+        self._moves = np.array([_MOVE_K] * len(self._temperatures) + [_MOVE_OPENING] * valves)
+        self._play = np.array([_PLAY_K] * len(self._temperatures) + [_PLAY_OPENING] * valves)
+        self._anchor: Array | None = None
+
+    def variances(self, point: Array, openings: Array, colours: Array, met_s: float) -> Array:
+        """What the next step adds to each common state's. `colours` are all that is known of the coloured noise."""
+        here, first = np.append(point[self._temperatures], openings), self._anchor is None
+        before = here if self._anchor is None else self._anchor
+        self._anchor = np.minimum(np.maximum(before, here - self._play), here + self._play)
+        added = self._at_rest + self._per_move * (np.abs(self._anchor - before) / self._moves).max(initial=0.0)
+        added += self._at_first * math.exp(-met_s / (_FIRST_S * self._model.part.pace))
+        added[self._model.colours : self._model.variations] = colours * (1 if first else 1 - self.colour_kept**2)
+        return added
+
+    def learn(self, innovations: Array, seen: Flags) -> None:
+        """What persists in the innovations, be it an instrument's noise or the model's error, is learned as colour."""
+        misfits = self._screening.misfits
+        misfits += 0.2 * seen * (np.minimum(innovations**2, 25) - misfits)
+        kept = self.colour_kept ** np.maximum(self._screening.cadence["period"] / self._model.scans, 1)
+        persisting = kept * self._persisting + np.sqrt(1 - kept**2) * np.minimum(np.maximum(innovations, -4), 4)
+        self._persisting, self._weighed = np.where(seen, persisting, self._persisting), self._weighed + seen
+        rate = np.maximum(2 / (self._weighed + 20), 0.015) * seen
+        least = 0.05 * self._screening.deviations**2 / self._model.scans
+        grown = (self.colours + least) * np.exp(rate * (np.minimum(self._persisting**2, 6) - _PERSISTENCE - _DOUBT * least / (self.colours + least)))
+        self.colours = np.maximum(grown - least, 0.0)
