@@ -104,8 +104,9 @@ def _is_meter(plant: Plant, instrument: Instrument, valve: Valve) -> bool:
     opening, measured = f"{valve.field}.opening", instrument.measures
     if opening not in (names := fields_in(measured)) or evaluate(measured, plant.design | {opening: 0.0}):
         return False
+    moving = (name for name in names if name.startswith(("state.", "change.", "valve.")))
     half_open = plant.design | {opening: 0.5}
-    others = (slope(measured, half_open, name, 1e-6) for name in names if name != opening)
+    others = (slope(measured, half_open, name, 1e-6) for name in moving if name != opening)
     return bool(evaluate(measured, half_open)) and not any(others)
 
 

@@ -34,6 +34,7 @@ class Unknown:
     low: float = -3.0
     high: float = 3.0
     measure: Measure | None = None  # its unit, unless the departure is the logarithm of a factor
+    kin: tuple[str, ...] = ()  # the parameters behind a lag
 
     @property
     def departure(self) -> str:
@@ -94,7 +95,10 @@ def unknowns(plant: Plant) -> tuple[Unknown, ...]:
     """Those that the estimator learns. Each valve's observer learns its lag and curve."""
     part = followed(plant)
     lags = (
-        _scaled(f"{each.name}.lag", f"the lag of {each.name}", each.lag_s.constant, lag_doubt(plant, each.lag_s))
+        replace(
+            _scaled(f"{each.name}.lag", f"the lag of {each.name}", each.lag_s.constant, lag_doubt(plant, each.lag_s)),
+            kin=tuple(_parameters_in(each.lag_s)),
+        )
         for place, each in enumerate(part.instruments)
         if each.lag_s.constant
         and place not in part.meters.values()

@@ -190,5 +190,7 @@ class Sampler:
             f"learned.{valve.name}.lag": best.lag_s * np.exp(min(best.lag_deviation, 0.3) * normals[:, place]),
             f"learned.{valve.name}.rangeability": [rangeability(best.curve + each) for each in bend.tolist()],
         }
+        if valve.loop and not self._estimator.intake.mirror.commanded[place]:
+            fields |= {f"loop.{valve.loop}.{item}": best.position for item in ("op", "reset")}
         for name, value in fields.items():
             states[:, index[name]] = value

@@ -32,6 +32,7 @@ _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
 _SURPRISING, MISFIT_LIMIT = 7.0, 4.5
 _MOST_AT_ONCE = 3
+_RESHAPED = 0.003  # a share of an opening that is more than the usual jitter
 
 
 def _events(model: Model) -> Events:
@@ -91,10 +92,23 @@ class Estimator:
         self.expected = Expected(
             np.full(sensors, math.nan), np.zeros(sensors), self.screening.rated**2 / 2, [True] * len(self.valves)
         )
-        self.noise = Noise(self.model, self.screening)
         self.surprises, self.lost_s, self.misfit, self._tangled_s = 0, 0.0, 1.0, 0.0
         self.following, self._has_bank, self._steps, self._boosted_until = False, False, 0, 0
         self._capacities = [self.model.index[f"{valve.field}.capacity"] for valve in self.model.part.valves]
+        # A valve whose command is not known is whatever its meter or the balances say, so neither can be at fault.
+        blind = [
+            (capacity, meter)
+            for capacity, meter, known in zip(
+                self._capacities, self.intake.meters, self.intake.mirror.commanded, strict=True
+            )
+            if not known
+        ]
+        unjudged = np.isin(
+            self.events.columns,
+            [x for capacity, meter in blind for x in (capacity, -1 if meter is None else self.model.colours + meter)],
+        )
+        self.events.steps[unjudged] = self.events.slopes[unjudged] = 0.0
+        self.noise = Noise(self.model, self.screening, [capacity for capacity, meter in blind if meter is None])
         self._time, self._last, self._gap = first.columns["Sim.Time"], first.scans[0], 0
         self._scan, self._met_at, self._known_since = -(2**60), 0, round(first.time_s / plant.scan_s)
         self._pending: Scans | None = None
@@ -214,6 +228,8 @@ class Estimator:
             _BOOST if self._steps < self._boosted_until else 1.0,
             self.known_s / self._pace,
         )
+        if self._known_since * self.plant.scan_s <= 1 and self._steps == round(_PATIENCE_S * self._pace / seconds):
+            joining.dismiss_standing(self.bank)
         innovations = np.full(len(step.readings), math.nan)
         if not hypotheses.update(self.bank, model.equations, self.events, step, moment, innovations, self.point):
             return False
@@ -236,7 +252,10 @@ class Estimator:
         path = np.vstack((self._openings, scans.openings))
         seen, spreads, travel = scans.openings.mean(axis=0), scans.spreads.mean(axis=0), np.ptp(path, axis=0)
         self.expected.colours[:] = self.noise.colours + self.screening.coloured
-        errors, noise = spreads + (0.03 * travel) ** 2, self.noise.variances(self.point, seen, self.expected.colours, self.met_s)
+        errors, noise = (
+            spreads + (0.03 * travel) ** 2,
+            self.noise.variances(self.point, seen, self.expected.colours, self.met_s),
+        )
         for place, meter in enumerate(intake.meters):
             if meter is not None:
                 full = intake.full_flows[place]
@@ -245,10 +264,14 @@ class Estimator:
                 ) * (seen[place] > 1e-3)
                 variances[meter] += full**2 * (spreads[place] + (0.05 * travel[place]) ** 2)
                 seen[place] = shares[:, meter] @ scans.openings[:, place] if counts[meter] else seen[place]
-                # What the observer has just learned of the curve, the capacity had been making up for.
-                if (reshaped := min(intake.reshaped[place] ** 2, 0.01)) > 1e-7:
-                    self.bank.covariances[:, self._capacities[place], self._capacities[place]] += reshaped
-                    errors[place] += reshaped * seen[place] ** 2
+        for place, (made_up, rest) in enumerate(intake.reshaped.T.tolist()):
+            # What an observer has just learned of a curve, the capacity had been making up for.
+            capacity = self._capacities[place]
+            self.bank.means[:, capacity] *= math.exp(made_up + rest * (abs(rest) < _RESHAPED))
+            if abs(made_up) + abs(rest) > _RESHAPED:
+                self.bank.covariances[:, capacity, capacity] += min(rest**2 + (0.1 * made_up) ** 2, 0.01)
+                errors[place] += min((made_up + rest) ** 2, 0.01) * seen[place] ** 2
+        intake.reshaped[:] = 0.0
         positions = [observer.best.position for observer in self.valves]
         self._openings, self._valves = path[-1], np.append(path[-1], positions)
         inputs = np.concatenate((*(halves @ path), seen, positions, (shares.T @ knots).ravel()))

@@ -222,7 +222,7 @@ def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -
         return _ABSORBED * (manner == STEADY), _with(key, which, -1)
     if event == _STOP:
         return _RAMP_ENDS * (manner == RAMPING), _with(key, which, STEADY)
-    if manner == NOISY or (manner < 0 and room < (2 if event == _RAMP_WITH_DRIFT else 1)):
+    if not events.steps[which] or manner == NOISY or (manner < 0 and room < (2 if event == _RAMP_WITH_DRIFT else 1)):
         return 0.0, key
     if event == _SCATTER:
         return _ONSET * moment.boost * (manner < 0 and events.manners[which] == NOISY), _with(key, which, NOISY)

@@ -1,6 +1,7 @@
 """What to believe of a plant at first sight. Nothing is known of its past but what its tags show."""
 
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from supervisor.perception.estimation.hypotheses import OLD, RAMPING, STEADY, VARYING, Bank, Events, key_of, slots_of
 from supervisor.perception.estimation.model import Model
 from supervisor.perception.followed import is_temperature
+from supervisor.perception.learnable import unknowns
 from supervisor.perception.rehearsal import batches
 from twin.compiled import Array
 from twin.description.flowsheet import Disturbance
@@ -21,11 +23,13 @@ _STALE_SAMPLE = 0.05
 _FAR_OFF, _FAR = 0.05, 4.0  # a plant whose constants are so many times as far off as the description allows
 # A standing ramp has let the plant run so far, so it is mostly slower than a new one. In shares of a new one's slope.
 _SLOPES = (0.08, 0.5)
-_TRIM_ERROR, _MISDESCRIBED = 0.03, 0.4  # in shares of a typical step
+_TRIM_ERROR, _JUST_BEGUN, _MISDESCRIBED = 0.03, 0.01, 0.4  # in shares of a typical step
 # In a plant near rest, an analyser's standing sample is this many times its noise from the truth.
 _AGED_SAMPLE = 2.0
 _LAGGING = 0.04  # how far a lag may trail the truth, in shares of a typical error
 _NEAREST_BATCHES = 8
+_UNPROVEN = 0.02
+_ALIKE = 0.9  # the correlation of lags that one parameter describes
 
 
 class Sight(NamedTuple):
@@ -82,10 +86,12 @@ def _place_process(model: Model, sight: Sight, mean: Array, covariance: Array, o
     derivatives = np.nan_to_num(derivatives)
     for place, stages in model.lags.items():
         size = next(fault.size for fault in model.faults if fault.column == model.colours + place)
+        # A constant may only just have taken its value.
+        unseen = derivatives[place, count:] ** 2 @ covariance.diagonal()[count : model.colours] + (_LAGGING * size) ** 2
         for state in map(model.index.__getitem__, stages):
             mean[state] = shown[place]
             covariance[state] = covariance[:, state] = derivatives[place] @ covariance[: model.colours]
-            covariance[state, state] = covariance[state, : model.colours] @ derivatives[place] + (_LAGGING * size) ** 2
+            covariance[state, state] = covariance[state, : model.colours] @ derivatives[place] + unseen
     return derivatives
 
 
@@ -110,12 +116,18 @@ def _explanations(
             spread = deviations.copy()
             spread[fault.column] = max(spread[fault.column], _MISDESCRIBED * fault.size)
             yield _STANDING_FAULT, 0, mean, spread
+        if not events.steps[number]:
+            continue
         standing = _STANDING_FAULT * (0.1 if new else 1) * (_MISCALIBRATED if fault.column >= model.colours else 1)
         trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
         for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
             for slope in (0.0, *_SLOPES) if events.slopes[number] else (0.0,):
                 own, spread = mean.copy(), deviations.copy()
-                own[level], spread[level], spread[level + 1] = offset, share * fault.size, slope * events.slopes[number]
+                own[level], spread[level], spread[level + 1] = (
+                    offset,
+                    share * fault.size * (_JUST_BEGUN if new and slope else 1),
+                    slope * events.slopes[number],
+                )
                 yield weight, key_of(number, RAMPING if slope else STEADY), own, spread
 
 
@@ -132,9 +144,16 @@ def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, 
         for n, x in enumerate(model.part.instruments)
         if x.period_s > model.step_s and sight.readings[n] == sight.readings[n]
     ]
+    alike = [
+        (model.index[a.departure], model.index[b.departure])
+        for a, b in permutations(unknowns(model.plant), 2)
+        if a.kin and a.kin == b.kin
+    ]
     for weight, key, prior, deviations in _explanations(model, events, trims, new):
         mean, covariance, offsets = prior.copy(), np.diag(deviations**2), np.zeros(model.variations)
         mean[:count], covariance[:count, :count] = centre, spread
+        for first, second in alike:
+            covariance[first, second] = _ALIKE * deviations[first] * deviations[second]
         faults = [model.faults[number].column for number in slots_of(np.array([key]))[0][0] if number >= 0]
         offsets[faults] = mean[model.common]
         derivatives = _place_process(model, sight, mean, covariance, offsets[model.colours :])
@@ -151,6 +170,16 @@ def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, 
         bank.means[row, : len(mean)], bank.covariances[row, : len(mean), : len(mean)] = mean, covariance
     bank.weights[:] /= bank.weights.sum()
     return bank
+
+
+def dismiss_standing(bank: Bank) -> None:
+    """In a run that was watched from its start, a steady fault that has not shown by now was not there.
+
+    Left in, it would only lend a freedom with which to fit the model's own errors.
+    """
+    faults, manners = slots_of(bank.keys)
+    steady = (faults[:, 0] >= 0) & (manners == STEADY).all(axis=1)
+    bank.weights[steady & (bank.ages == OLD) & (bank.weights < _UNPROVEN)] = 0.0
 
 
 def see_again(model: Model, bank: Bank, sight: Sight) -> None:

@@ -1,4 +1,4 @@
-"""How much the filters allow for what they do not model. Part of that is learned, and part follows the plant's moves."""
+"""How much the filters allow for what they do not model. Part is learned, and part follows the plant's moves."""
 
 import math
 
@@ -21,12 +21,14 @@ _MOVE_K, _PLAY_K = 10.0, 0.7
 _MOVE_OPENING, _PLAY_OPENING = 0.5, 0.15
 # The first steps are linearised about a guess, so a share of the prior's variance comes back each second, for a while.
 _FORGOTTEN, _FIRST_S = 0.01, 8.0
+_FREE_INPUT = 0.05
 
 
 class Noise:
     """`colours` has the learned variance of each instrument's coloured noise, of which a step leaves `colour_kept`."""
 
-    def __init__(self, model: Model, screening: Screening) -> None:
+    def __init__(self, model: Model, screening: Screening, free: list[int]) -> None:
+        """`free` has the capacities of the valves of which nothing is known. They stand for their openings."""
         self._model, self._screening, valves = model, screening, len(model.part.valves)
         self.colours, self._persisting, self._weighed = np.zeros((3, len(model.part.instruments)))
         self.colour_kept = math.exp(-model.step_s / max(COLOUR_S, 2 * model.step_s))
@@ -36,8 +38,13 @@ class Noise:
         self._per_move[self._temperatures] = _MOVED_K**2
         for each in model.part.disturbances:
             self._per_move[model.index[f"{each.field}.value"]] = (_MOVED_SHARE * each.typical) ** 2
+        for valve in model.part.valves:
+            self._per_move[model.index[f"{valve.field}.capacity"]] = (_MOVED_SHARE / 2) ** 2
         constants = slice(model.moving, model.colours)
-        self._at_first[constants] = model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace
+        self._at_first[constants] = (
+            model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace
+        )
+        self._at_rest[free] = _FREE_INPUT**2 * model.step_s / model.part.pace
         self._moves = np.array([_MOVE_K] * len(self._temperatures) + [_MOVE_OPENING] * valves)
         self._play = np.array([_PLAY_K] * len(self._temperatures) + [_PLAY_OPENING] * valves)
         self._anchor: Array | None = None
@@ -61,5 +68,7 @@ class Noise:
         self._persisting, self._weighed = np.where(seen, persisting, self._persisting), self._weighed + seen
         rate = np.maximum(2 / (self._weighed + 20), 0.015) * seen
         least = 0.05 * self._screening.deviations**2 / self._model.scans
-        grown = (self.colours + least) * np.exp(rate * (np.minimum(self._persisting**2, 6) - _PERSISTENCE - _DOUBT * least / (self.colours + least)))
+        grown = (self.colours + least) * np.exp(
+            rate * (np.minimum(self._persisting**2, 6) - _PERSISTENCE - _DOUBT * least / (self.colours + least))
+        )
         self.colours = np.maximum(grown - least, 0.0)

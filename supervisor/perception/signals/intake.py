@@ -42,7 +42,9 @@ class Expected(NamedTuple):
 
 
 class Intake:
-    """`reshaped` is by what share each valve's opening has just changed through what was learned of its curve."""
+    """What is learned of a valve's curve lowers its opening. `reshaped` sums the logarithms of that for each valve:
+    in one row as far as its gain has made up for it, and in another the rest.
+    """
 
     def __init__(self, plant: Plant, columns: Mapping[str, int]) -> None:
         self._plant, self._part, part = plant, followed(plant), followed(plant)
@@ -61,7 +63,7 @@ class Intake:
             self.full_flows.append(
                 evaluate(meter.true_value, plant.design | {f"{valve.field}.opening": 1}) if meter else 1
             )
-        self.reshaped, self._offset_s, self._last_commands = [0.0] * count, [0.0] * count, np.zeros(count)
+        self.reshaped, self._offset_s, self._last_commands = np.zeros((2, count)), [0.0] * count, np.zeros(count)
         self.tripped, self._since_trip_s, self._meeting = 0.0, math.inf, True
 
     def readings(self, scans: Array) -> Array:
@@ -84,13 +86,18 @@ class Intake:
             self.readings(scans),
             self._trips(scans),
         )
-        commands, samples = self.mirror.update(scans, screening.exact), screening.sample(readings, arrived, expected.values)
+        commands, samples = (
+            self.mirror.update(scans, screening.exact),
+            screening.sample(readings, arrived, expected.values),
+        )
         self._since_trip_s = 0 if tripped[-1] != self.tripped else self._since_trip_s + len(scans) * scan_s
         self.tripped, steady = tripped[-1], samples.copy()
         for place, meter in enumerate(self.meters):
             if not self.mirror.commanded[place] and meter is not None:
                 flows = np.nan_to_num(readings[:, meter] / self.full_flows[place], nan=self.valves[place].opening)
                 commands[:, place] = position_for(flows, self.valves[place].best.curve)
+            elif not self.mirror.commanded[place]:
+                commands[:, place] = 50.0
         sampled = self._commands.samples(commands, arrived)
         openings, spreads = np.empty((2, *commands.shape))
         for place, (valve, meter) in enumerate(zip(self._part.valves, self.meters, strict=True)):
@@ -119,7 +126,9 @@ class Intake:
         if meter is None or not (self.mirror.commanded[place] and expected.valves_act[place]):
             return np.full(len(samples), math.nan)
         offset = expected.offsets[meter] / self.full_flows[place]
-        self._offset_s[place] = (self._offset_s[place] + len(samples) * self._plant.scan_s) * (abs(offset) > _SLIGHT_OFFSET)
+        self._offset_s[place] = (self._offset_s[place] + len(samples) * self._plant.scan_s) * (
+            abs(offset) > _SLIGHT_OFFSET
+        )
         sure = self._offset_s[place] > _SURE_OFFSET_S * self._part.pace
         return samples[:, meter] / self.full_flows[place] - offset * sure
 
@@ -141,12 +150,15 @@ class Intake:
             if (gap := np.diff(known, prepend=-1).max()) > period:
                 period, scatter = gap, 2 * scatter + (last - self._last_commands[place]) ** 2 / 12
             commands = np.interp(np.arange(len(commands)), [-1, *known], [self._last_commands[place], *sampled[known]])
-        self._last_commands[place], noise, colour, curve = last, 1.0, 0.0, observer.best.curve
+        self._last_commands[place], noise, colour, before = last, 1.0, 0.0, observer.best
         if meter is not None:
             noise = (self.screening.deviations[meter] / self.full_flows[place]) ** 2
             colour = expected.colours[meter] / self.full_flows[place] ** 2
         track = observer.update(commands, flows, forced, scatter, period, noise, colour)
-        self.reshaped[place] = opening_at(observer.best.position, curve) / max(track[0, -1], 1e-9) - 1
+        reshaped = math.log(max(opening_at(observer.best.position, before.curve), 1e-3) / max(track[0, -1], 1e-3))
+        regained = math.log(max(observer.best.gain, 1e-3) / max(before.gain, 1e-3))
+        shared = math.copysign(min(abs(reshaped), abs(regained)), reshaped) * (reshaped * regained > 0)
+        self.reshaped[:, place] += shared, reshaped - shared
         if meter is None or not self.screening.live(meter):
             # A valve that nobody watches is surely not quite as quick as described, and may be stuck.
             track[1] += (0.3 * np.ptp(track[0])) ** 2 + ((0.1 if observer.sticks else 0.005) * track[0]) ** 2

@@ -37,7 +37,9 @@ def _blocks(plant: Plant) -> tuple[Function, Function, Function]:
 
 
 @kernel
-def _follow(blocks: Places, values: Array, scans: Array, tags: Places, loops: Places, pull: float, commands: Array) -> None:
+def _follow(
+    blocks: Places, values: Array, scans: Array, tags: Places, loops: Places, pull: float, commands: Array
+) -> None:
     """A row of `tags` is a column, its field and its Bad flag. One of `loops` is an output and its reset term."""
     outputs = np.empty(len(loops))
     for row in range(len(scans)):
@@ -89,7 +91,7 @@ class Mirror:
                 values[index[f"{loop.field}.reset"]] = values[index[f"{loop.field}.op"]]
 
     def update(self, scans: Array, exact: bool = True) -> Array:
-        """Returns each followed valve's command in each scan. Tags that are not `exact` are held or rounded on the way."""
+        """Returns each followed valve's command in each scan. Tags that are not `exact` are held or rounded."""
         self._scans += len(scans)
         pull = 1.0 if exact else max(1 / self._scans, self._plant.scan_s / _AVERAGED_S)
         commands = np.empty((len(scans), len(self.commanded)))

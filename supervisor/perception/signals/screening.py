@@ -82,7 +82,9 @@ class Screening:
     @property
     def exact(self) -> bool:
         """Whether every scan's readings arrive as the PLC had them, as far as can be told."""
-        return not (self._sensors_repeat and self.noise_is_on or (self.cadence["period"] > self.cadence["shortest"]).any())
+        return not (
+            (self._sensors_repeat and self.noise_is_on) or (self.cadence["period"] > self.cadence["shortest"]).any()
+        )
 
     @property
     def deviations(self) -> Array:
@@ -125,7 +127,7 @@ class Screening:
         coarse = self._sensors_repeat and not is_slow
         overdue = not coarse or tag.since_change > 10 * self._longest_scans
         step = min(tag.quantum, 0.01 * self._spans[sensor])
-        if overdue and (tag.frozen or abs(departure) > 2 * step + 4 * self.rated[sensor]):
+        if overdue and (tag.frozen or abs(departure) > (4 if coarse else 2) * step + 4 * self.rated[sensor]):
             return True
         # A transmitter stops at the ends of its range, and a signal with no noise may really be still.
         if not (self.noise_is_on and instrument.noise.constant and instrument.low != tag.value != instrument.high):
@@ -138,6 +140,8 @@ class Screening:
             and (is_round or _repeats(tag) or not tag.changes)
             and instrument.noise.constant < 0.45 * tag.quantum
         ):
+            return False
+        if may_repeat and not is_slow and (tag.changes < 4 * _WINDOW or tag.period > self._longest_scans):
             return False
         repeat = (tag.repeats + (0.5 if may_repeat else _CHANCE / 2)) / (tag.samples - tag.still + 0.5)
         return repeat < (0.7 if tag.samples > 20 * _WINDOW else 0.1) and repeat**tag.still < _CHANCE

@@ -154,7 +154,9 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
     variance = given.noise + (0.5 * by_position * moved) ** 2
     variance += by_position * work[_POSITION] + opening * work[_GAIN] + by_curve * work[_CURVE] + work[_COLOUR]
     surprise = 1 + error**2 / (_TAIL * variance)
-    pool[row, _COST] += 0.5 * math.log(variance * surprise ** (int(_TAIL) + 1)) + _STICKING_RENT * given.period * (pool[row, _MOST] > 0)
+    pool[row, _COST] += 0.5 * math.log(variance * surprise ** (int(_TAIL) + 1)) + _STICKING_RENT * given.period * (
+        pool[row, _MOST] > 0
+    )
     # An outlier is more likely a change, which another explanation will take up, than news about this one.
     inverse = 1 / (variance * max(surprise - 1, 1.0))
     for state in range(_STATES):
@@ -207,6 +209,7 @@ class Belief(NamedTuple):
 
     position: float
     demand: float
+    gain: float
     lag_s: float
     lag_deviation: float
     curve: float
@@ -266,7 +269,7 @@ class ValveObserver:
         row = self._beam[0].tolist()
         lag_s = max(math.exp(row[_LAG]) - self._meter_lag_s, 0.0)
         deviation = math.sqrt(max(row[_COVARIANCE + _LAG * (_STATES + 1)], 0.0))
-        return Belief(row[_POSITION], row[_DEMAND], lag_s, deviation, row[_CURVE], row[_LEAST], row[_MOST])
+        return Belief(row[_POSITION], row[_DEMAND], row[_GAIN], lag_s, deviation, row[_CURVE], row[_LEAST], row[_MOST])
 
     @property
     def opening(self) -> float:
@@ -288,7 +291,7 @@ class ValveObserver:
         The commands are known every `period` scans, and vary by the variance `scatter` in between. Returns rows for the
         opening, its variance, the flow that was left unexplained, and the variance that was expected of that.
         """
-        doubt, kept = scatter * max(period / 2, 1) , math.exp(-self._scan_s / COLOUR_S)
+        doubt, kept = scatter * max(period / 2, 1), math.exp(-self._scan_s / COLOUR_S)
         self.margin = 2 * math.sqrt(scatter)
         given = Conditions(
             self._scan_s, self._fastest, self._deadband, doubt, self.margin, noise, colour, kept, min(period, 10.0)

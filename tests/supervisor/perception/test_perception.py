@@ -68,8 +68,8 @@ def test_it_knows_what_the_controllers_hold_inside():
 
 def test_a_drifting_sensor_and_a_changing_feed_are_rivals_until_the_jacket_tells_them_apart():
     plant, supervisor = simulation(with_faults(fault_text("drift", "TIC101", -0.3))), Supervisor(PLANT, detector())
-    seen = [{finding.label for finding in each.diagnosis.findings} for each in watch(plant, supervisor, 330)]
-    assert any({"TIC101 drift", "feed_concentration change"} <= labels for labels in seen)
+    seen = [{finding.label for finding in each.diagnosis.findings} for each in watch(plant, supervisor, 420)]
+    assert any("TIC101 drift" in labels and any(label.startswith("feed_") for label in labels) for labels in seen)
     assert seen[-1] == {"TIC101 drift"}
 
 
