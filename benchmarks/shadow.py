@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from exotherm.offline.protected import advance
 from tests.exotherm.shadow.foreign import READING, ForeignPlant, map_text, shadowing
 from tests.live import becomes
-from twin.config.scenario import parse_scenario
+from twin.config.scenario import parse_fault, parse_scenario
 from twin.config.settings import bundled_plant
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import User
@@ -29,20 +29,24 @@ truth:
   valves: {lag_s: 1.5}
   instruments: {temperature_lag_s: 1.5, noise_correlation_s: 5}
 """
-FOULING = f"{TRUTH}faults: [{{at_min: {HEALTHY_S / 60}, kind: change, target: heat_transfer, size: -30, over_min: 10}}]"
+FOULING = "{kind: change, target: heat_transfer, size: -30, over_min: 10}"
 
 
-def simulation(text):
+def simulation():
     plant = bundled_plant()
-    return Simulation(plant, parse_scenario(text, plant.table))
+    return Simulation(plant, parse_scenario(TRUTH, plant.table))
 
 
 async def follow(folder, foreign):
     plant, advised_s, seen = foreign.simulation, None, {}
     async with shadowing(folder, map_text(foreign.port)) as (client_for, _), client_for() as shadow:
         await becomes(shadow, "Supervisor.Attached", True, 600)
-        foreign.simulation = plant = simulation(FOULING)
-        while not plant.state.tripped and plant.time_s < (advised_s or 900) + 180:
+        onset_s, alone = plant.time_s + HEALTHY_S, simulation()
+        for each in (plant, alone):
+            each.inject(parse_fault(FOULING, plant.table, onset_s / 60))
+        advance(alone, onset_s + 900)
+        print(f"Fouling begins at {onset_s:.0f} s. Left alone, the plant trips at {alone.state.trip_time_s:.0f} s.")
+        while not plant.state.tripped and plant.time_s < alone.state.trip_time_s + 90:
             await asyncio.sleep(0.5)
             now = await shadow.read(["Supervisor.Proposal", "Supervisor.Diagnosis", "Shadow.Status"])
             proposal = json.loads(now["Supervisor.Proposal"].value or "{}")
@@ -63,10 +67,7 @@ async def follow(folder, foreign):
 
 
 async def live(folder):
-    alone = simulation(FOULING)
-    advance(alone, 1800)
-    print(f"Fouling begins at {HEALTHY_S} s. Left alone, the plant trips at {alone.state.trip_time_s:.0f} s.")
-    foreign = ForeignPlant(simulation(TRUTH), folder)
+    foreign = ForeignPlant(simulation(), folder)
     await foreign.start()
     try:
         advised_s = await follow(folder, foreign)

@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from exotherm.cli import main
 from tests.docs.reference import PAGE, reference
 from tests.live import plant_in_thread, running_plant
+from twin.config.endpoint import find_endpoint
 from twin.config.secrets import known_password
 from twin.config.settings import load_settings
 from twin.tags.declarations import User
@@ -157,6 +158,9 @@ def run(block):
         if words[1] == "up":
             # The module's plant stands in for it; tests/exotherm/launcher runs the real one.
             load_settings(parse(words[1:])["config"])
+        elif words[1] == "shadow":
+            # It reads the module's plant once; tests/exotherm/shadow keeps one running.
+            exotherm([*words[1:], "--once", "--server", find_endpoint(load_settings()).url])
         else:
             exotherm(words[1:], variables)
 

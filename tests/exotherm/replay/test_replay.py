@@ -1,0 +1,95 @@
+"""`exotherm replay`, on our own logs and on a real rig's."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from exotherm.cli import main
+from exotherm.replay.completion import Completion
+from twin.config.plants import bundled_plants
+from twin.config.settings import bundled_plant
+
+RIG = Path(__file__).parents[4] / "shared" / "reference" / "lab-reactor"
+ONSET_S = 150
+FOULING = f"""
+duration_min: 6.5
+faults: [{{at_min: {ONSET_S / 60}, kind: change, target: heat_transfer, size: -40, over_min: 10}}]
+"""
+
+
+def exotherm(*words):
+    return CliRunner().invoke(main, [*map(str, words)], catch_exceptions=False)
+
+
+def replay(log, folder, *flags):
+    result = exotherm("replay", log, "--out", folder, "--json", *flags)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def fouling(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fouling")
+    (folder / "fouling.yaml").write_text(FOULING, encoding="utf-8")
+    exotherm("run", "--scenario", folder / "fouling.yaml", "--policy", "none", "--out", folder / "run")
+    return folder / "run" / "trajectory.parquet"
+
+
+@pytest.mark.parametrize("only_measurements", [False, True])
+def test_fouling_is_named_and_advised_on_before_the_first_alarm(fouling, tmp_path, only_measurements):
+    if only_measurements:
+        table = pq.read_table(fouling)
+        kept = [name for name in table.column_names if name.endswith(".PV") or name == "Sim.Time"]
+        pq.write_table(table.select(kept), fouling := tmp_path / "measured.parquet")
+    result = replay(fouling, tmp_path)
+    finding, advice, alarm_s = result["findings"][0], result["advice"][0], result["alarms"][0]["time_s"]
+    assert (finding["target"], finding["kind"]) == ("heat_transfer", "change")
+    assert ONSET_S < finding["time_s"] < alarm_s
+    assert ONSET_S < advice["time_s"] < alarm_s
+    assert (advice["urgent"], advice["lead_s"]) == (True, pytest.approx(alarm_s - advice["time_s"]))
+    assert any("No setpoint" in line for line in result["account"]) == only_measurements
+    assert (tmp_path / "replay.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not RIG.is_dir(), reason="the real rig's logs are not part of the project")
+@pytest.mark.parametrize(
+    ("run", "conductivity"), [("22C", {"fail"}), ("27C", set()), ("42C", {"bias", "drift"}), ("steps", set())]
+)
+def test_on_a_real_rig_it_names_no_process_fault_and_doubts_the_conductivity(run, conductivity, tmp_path):
+    findings = replay(RIG / f"run-{run}.csv", tmp_path, "--plant", "anhydride")["findings"]
+    assert not [each for each in findings if each["kind"] == "change"]
+    said = {each["kind"] for each in findings if each["target"] == "QI210"}
+    assert said & conductivity if conductivity else not said
+
+
+def test_what_a_source_lacks_follows_from_the_rest_or_is_assumed_or_left_out():
+    completion = Completion(bundled_plant(), ["TIC101.PV", "TIC102.SP", "FIC101.SP", "FIC101.OP"])
+
+    def see(time_s, *readings):
+        return completion.measurements([completion.row(time_s, np.array(readings, dtype=float))])
+
+    now = see(0, 345, 301, 90, 60)
+    tags = ("TIC101.SP", "TIC101.OP", "FIC101.TARGET", "TIC102.MODE", "R101.Margin")
+    assert [now[tag] for tag in tags] == [345, 301, 90, 2, 15]
+    assert [math.isnan(now[tag]) and tag not in now.columns for tag in ("TIC102.OP", "R101.Production")] == [True] * 2
+    now = see(1, math.nan, 302, math.nan, math.nan)
+    assert np.isnan([now["TIC101.PV"], now["R101.Margin"], now["FIC101.OP"]]).all()
+    assert (now["FIC101.SP"], now["Supervisor.Overrides"]) == (90, 0)
+    ramp = [see(time_s, 345.1, 302, 90 - time_s / 10, 60) for time_s in range(2, 50)]
+    assert (ramp[-1]["Supervisor.Overrides"], ramp[-1]["TIC101.SP"]) == (1, 345)
+
+
+@pytest.mark.parametrize("name", bundled_plants())
+def test_a_plants_instruments_alone_give_its_design_point(name):
+    plant = bundled_plant(name)
+    given = [each.tag for each in plant.flowsheet.instruments.values()]
+    completion = Completion(plant, given)
+    row = completion.row(0.0, np.array([plant.design[tag] for tag in given]))
+    spans = [plant.table.tags[tag].high - plant.table.tags[tag].low for tag in completion.columns]
+    off = np.abs(row - [plant.design[tag] for tag in completion.columns]) / spans
+    assert [tag for tag, share in zip(completion.columns, off, strict=True) if not share < 0.01] == []
