@@ -15,6 +15,7 @@ from twin.errors import Refusal, Refused, UserError
 
 DEFAULT_TOLERANCE_S = 0.5
 _RESET_PULSE_S = 1.0
+_ATTEMPTS = 3
 _PATIENCE_S = 10.0  # how long to wait for a late element, so as to say how late it was
 
 
@@ -51,9 +52,20 @@ class Bench:
         elif 0 < (shortest := self._shortest_bypass_s(check)) < check.bypassed_steps * self._length_s(check):
             result.skipped = f"A bypass of at most {shortest:g} s runs out before this check could end."
         else:
-            await _Run(self, result).play()
+            result = await self._play(check)
         result.wall_s = time.monotonic() - began
         return result
+
+    async def _play(self, check: Check) -> Result:
+        """A plant that is a scan behind the clock makes the PLC's timers look early, so such a run does not count."""
+        for _ in range(_ATTEMPTS):
+            await (run := _Run(self, result := Result(check))).play()
+            if run.worst_lag_s < self.matrix.scan_s:
+                return result
+        raise UserError(
+            f"the plant keeps falling behind the clock, last by {run.worst_lag_s:.2g} s, so the PLC's timers cannot be "
+            f"judged. The PLC must answer each frame well within the plant's scan of {self.matrix.scan_s:g} s."
+        )
 
     def length(self, check: Check) -> int:
         """Of a step, in scans. A rate is measured over a second, so it takes that much longer to show."""
@@ -74,7 +86,7 @@ class _Run:
         self._check, self._oracle, self._length = result.check, Oracle(bench.matrix), bench.length(result.check)
         self._levels, self._sent = dict(self._check.setup), dict[str, object]()
         self._recent = deque([dict(self._levels)], maxlen=self._matrix.scans(1) + 1)
-        self._scan, self._anchor = 0, time.monotonic()
+        self._scan, self._anchor, self.worst_lag_s = 0, time.monotonic(), 0.0
 
     async def play(self) -> None:
         bypassed = [name for step in self._check.steps for name in step.bypass]
@@ -177,22 +189,20 @@ class _Run:
             await self._client.call("Sim.Simulate", json.dumps(changed))
             self._sent |= changed
         for part in [1] * scans if self._bench.real_time else [scans]:
-            await self._keep_time()
-            await self._client.step(part * self._matrix.scan_s)
+            await self._run_scans(part)
             self._scan += part
         expected = self._oracle.held(self._scan, inputs)
         if look:
             self._result.samples.append(Sample(self._scan, step, inputs, expected, await self._observe()))
 
-    async def _keep_time(self) -> None:
-        if self._bench.real_time:
-            early_s = self._anchor + self._scan * self._matrix.scan_s - time.monotonic()
-            if -early_s > self._bench.allowance * self._matrix.scan_s:
-                raise UserError(
-                    f"the plant fell {-early_s:.1f} s behind the clock, so the PLC's timers cannot be judged. The PLC "
-                    f"must answer each frame within the plant's scan of {self._matrix.scan_s:g} s."
-                )
-            await asyncio.sleep(early_s)
+    async def _run_scans(self, scans: int) -> None:
+        if not self._bench.real_time:
+            await self._client.step(scans * self._matrix.scan_s)
+            return
+        due = self._anchor + self._scan * self._matrix.scan_s
+        await asyncio.sleep(due - time.monotonic())
+        await self._client.step(self._matrix.scan_s)
+        self.worst_lag_s = max(self.worst_lag_s, time.monotonic() - due)
 
     async def _observe(self) -> frozenset[str]:
         shown_by = self._matrix.elements

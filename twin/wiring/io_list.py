@@ -53,7 +53,7 @@ class IoList:
 def load_io_list(path: Path, table: TagTable, modbus: bool = True) -> IoList:
     entries = [entry for entry in read_entries(path) if entry.cells.keys() & {"name", "plant", "address"}]
     # A spreadsheet drops the zeros of coil 00001. The list's other addresses show that it is a reference.
-    references = any(re.fullmatch(r"[134]\d{4,5}", entry.text("address")) for entry in entries)
+    references = any(re.fullmatch(r"[134]\d{1,2}[., ]?\d{3}", entry.text("address")) for entry in entries)
     names, found, strangers = _names(table), IoList(), list[Entry]()
     for entry in entries:
         try:

@@ -1,9 +1,11 @@
 """The checks have teeth: against a real twin, they find each mistake in a PLC that is reached over Modbus."""
 
 import asyncio
+import itertools
 import json
 import socket
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -84,6 +86,14 @@ async def test_the_reports_name_the_cell_and_draw_the_failure(outside, tmp_path)
     assert "XV101, P101 tripped 0.5 s later than allowed" in failure.get("message")
     assert "XV102 did not trip" in failure.get("message")
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<svg") == 1
+
+
+async def test_in_real_time_a_plant_that_lags_the_clock_gives_no_verdict(outside, monkeypatch):
+    async with outside((EXAMPLE / "logic.py").read_text(encoding="utf-8")) as bench:
+        bench.real_time, seconds = True, itertools.count()
+        monkeypatch.setattr("exotherm.proof.bench.time", SimpleNamespace(monotonic=lambda: next(seconds)))
+        with pytest.raises(UserError, match="keeps falling behind the clock"):
+            await bench.run(checks_of(bench, "emergency stop")[0])
 
 
 async def test_a_lost_plc_does_not_pass_for_a_trip(outside):
