@@ -183,6 +183,7 @@ async def test_a_value_is_not_rounded_onto_a_limit(plant, page):
 
 
 async def test_a_forced_value_stands_out_until_it_is_released(plant, page):
+    await expect(page.locator("[data-instrument=FI102] .box")).to_have_css("fill", "rgb(247, 248, 249)")
     for point, value in (("FI102.PV", 12), ("FIC101.OP", 60)):
         await plant.instructor.call("Force.Set", point, value)
     await plant.instructor.step(0.1)
@@ -350,7 +351,8 @@ async def test_on_a_phone_no_text_of_the_train_overlaps_and_a_hidden_units_alarm
 async def test_a_shadow_is_marked_has_no_controls_and_shows_its_link(plant, page, tmp_path):
     settings, ready = make_settings(tmp_path), asyncio.Event()
     async with Cable(plant.port) as link:
-        nodes = "".join(f"  {tag}: ns=2;s={tag}\n" for tag in ("TIC101.PV", "TIC101.SP", "FIC101.PV"))
+        units = {"TIC101.PV": "K", "TIC101.SP": "K", "FIC101.PV": "L/min"}
+        nodes = "".join(f"  {tag}: {{node: ns=2;s={tag}, unit: {unit}}}\n" for tag, unit in units.items())
         (tmp_path / "map.yaml").write_text(f"server: opc.tcp://127.0.0.1:{link.port}\ntags:\n{nodes}")
         plan = load_map(tmp_path / "map.yaml", settings.plant)
         following = asyncio.create_task(serve_shadow(settings, plan=plan, on_ready=lambda _: ready.set()))
