@@ -31,6 +31,7 @@ wheel-check: $(BIN)/uv
 reference: .venv/.has-dev
 	$(BIN)/python -m tests.docs.reference
 	$(BIN)/python -m tests.docs.plant_schema
+	$(BIN)/python -m exotherm.dashboards.generate
 
 bench: .venv/.has-dev
 	@failed=0; for script in benchmarks/[!_]*.py; do \

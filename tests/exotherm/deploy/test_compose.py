@@ -147,15 +147,15 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
     with Containers(services, tmp_path) as containers:
         (tmp_path / "site/exotherm/from_the_wheel.py").touch()
         assert containers.run(None, sys.executable, "-c", "import exotherm.from_the_wheel") == (0, "")
-        code, printed = containers.run("setup")
-        assert code == 0, printed
+        code, setup_log = containers.run("setup")
+        assert code == 0, setup_log
         assert containers.health("console")[0] == 1
         running = {name: containers.start(name) for name in OURS}
         start_influxdb(containers, services, tmp_path)
         containers.wait_for("twin", "Ready")
         assert {name: containers.health(name) for name in OURS} == dict.fromkeys(OURS, (0, ""))
 
-        printed = containers.run("setup", *printed.partition("--rm setup")[2].split())[1]
+        printed = containers.run("setup", *setup_log.partition("--rm setup")[2].split())[1]
         logins = dict(line.split(maxsplit=1) for line in printed.splitlines())
         ticket = logins["Console"].removeprefix("http://localhost:8080/#")
 
@@ -184,7 +184,7 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
         containers.wait_for("twin", "Ready", times=2)
         first_out = containers.run("twin", "exotherm", "tags", "SIS.FirstOut", "--json")
         assert first_out == (0, '{"SIS.FirstOut": "manual trip"}\n')
-        logs = set_up + "".join(containers.log(name).read_text() for name in OURS)
+        logs = setup_log + "".join(containers.log(name).read_text() for name in OURS)
         assert not [secret for secret in (ticket, logins["instructor"], logins["admin"]) if secret in logs]
 
 
