@@ -51,9 +51,11 @@ class Ceilings:
         """The safest first."""
         return sorted(values, reverse=self._setpoints[tag].direction < 0)
 
-    def for_planner(self, goal: Mapping[str, float]) -> dict[str, float]:
-        held = self._held(goal)
-        return held | {tag: self._ranked(tag, found, held.get(tag, found))[0] for tag, found in self._found.items()}
+    def for_planner(self, goal: Mapping[str, float], may_raise: bool = True) -> dict[str, float]:
+        held, found = self._held(goal), self._found
+        if self._last and not may_raise:
+            found = {tag: self._last[tag] for tag in self._setpoints}
+        return held | {tag: self._ranked(tag, value, held.get(tag, value))[0] for tag, value in found.items()}
 
     def reversal(self, setpoints: Mapping[str, float], goal: Mapping[str, float]) -> str | None:
         """Why these setpoints would undo an operator's move towards safety, if they would."""

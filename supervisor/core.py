@@ -5,7 +5,7 @@ from dataclasses import replace
 from supervisor.ceilings import Ceilings
 from supervisor.hierarchy.workers import Move, WorkerTeam
 from supervisor.perception.detector import Detector
-from supervisor.perception.diagnosis import NO_FAULT
+from supervisor.perception.diagnosis import NO_FAULT, UNKNOWN_FAULT
 from supervisor.perception.perception import Perception
 from supervisor.planning.gate import PLANTS, UNATTENDED, Criteria, Setpoints, Verdict
 from supervisor.planning.planner import Plan, Planner
@@ -41,14 +41,16 @@ class Supervisor(Observer):
 
     def observe(self, measurements: Measurements) -> Perception:
         perception = super().observe(measurements)
-        self.planner.gate.trusts_model = perception.trust != Trust.LOST
+        findings = perception.diagnosis.findings
+        unexplained = any(each.label == UNKNOWN_FAULT and each.probability > 0.5 for each in findings)
+        self.planner.gate.trusts_model = perception.trust != Trust.LOST and not unexplained
         return perception
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)
         self.ceilings.watch(measurements, perception.joining, perception.diagnosis.label == NO_FAULT)
         self.planner.targets(measurements)  # drops a goal that has ended
-        self.planner.gate.ceilings = self.ceilings.for_planner(self._goal)
+        self.planner.gate.ceilings = self.ceilings.for_planner(self._goal, self.planner.gate.trusts_model)
         plan = self.planner.plan(measurements, perception, perception.diagnosis.fault_probability < _SUSPECTED)
         if self.team:
             self.team.watch(measurements, self.planner.goal)

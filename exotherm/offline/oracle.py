@@ -16,7 +16,7 @@ class Oracle:
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
-        self._planner = Planner(simulation.truth)
+        self._planner = Planner(simulation.truth, joins=False)
         self._slopes = {name: place for name, place in simulation.truth.index.items() if name.endswith(".per_min")}
 
     def decide(self, measurements: Measurements) -> Plan | None:

@@ -1,5 +1,6 @@
 """Decides when to move the setpoints: away from the targets when holding is unsafe, and back when it safely can."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,7 @@ _MOST_EXCESS = 0.06
 # Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
 _STALL_DOUBT = 0.04
 _STALLED = 0.25
+_UNDENIABLE_RISK = 0.9
 _PROVEN = 12  # response times
 # With no model to go by, a mild symptom takes this share of its design value off each flow, once in a response time.
 _BLIND_STEP = 0.15
@@ -58,7 +60,8 @@ class Goal:
 
 
 class Planner:
-    def __init__(self, plant: Plant) -> None:
+    def __init__(self, plant: Plant, joins: bool = True) -> None:
+        """`joins` is false for one that knows the plant's past."""
         self.gate = Gate(plant)
         self.goal: Goal | None = None
         self.holding: Outcome | None = None
@@ -66,6 +69,7 @@ class Planner:
         self._wait_s = _WAIT * self.gate.times.response_s
         self._symptoms = Symptoms(plant, self.gate.times.response_s)
         self._news: Hashable = None
+        self._found_faulty = joins
         self._schedule = ReviewSchedule(self.gate.times.response_s)
 
     def targets(self, measurements: Measurements) -> dict[str, float]:
@@ -103,6 +107,8 @@ class Planner:
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         criteria = ATTENDED if unaided else AWAITING_PERSON
         danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust, healthy)
+        if not (danger or self.gate.trusts_model) and (symptom := self._symptoms.worst):
+            return self._retreat_without_model(measurements, symptom)
         if belief.trust == Trust.JOINING and not danger:
             return None
         if danger:
@@ -133,7 +139,8 @@ class Planner:
         # A plant that has run calmly at these setpoints, with no fault, has shown that it can. A forecast that says
         # otherwise is the model's error. Not so in a batch, where feed can build up with nothing to show for it.
         calm = self._symptoms.calm_s >= _PROVEN * self.gate.times.response_s
-        if healthy and calm and self.gate.plant.starts_steady:
+        self._found_faulty &= not healthy or trust == Trust.JOINING
+        if calm and self.gate.plant.starts_steady and (healthy or self._was_found_so(plants, risk)):
             self._schedule.review(now_s, 0.0)
             return None
         if trust == Trust.JOINING:
@@ -148,6 +155,16 @@ class Planner:
         if trial.closes_way_out({}):
             return "If the fault goes on growing, it will soon be too late to park"
         return None
+
+    def _was_found_so(self, plants: Plausible, risk: float) -> bool:
+        """Whether it has been calm, with a fault that was there already, ever since the planner met it.
+
+        Whoever left it there knew it better. But a sensor that lies can hide the symptoms, and a fault may grow.
+        """
+        if not (self._found_faulty and self._symptoms.calm_s == math.inf and risk < _UNDENIABLE_RISK):
+            return False
+        grows = any(abs(part.per_min.mean()) > 3 * part.per_min.std() for part in plants.growth)
+        return not (grows or self.search(plants, self.gate.standing(plants)).compensating)
 
     def _retreat(self, belief: Belief, targets: Setpoints, criteria: Criteria, why: str, unaided: bool) -> Plan | None:
         plants = belief.plausible(PLANTS)

@@ -96,6 +96,8 @@ class Symptoms:
             outputs = {loop: now[f"{loop}.OP"] for loop in self._cooling}
         except KeyError:  # a log or a server that lacks these tags
             return
+        if not elapsed_s > 0:
+            self._cooling |= outputs
         moved, self._standing = standing != (self._standing or standing), standing
         for loop, output in outputs.items():
             self._cooling[loop] -= math.expm1(-responses / _VALVE_SMOOTHING) * (output - self._cooling[loop])

@@ -4,6 +4,7 @@ import pytest
 
 from exotherm.offline.oracle import Oracle
 from exotherm.offline.runner import run
+from supervisor.core import Supervisor
 from supervisor.planning.gate import Gate
 from supervisor.plausible import Trust
 from tests.offline import PLANT, simulation, with_faults
@@ -47,6 +48,20 @@ def test_symptoms_alone_prevent_a_trip_and_nothing_is_raised(fault):
     assert not result.simulation.state.tripped
     assert all(write.new < write.old for write in result.writes)
     assert "The model does not fit" in result.decisions[0][1].reason
+
+
+def test_it_returns_to_the_targets_only_once_it_trusts_its_model():
+    class Baffled(Supervisor):
+        def observe(self, measurements):
+            perception = super().observe(measurements)
+            self.planner.gate.trusts_model = measurements.time_s > 120
+            return perception
+
+    plant = simulation("duration_min: 3")
+    plant.submit({"FIC101.SP": 80}, -1)
+    times = [time_s for time_s, _ in run(plant, Baffled(PLANT, None)).decisions]
+    assert times
+    assert min(times) > 120
 
 
 def test_the_gate_passes_no_raise():
