@@ -44,6 +44,7 @@ class Supervisor(Observer):
         findings = perception.diagnosis.findings
         unexplained = any(each.label == UNKNOWN_FAULT and each.probability > 0.5 for each in findings)
         self.planner.gate.trusts_model = perception.trust != Trust.LOST and not unexplained
+        self.planner.gate.just_joined = perception.trust in (Trust.MEETING, Trust.JOINING)
         return perception
 
     def decide(self, measurements: Measurements) -> Plan | None:

@@ -14,6 +14,8 @@ from twin.tags.declarations import User
 __all__ = ["ATTENDED", "PLANTS", "UNATTENDED", "Criteria", "Gate", "Outcome", "Setpoints", "Verdict"]
 
 PLANTS = 64
+_WILD_GUESSES = 0.45  # at most, as a share of the plants
+_CHANCE = 1.15  # by this factor, two risks can differ by luck
 _STALE_RESPONSES, _LEAST_STALE_S = 0.2, 3.0
 
 
@@ -31,7 +33,7 @@ class Gate(Prospects):
         super().__init__(plant)
         self.horizon_s = self.times.horizon_s
         self.stale_s = max(_STALE_RESPONSES * self.times.response_s, _LEAST_STALE_S)
-        self.trusts_model = True
+        self.trusts_model, self.just_joined = True, False
         self._constraints = Constraints(self)
 
     def trial(self, plants: Plausible, criteria: Criteria) -> Trial:
@@ -77,6 +79,11 @@ class Gate(Prospects):
             if trial.closes_way_out(setpoints):
                 return Verdict(False, "unsafe: if the fault goes on growing, it will be too late to park", outcome)
             return Verdict(True, f"safe: {outcome}", outcome)
+        if self.just_joined and criteria.unattended:
+            # At first some wild guesses trip whatever is done, and they say nothing about these setpoints.
+            holding = trial.outcome({}).trip_risk
+            if outcome.trip_risk <= _CHANCE * holding and holding < _WILD_GUESSES:
+                return Verdict(True, f"about as safe as holding, while the plant is little known: {outcome}", outcome)
         if any(trial.is_safe(escape) for escape in self.escapes(plants)) or trial.is_safe({}):
             return Verdict(False, f"unsafe: {outcome}", outcome)
         escape, best = self.best_escape(plants, criteria)

@@ -51,6 +51,12 @@ def test_what_may_not_be_written_is_refused_with_the_reason(healthy, setpoints, 
     assert why in verdict.reason
 
 
+def test_in_its_first_seconds_it_passes_a_cut_and_refuses_a_leap():
+    _, supervisor, _ = watched("nominal", 2)
+    assert supervisor.judge({"FIC101.SP": 90}, 2).passed
+    assert not supervisor.judge({"TIC101.SP": 352, "FIC101.SP": 120}, 2).passed
+
+
 def test_it_refuses_on_stale_data(healthy):
     assert healthy.judge(PARKED, 203).passed
     assert "stale" in healthy.judge(PARKED, 204).reason
