@@ -149,8 +149,9 @@ class Scope:
     def quantity(self, entry: Entry, rates: bool = False) -> Quantity:
         if not entry.text:
             raise entry.error("is missing.")
-        if entry.key == "valve" and entry.text not in self.names:
-            name, valves = entry.text[:40], [x.removesuffix(".position") for x in self.names if x.endswith(".position")]
+        in_line = map(str.strip, entry.text.split("*")) if entry.key == "valve" else ()
+        for unknown in (name for name in in_line if name not in self.names):
+            name, valves = unknown[:40], [x.removesuffix(".position") for x in self.names if x.endswith(".position")]
             advice = suggest(name, valves) if valves else f"List it with its full flow: `valves: {{{name}: 10 m3/h}}`."
             raise entry.error(f"unknown valve {name!r}. {advice}")
         with entry.blamed():
@@ -212,7 +213,7 @@ class Scope:
 
 def _misfit(entry: Entry, given: Quantity, unit: str) -> Located:
     wanted, advice, subject = measure(unit).dimension, "", ""
-    if entry.key == "valve":
+    if entry.key == "valve" and "*" not in entry.text:
         subject = f"for {'.'.join(map(str, entry.location[:-1]))}, its flow "
         entry = Entry(None, entry.origin, ("valves", entry.text))
     if given.bare and entry.text[0] in "+-.0123456789":
