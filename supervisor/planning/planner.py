@@ -134,8 +134,9 @@ class Planner:
     def _danger(self, plants: Plausible, criteria: Criteria, trust: Trust, healthy: bool) -> str | None:
         """Why the setpoints cannot stay, if they cannot."""
         trial, now_s = self.gate.trial(plants, criteria), plants.time_s
-        self.holding = trial.outcome({})
-        risk = self.holding.trip_risk
+        holding = trial.outcome({})
+        risk = holding.trip_risk
+        self.holding = None if risk else holding  # a risk that the planner discounts is shown to nobody
         # A plant that has run calmly at these setpoints, with no fault, has shown that it can. A forecast that says
         # otherwise is the model's error. Not so in a batch, where feed can build up with nothing to show for it.
         calm = self._symptoms.calm_s >= _PROVEN * self.gate.times.response_s
@@ -147,7 +148,7 @@ class Planner:
             pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK
             if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
                 return None
-        lingers = self._schedule.review(now_s, risk)
+        self.holding, lingers = holding, self._schedule.review(now_s, risk)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
         clear = (certain or lingers) and now_s - self._schedule.retreated_s >= self._wait_s
         if risk and (clear or trial.outcome({}, hold_s=self._wait_s).trip_risk >= _PRESSING_RISK):

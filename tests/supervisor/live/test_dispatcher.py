@@ -62,9 +62,10 @@ async def test_in_advisory_nothing_is_written(room):
 
 
 async def test_advice_is_plain_survives_the_switch_to_supervised_and_its_story_is_on_record(room):
-    await room.new_run("advisory", FOULING | {"at_min": 1}, seconds=60)
+    await room.new_run("advisory", FOULING | {"at_min": 2}, seconds=120)
     advice = json.loads(await room.step_until("Supervisor.Proposal"))
-    plain = r"The jacket is fouling\. The heat transfer is [\d.]+ % down.* If nothing is done, .* lower the .*"
+    plain = r"(Perhaps: )?The jacket is fouling\. The heat transfer is [\d.]+ % down.* "
+    plain += r"If nothing is done, .* lower the .*"
     assert re.fullmatch(plain, advice["reason"].partition("\n")[0])
     await room.operator.write("Supervisor.Mode", 1)
     await status_shows(room, "Supervised: ")
@@ -141,11 +142,11 @@ async def test_an_approval_is_gated_again(room):
 
 
 async def test_a_goal_shows_until_it_expires_and_the_planner_then_returns(room):
-    await room.new_run("auto", seconds=30)
+    await room.new_run("auto", seconds=90)
     assert (await room.propose({"fic101.sp": 95}, minutes=0.5))["result"] == "written"
     await room.instructor.step(29)
     assert await room("FIC101.SP") == 95
-    assert "Goal from agent until 0:01:00: FIC101.SP = 95 L/min" in await room("Supervisor.Status")
+    assert "Goal from agent until 0:02:00: FIC101.SP = 95 L/min" in await room("Supervisor.Status")
     await room.instructor.step(30)
     assert "Goal" not in await room("Supervisor.Status")
     assert await room("FIC101.SP") > 95
@@ -236,7 +237,7 @@ async def test_tools_read_with_the_supervisors_rights_and_a_viewer_cannot_act(ro
 
 
 async def test_the_reading_tools_tell_of_a_fault(room):
-    await room.new_run("auto", FOULING, seconds=70)
+    await room.new_run("auto", FOULING | {"at_min": 2}, seconds=190)
     diagnosis = await room.tool("diagnose")
     assert diagnosis["findings"][0]["target"] == "heat_transfer"
     assert abs(diagnosis["residuals_sigma"]["jacket"]) > 3
