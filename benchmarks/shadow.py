@@ -22,7 +22,7 @@ from twin.config.settings import bundled_plant
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import User
 
-HEALTHY_S, OPERATOR_S = 300, 20
+HEALTHY_S, OPERATOR_S = 240, 20
 TRUTH = """
 truth:
   reactor: {reaction_heat_j_mol: 51500}
@@ -46,7 +46,7 @@ async def follow(folder, foreign):
             each.inject(parse_fault(FOULING, plant.table, onset_s / 60))
         advance(alone, onset_s + 900)
         print(f"Fouling begins at {onset_s:.0f} s. Left alone, the plant trips at {alone.state.trip_time_s:.0f} s.")
-        while not plant.state.tripped and plant.time_s < alone.state.trip_time_s + 90:
+        while not plant.state.tripped and plant.time_s < alone.state.trip_time_s + 60:
             await asyncio.sleep(0.5)
             now = await shadow.read(["Supervisor.Proposal", "Supervisor.Diagnosis", "Shadow.Status"])
             proposal = json.loads(now["Supervisor.Proposal"].value or "{}")
@@ -81,7 +81,7 @@ def day(folder):
     (folder / "day.yaml").write_text(f"duration_min: 1440\n{TRUTH}", encoding="utf-8")
     exotherm = [sys.executable, "-m", "exotherm"]
     subprocess.run(
-        [*exotherm, "run", "--scenario", "day.yaml", "--policy", "none", "--out", "day"], cwd=folder, check=True
+        [*exotherm, "run", "day.yaml", "--out", "day"], cwd=folder, check=True
     )
     started = time.perf_counter()
     subprocess.run([*exotherm, "replay", "day/trajectory.parquet"], cwd=folder, check=True)

@@ -55,8 +55,8 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "Sh
     console = Child(CONSOLE, as_client, view.say, listen=settings.host)
     left_out = (TWIN, SHADOW, CONSOLE, INTERLOCK if shadow else None, None if supervised else SUPERVISOR)
     others = [console, *(Child(role, as_client, view.say) for role in ROLES.values() if role not in left_out)]
-    for child in others if shadow else ():
-        child.withheld = shadow and shadow.login.password_variable
+    for child in others:
+        child.withheld = shadow.login.password_variable if shadow else None
 
     async def once_ready() -> None:
         from exotherm.launcher.watching import watch

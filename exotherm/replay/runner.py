@@ -9,7 +9,6 @@ from exotherm.logs.log import Log
 from exotherm.replay.completion import OURS, Completion
 from supervisor.core import Supervisor
 from supervisor.live.wording import explained
-from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import Diagnosis, Finding
 from supervisor.planning.planner import Plan
 from twin.compiled import Array
@@ -61,7 +60,8 @@ class Replay:
         self.advice: list[Advice] = []
         self.alarms: list[Raised] = []
         self.risks: list[tuple[float, float]] = []
-        self._supervisor, self._alarms = Supervisor(plant, Detector.load(plant)), Alarms(plant.table)
+        # The fitted detector only adds words to the evidence, and would first have to be calibrated.
+        self._supervisor, self._alarms = Supervisor(plant, None), Alarms(plant.table)
         self._standing: dict[str, Noticed] = {}
         self._advised_s = -math.inf
         # A row for each scan in which anything was logged. The supervisor bridges the time between them itself.
@@ -76,7 +76,8 @@ class Replay:
     def _all_begun_s(self) -> float:
         """A tag that has yet to be logged for the first time is not Bad. One that begins far later is."""
         firsts = [float(each.times_s[0]) for each in self._series]
-        usual_s = float(np.median([np.median(np.diff(x.times_s)) for x in self._series if len(x.times_s) > 1] or [0]))
+        steps_s = [float(np.median(np.diff(x.times_s))) for x in self._series if len(x.times_s) > 1]
+        usual_s = float(np.median(steps_s or [0.0]))
         return max(first for first in firsts if first <= min(firsts) + max(60.0, 2 * usual_s))
 
     def _readings(self, rows: slice) -> Array:

@@ -63,8 +63,8 @@ class ShadowPlant:
         }
         self.server = PlantServer(settings, passwords, self)
         # Another digest than the plant file's makes each client fetch this table.
-        identity = {"Sim.Plant": f"shadow-{self._plant.digest}", "Sim.Kind": self.table.kind, "Sim.Run": self._run}
-        self._keep({SOURCE: plan.url, "Sim.Speed": 1.0, "Sim.Started": True, **identity})
+        self._keep({"Sim.Plant": f"shadow-{self._plant.digest}", "Sim.Kind": self.table.kind, "Sim.Run": self._run})
+        self._keep({SOURCE: plan.url, "Sim.Speed": 1.0, "Sim.Started": True})
         self.note("Shadow", f"Began to shadow {plan.url}.")
 
     def _keep(self, values: Mapping[str, Value], quality: int = 0) -> None:

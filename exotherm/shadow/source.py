@@ -42,7 +42,7 @@ def read_only_client(url: str, timeout_s: float) -> Client:
             raise PermissionError(f"a shadow sends no {type(request).__name__}")
         return await send(request, *args, **options)
 
-    client.uaclient._send_request = send_if_allowed  # type: ignore[method-assign]
+    client.uaclient._send_request = send_if_allowed
     return client
 
 

@@ -36,7 +36,8 @@ def replay(log, folder, *flags):
 def fouling(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fouling")
     (folder / "fouling.yaml").write_text(FOULING, encoding="utf-8")
-    exotherm("run", "--scenario", folder / "fouling.yaml", "--policy", "none", "--out", folder / "run")
+    made = exotherm("run", folder / "fouling.yaml", "--out", folder / "run")
+    assert made.exit_code == 0, made.output
     return folder / "run" / "trajectory.parquet"
 
 
@@ -58,7 +59,7 @@ def test_fouling_is_named_and_advised_on_before_the_first_alarm(fouling, tmp_pat
 
 @pytest.mark.skipif(not RIG.is_dir(), reason="the real rig's logs are not part of the project")
 @pytest.mark.parametrize(
-    ("run", "conductivity"), [("22C", {"fail"}), ("27C", set()), ("42C", {"bias", "drift"}), ("steps", set())]
+    ("run", "conductivity"), [("42C", {"bias", "drift"}), ("steps", set()), ("27C", set()), ("22C", {"fail"})]
 )
 def test_on_a_real_rig_it_names_no_process_fault_and_doubts_the_conductivity(run, conductivity, tmp_path):
     findings = replay(RIG / f"run-{run}.csv", tmp_path, "--plant", "anhydride")["findings"]
