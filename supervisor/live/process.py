@@ -11,6 +11,7 @@ from supervisor.live.assistant import Assistant
 from supervisor.live.audit import AuditLog, audit_path
 from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
+from supervisor.perception.estimation.model import step_length
 from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.supervision import SupervisorLink
 from twin.config.secrets import known_password
@@ -62,9 +63,11 @@ async def serve(settings: Settings) -> None:
 def _compile(plant: Plant) -> None:
     """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
     table, values = plant.table, np.array(next(iter(plant.starts.values())))
-    values[plant.index["time_s"]] = 1.0
     scan = values[[table.place(tag.name) for tag in table.measured]]
-    measurements = Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1)))
+    # A whole step of the estimator, or its kernel would not be run.
+    count = max(plant.scans_per_second, step_length(plant))
+    measurements = Measurements(measured_columns(table), np.tile(scan, (count, 1)))
+    measurements.series("Sim.Time")[:] = plant.scan_s * np.arange(1, count + 1)
     supervisor = Supervisor(plant, None)
     supervisor.decide(measurements)
     supervisor.judge({}, measurements.time_s)
