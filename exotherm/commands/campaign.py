@@ -194,7 +194,7 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str], mismatch_wo
 @click.command()
 @with_settings("plant")
 def calibrate(settings: "Settings") -> None:
-    """Fit the fault detector to your plant. Needed once after any change to its parameters."""
+    """Fit the fault detector to your plant on 100 healthy runs. Without this, it fits itself on 12."""
     from exotherm.campaign import calibration
     from supervisor.perception.detector import user_fits
 

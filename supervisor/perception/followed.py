@@ -8,6 +8,7 @@ import numpy as np
 
 from twin.description.expressions import Expr, evaluate, fields_in
 from twin.description.flowsheet import Disturbance, Instrument, ProcessState, Valve
+from twin.description.logic import Device
 from twin.description.plant import Plant
 from twin.description.quantities import measure
 from twin.simulation.model import model_of
@@ -29,6 +30,7 @@ class Followed:
     instruments: tuple[Instrument, ...]
     valves: tuple[Valve, ...]
     disturbances: tuple[Disturbance, ...]
+    devices: tuple[Device, ...]  # on-off valves and motors
     meters: dict[str, int]
     pace: float
 
@@ -67,13 +69,14 @@ def followed(plant: Plant) -> Followed:
     )
     used = set(fields_in(*(state.rate for state in own), *(each.measures for each in instruments)))
     disturbances = tuple(each for each in sheet.disturbances.values() if f"{each.field}.value" in used)
+    devices = tuple(each for each in sheet.logic.devices.values() if f"{each.field}.share" in used)
     meters = {
         valve.name: place
         for place, each in reversed(list(enumerate(instruments)))
         for valve in valves
         if _is_meter(plant, each, valve)
     }
-    return Followed(own, instruments, valves, disturbances, meters, _pace(plant, own))
+    return Followed(own, instruments, valves, disturbances, devices, meters, _pace(plant, own))
 
 
 def _causes(plant: Plant) -> Callable[[str], list[str]]:

@@ -50,7 +50,7 @@ class Perception:
         if self.diagnosis.fault_probability > _ALARM_PROBABILITY:
             return True
         detected = self._diagnoser.stirring > _ALARM_PROBABILITY or bool(self.detection and self.detection.alarm)
-        return detected and self.estimator.screening.exact and not self.confidence.learned
+        return detected and self.estimator.intake.as_designed and not self.confidence.learned
 
     def plausible(self, count: int) -> Plausible | None:
         if not self.estimator.following:

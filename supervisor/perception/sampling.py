@@ -121,6 +121,9 @@ class Sampler:
         self._put_instruments(states, point[:, model.colours :])
         for place, each in enumerate(model.part.valves):
             self._put_valve(states, place, each, point)
+        for device, share in zip(model.part.devices, estimator.intake.shares, strict=True):
+            for item in ("share", "position", "driven"):
+                states[:, index[f"{device.field}.{item}"]] = share
         growth = [
             Growth(f"{x.target.field}.{'offset.' * (x.column >= model.colours)}per_min", slopes[:, x.column], math.inf)
             for x in model.faults

@@ -196,7 +196,7 @@ class Estimator:
     def _meet(self, scan: Array, openings: Array) -> None:
         model, screening, plc = self.model, self.screening, self.intake.mirror.values
         readings = np.where(screening.frozen, math.nan, self.intake.readings(scan))
-        valves = np.append(openings, [observer.best.position for observer in self.valves])
+        valves = np.append(openings, self.intake.positions)
         sight, self._openings = joining.Sight(readings, screening.noise, valves, plc), openings
         self._valves = valves
         if self._has_bank and not self._tangled_s:
@@ -272,7 +272,7 @@ class Estimator:
                 self.bank.covariances[:, capacity, capacity] += min(rest**2 + (0.1 * made_up) ** 2, 0.01)
                 errors[place] += min((made_up + rest) ** 2, 0.01) * seen[place] ** 2
         intake.reshaped[:] = 0.0
-        positions = [observer.best.position for observer in self.valves]
+        positions = intake.positions
         self._openings, self._valves = path[-1], np.append(path[-1], positions)
         inputs = np.concatenate((*(halves @ path), seen, positions, (shares.T @ knots).ravel()))
         return Step(model.step_s, inputs, errors, readings, variances, noise, self.noise.colour_kept)

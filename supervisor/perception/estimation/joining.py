@@ -33,7 +33,7 @@ _ALIKE = 0.9  # the correlation of lags that one parameter describes
 
 
 class Sight(NamedTuple):
-    """`valves` has the openings and then the positions. `plc` is the mirror's state."""
+    """`valves` has the openings, the positions and the devices' shares. `plc` is the mirror's state."""
 
     readings: Array
     noise: Array
@@ -121,7 +121,8 @@ def _explanations(
         standing = _STANDING_FAULT * (0.1 if new else 1) * (_MISCALIBRATED if fault.column >= model.colours else 1)
         trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
         for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
-            for slope in (0.0, *_SLOPES) if events.slopes[number] else (0.0,):
+            steady = () if new and isinstance(fault.target, Disturbance) else (0.0,)
+            for slope in (*steady, *_SLOPES) if events.slopes[number] else steady:
                 own, spread = mean.copy(), deviations.copy()
                 own[level], spread[level], spread[level + 1] = (
                     offset,

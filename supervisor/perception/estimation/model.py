@@ -149,7 +149,8 @@ class Model:
         plant, part, sheet = self.plant, self.part, learnable(self.plant).flowsheet
         learned = {each.field for each in unknowns(plant)}
         moved = {f"{valve.field}.{item}" for valve in part.valves for item in ("opening", "position")}
-        fixed = learnable(plant).design.keys() - self.index.keys() - learned - moved
+        shares = [f"{device.field}.share" for device in part.devices]
+        fixed = learnable(plant).design.keys() - self.index.keys() - learned - moved - set(shares)
         constant = Substitution({name: learnable(plant).design[name] for name in fixed})
         rates = {x.field: constant(x.rate) for x in sheet.states if x.field in self.index}
         true = [constant(sheet.instruments[each.name].true_value) for each in part.instruments]
@@ -181,6 +182,7 @@ class Model:
 
         readings = [f"reading{place}" for place in range(len(shown))]
         inputs = [f"{valve.field}.{item}" for item in ("first", "second", "seen", "position") for valve in part.valves]
+        inputs += shares
         inputs += [f"weight{place}.{knot}" for place in range(len(shown)) for knot in range(3)]
         fields = tuple(dict.fromkeys([*self.index, *readings, "step_s", *inputs, *begin.updates]))
         in_turn = [Function(fields, registers.updates, LANES) for registers in (begin, advance, turn, end)]
@@ -199,10 +201,10 @@ class Model:
             self.column("low"),
             self.column("high"),
         )
-        # What each instrument would read, with no lag, from the quantities and then each valve's opening and position.
+        # What each instrument would read, with no lag, from the quantities and then `Sight.valves`.
         given = [*self.index, *(f"{valve.field}.{item}" for item in ("seen", "position") for valve in part.valves)]
         self.of_departures = Substitution({each.field: each.value for each in unknowns(plant)})
-        self.true_readings = Function(given, [self.of_departures(seen(value)) for value in true])
+        self.true_readings = Function(given + shares, [self.of_departures(seen(value)) for value in true])
         self.reads = [set(fields_in(value)) for value in true]
 
 

@@ -12,7 +12,7 @@ from supervisor.perception.signals.mirror import Mirror
 from supervisor.perception.signals.screening import Screening
 from supervisor.perception.signals.valves import ValveObserver, opening_at, position_for
 from twin.compiled import Array
-from twin.description.expressions import evaluate
+from twin.description.expressions import evaluate, fields_in
 from twin.description.plant import Plant
 
 # A meter's offset below this share of the full flow may itself be the first sign of sticking, so it is left in.
@@ -53,6 +53,11 @@ class Intake:
         self._columns = np.array([columns.get(each.tag, 0) for each in part.instruments], dtype=np.int64)
         self._trip_column, count = columns.get("SIS.Tripped"), len(part.valves)
         self._commands = Cadence(plant.scan_s, [0.0] * count, np.zeros(count), np.full(count, 4.0))
+        self.shares = [plant.design[f"{device.field}.share"] for device in part.devices]
+        self._switching_s, self._designed = 0.0, self.shares
+        self._behind_devices = [
+            any(name.startswith("device.") for name in fields_in(x.measures)) for x in part.instruments
+        ]
         self.meters = [part.meters.get(valve.name) for valve in part.valves]
         self.valves, self.full_flows = [], []
         for valve, place in zip(part.valves, self.meters, strict=True):
@@ -65,6 +70,35 @@ class Intake:
             )
         self.reshaped, self._offset_s, self._last_commands = np.zeros((2, count)), [0.0] * count, np.zeros(count)
         self.tripped, self._since_trip_s, self._meeting = 0.0, math.inf, True
+
+    @property
+    def as_designed(self) -> bool:
+        """Whether the tags arrive exactly, and each on-off valve and motor is as at the design point."""
+        return self.shares == self._designed and self.screening.exact
+
+    @property
+    def positions(self) -> list[float]:
+        """Each valve's, and then each device's share."""
+        return [*(observer.best.position for observer in self.valves), *self.shares]
+
+    def _switch(self, seconds: float, samples: Array) -> bool:
+        """Follow the devices by their feedback. While one is on its way, what measures it directly is left out."""
+        values, index, shares = self.mirror.values, self._plant.index, []
+        for device in self._part.devices:
+            on, off = (
+                f"signal.{device.name}.{item}.reading"
+                for item in (("ZSO", "ZSC") if device.is_valve else ("Running", ""))
+            )
+            shares.append(
+                float(values[index[on]] + (1 - values[index[off]] if off in index else values[index[on]])) / 2
+            )
+        self._switching_s -= seconds
+        if shares != self.shares and not self._meeting:
+            self._switching_s = _TRIP_DOUBT_S + max(max(each.up_s, each.down_s) for each in self._part.devices)
+        self.shares = shares
+        if self._switching_s > 0:
+            samples[:, self._behind_devices] = math.nan
+        return self._switching_s > 0
 
     def readings(self, scans: Array) -> Array:
         readings = scans.take(self._columns, axis=-1)
@@ -90,6 +124,7 @@ class Intake:
             self.mirror.update(scans, screening.exact),
             screening.sample(readings, arrived, expected.values),
         )
+        switching = bool(self.shares) and self._switch(len(scans) * scan_s, samples)
         self._since_trip_s = 0 if tripped[-1] != self.tripped else self._since_trip_s + len(scans) * scan_s
         self.tripped, steady = tripped[-1], samples.copy()
         for place, meter in enumerate(self.meters):
@@ -102,6 +137,8 @@ class Intake:
         openings, spreads = np.empty((2, *commands.shape))
         for place, (valve, meter) in enumerate(zip(self._part.valves, self.meters, strict=True)):
             flows = self._flows(place, samples, expected)
+            if meter is not None and self._behind_devices[meter] and self.shares != self._designed:
+                flows[:] = math.nan
             if valve.on_trip == "close" and (tripped.any() or self._since_trip_s < _TRIP_DOUBT_S):
                 flows[:] = math.nan
             if self._meeting:
@@ -117,6 +154,7 @@ class Intake:
                 # Only where the valve's position is well known is what it leaves unexplained the meter's noise.
                 known = track[1] * self.full_flows[place] ** 2 < 0.3 * screening.noise[meter] ** 2
                 steady[:, meter] = np.where(known, track[2] * self.full_flows[place], math.nan)
+        spreads += switching * (openings / 2) ** 2
         screening.learn_noise(steady, len(scans) * scan_s)
         self._meeting = False
         return Scans(samples, openings, spreads)

@@ -241,7 +241,7 @@ def test_bad_arguments_name_the_cause(arguments, message):
     assert message in done.output
 
 
-def test_another_reactor_must_be_calibrated_and_is_then_protected(tmp_path, monkeypatch):
+def test_another_reactor_is_protected_and_can_be_calibrated(tmp_path, monkeypatch):
     monkeypatch.setattr(detector, "user_fits", lambda: tmp_path / "fitted")
     config = tmp_path / "second.yaml"
     config.write_text(SECOND_REACTOR)
@@ -250,7 +250,7 @@ def test_another_reactor_must_be_calibrated_and_is_then_protected(tmp_path, monk
         done = exotherm("run", scenario, "--policy", policy, "--config", config, "--out", tmp_path / "run", "--json")
         return json.loads(done.stdout) if done.exit_code == 0 else done.output
 
-    assert "exotherm calibrate" in outcome("demo", "planner")
+    assert outcome("nominal", "park")["decisions"] == 0
     assert exotherm("calibrate", "--config", config).exit_code == 0
     assert outcome("nominal", "park")["decisions"] == 0
     (tmp_path / "loss.yaml").write_text(LOSS.replace("duration_min: 4", "duration_min: 8"))
