@@ -73,12 +73,13 @@ def _doubts(estimator: Estimator, acquaintance: float) -> Iterator[tuple[float, 
 
 def _learned(estimator: Estimator) -> Iterator[str]:
     model, means = estimator.model, estimator.bank.means[estimator.bank.weights.argmax()]
-    for each in (each for each in unknowns(estimator.plant) if estimator.departs(each.departure)):
-        departure = float(means[model.index[each.departure]])
-        if each.measure is None:
-            yield f"{each.words} is about {math.exp(departure):.2g} times as large"
+    for unknown in (unknown for unknown in unknowns(estimator.plant) if estimator.departs(unknown.departure)):
+        departure = float(means[model.index[unknown.departure]])
+        if unknown.measure is None:
+            yield f"{unknown.words} is about {math.exp(departure):.2g} times as large"
         else:
-            yield f"{each.words} is about {each.measure.from_si(evaluate(each.value, {each.departure: departure})):.2g}"
+            found = unknown.measure.from_si(evaluate(unknown.value, {unknown.departure: departure}))
+            yield f"{unknown.words} is about {found:.2g}"
     for each in model.part.disturbances:
         value, margin = means[model.index[f"{each.field}.value"]], 0.1 * each.typical
         if (

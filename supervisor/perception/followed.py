@@ -61,7 +61,8 @@ def followed(plant: Plant) -> Followed:
     def can_be_predicted(instrument: Instrument) -> bool:
         return all(name in found or name.startswith("change.") for name in fields_in(instrument.measures))
 
-    areas = {each.area for each in (*valves, *sheet.instruments.values()) if f"{each.field}." in " ".join(found)}
+    areas = {valve.area for valve in valves}
+    areas |= {each.area for each in sheet.instruments.values() if f"{each.field}.reading" in found}
     instruments = tuple(
         each
         for each in sheet.instruments.values()

@@ -1,6 +1,7 @@
 """Draws whole plants, ready to run, from what the estimator believes."""
 
 import math
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 import numpy as np
@@ -19,6 +20,7 @@ from twin.description.plant import Plant
 from twin.library.blocks import instrument, valve
 from twin.library.blocks.registers import Registers
 from twin.simulation.model import model_of
+from twin.simulation.solver import Places
 
 _DOUBT = 0.01
 # For how long the steady state of the units that are not followed is good, at the usual pace.
@@ -34,7 +36,7 @@ def _fixed_draws(count: int, size: int) -> tuple[Array, Array]:
     return normals, generator.permutation((np.arange(count) + 0.5) / count)
 
 
-def _draw(estimator: Estimator, count: int) -> tuple[Array, Array]:
+def _draw(estimator: Estimator, count: int) -> tuple[Array, Places]:
     """Each plant's filter state, and the key of the hypothesis that it comes from."""
     bank, model = estimator.bank, estimator.model
     normals, quantiles = _fixed_draws(count, bank.means.shape[1])
@@ -98,14 +100,7 @@ class Sampler:
         point, slopes = draws[:, : model.variations].copy(), np.zeros((count, model.variations))
         point[:, model.colours :] = 0.0
         point[:, : model.colours] = np.clip(point[:, : model.colours], model.equations.low, model.equations.high)
-        for each in unknowns(estimator.plant):
-            # Even a trace of an effect can decide a rollout, so one that is described as absent must show clearly.
-            if each.low == 0 and not estimator.departs(each.departure):
-                point[:, model.index[each.departure]] = 0.0
-            elif each.field.endswith(".lag"):
-                # In a calm plant, noise passes for a little more lag.
-                drawn = point[:, model.index[each.departure]]
-                drawn -= drawn.mean() / (1 + (drawn.mean() / (3 * drawn.std() + 1e-9)) ** 2)
+        self._temper(point)
         for slot in range(SLOTS):
             present = lanes[faults[:, slot] >= 0]
             columns = estimator.events.columns[faults[present, slot]]
@@ -128,16 +123,27 @@ class Sampler:
             Growth(f"{x.target.field}.{'offset.' * (x.column >= model.colours)}per_min", slopes[:, x.column], math.inf)
             for x in model.faults
         ]
-        for place, each in enumerate(model.arriving):
-            # It goes on until it has arrived, but not out of its range.
-            lasts_min = max(each.arrives_min - estimator.known_s / 60, each.arrives_min / 4)
-            room = np.array(each.variation)[:, None] - draws[:, model.equations.varied[place]]
-            per_min = np.clip(
-                draws[:, model.variations + place],
-                *(np.array([np.minimum(room[0], 0), np.maximum(room[1], 0)]) / lasts_min),
-            )
-            growth.append(Growth(f"{each.field}.per_min", per_min, 60 * lasts_min))
+        growth += self._variation(draws)
         return true(openings(states)), tuple(part for part in growth if part.per_min.any())
+
+    def _temper(self, point: Array) -> None:
+        for each in unknowns(self._estimator.plant):
+            drawn = point[:, self._estimator.model.index[each.departure]]
+            # Even a trace of an effect can decide a rollout, so one that is described as absent must show clearly.
+            if each.low == 0 and not self._estimator.departs(each.departure):
+                drawn[:] = 0.0
+            elif each.field.endswith(".lag"):
+                # In a calm plant, noise passes for a little more lag.
+                drawn -= drawn.mean() / (1 + (drawn.mean() / (3 * drawn.std() + 1e-9)) ** 2)
+
+    def _variation(self, draws: Array) -> Iterator[Growth]:
+        """The normal variation goes on until it has arrived, but not out of its range."""
+        model = self._estimator.model
+        for place, each in enumerate(model.arriving):
+            lasts_min = max(each.arrives_min - self._estimator.known_s / 60, each.arrives_min / 4)
+            down, up = (np.array(each.variation)[:, None] - draws[:, model.equations.varied[place]]) / lasts_min
+            per_min = np.clip(draws[:, model.variations + place], np.minimum(down, 0), np.maximum(up, 0))
+            yield Growth(f"{each.field}.per_min", per_min, 60 * lasts_min)
 
     def _around(self) -> Array:
         """The mirror's controllers and readings. Units that are not followed rest at their steady state."""
@@ -159,7 +165,7 @@ class Sampler:
             rested = steady.solve(guess, near=True) if not guess[described.index["tripped"]] else None
             self._rest[: len(plc)] = steady.at_rest(guess) if rested is None else rested
         part = estimator.model.part
-        own = tuple(f"{each.field}." for each in (*part.valves, *part.instruments))
+        own = (*(f"{x.field}." for x in part.valves), *(f"{x.field}." for x in part.instruments))
         for place, name in enumerate(described.fields):
             hidden = (
                 name.startswith(("state.", "valve.", "design."))
@@ -184,11 +190,11 @@ class Sampler:
         normals, quantiles = _fixed_draws(len(states), len(self._estimator.valves))
         best, stiction = observer.best, observer.stiction_at(quantiles)
         bend = point[:, model.index[f"{valve.field}.bend"]] if f"{valve.field}.bend" in model.index else np.zeros(1)
-        fields = {
+        fields: dict[str, Array | list[float] | float] = {
             f"{valve.field}.demand": best.demand,
             f"{valve.field}.position": min(max(best.position, 0.0), 100.0),
             f"{valve.field}.stiction": stiction,
-            f"{valve.field}.stuck": stiction > 100,
+            f"{valve.field}.stuck": (stiction > 100).astype(float),
             f"{valve.field}.capacity": np.maximum(states[:, index[f"{valve.field}.capacity"]], 0),
             f"learned.{valve.name}.lag": best.lag_s * np.exp(min(best.lag_deviation, 0.3) * normals[:, place]),
             f"learned.{valve.name}.rangeability": [rangeability(best.curve + each) for each in bend.tolist()],

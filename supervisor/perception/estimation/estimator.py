@@ -19,6 +19,7 @@ from twin.description.flowsheet import Disturbance, Instrument, Valve
 from twin.description.plant import Plant
 from twin.description.quantities import measure
 from twin.measurements import Measurements
+from twin.simulation.solver import Places
 
 # Times are in seconds at the usual pace.
 _LONGEST_GAP_S = 15
@@ -111,6 +112,7 @@ class Estimator:
         self.noise = Noise(self.model, self.screening, [capacity for capacity, meter in blind if meter is None])
         self._time, self._last, self._gap = first.columns["Sim.Time"], first.scans[0], 0
         self._scan, self._met_at, self._known_since = -(2**60), 0, round(first.time_s / plant.scan_s)
+        self.bank: hypotheses.Bank  # from the first scan on
         self._pending: Scans | None = None
 
     def __getitem__(self, variable: str) -> float:
@@ -294,7 +296,7 @@ class Estimator:
         quantity, deviation = self.model.quantities[place], math.sqrt(max(self.bank.covariances[row, place, place], 0))
         return bool(abs(self.bank.means[row, place] - quantity.mean) > 3 * deviation + 0.15 * quantity.deviation)
 
-    def levels(self, rows: Array) -> tuple[Array, Array, Array]:
+    def levels(self, rows: Places) -> tuple[Array, Array, Array]:
         """For those rows of the bank, and each fault: its manner, or -1 if it is absent, its level and its slope."""
         faults, manners = slots_of(self.bank.keys[rows])
         found, means = np.zeros((3, len(rows), len(self.model.faults) + 1)), self.bank.means[rows]

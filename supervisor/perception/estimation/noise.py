@@ -57,7 +57,7 @@ class Noise:
         added = self._at_rest + self._per_move * (np.abs(self._anchor - before) / self._moves).max(initial=0.0)
         added += self._at_first * math.exp(-met_s / (_FIRST_S * self._model.part.pace))
         added[self._model.colours : self._model.variations] = colours * (1 if first else 1 - self.colour_kept**2)
-        return added
+        return np.asarray(added)
 
     def learn(self, innovations: Array, seen: Flags) -> None:
         """What persists in the innovations, be it an instrument's noise or the model's error, is learned as colour."""

@@ -168,7 +168,7 @@ class Intake:
             abs(offset) > _SLIGHT_OFFSET
         )
         sure = self._offset_s[place] > _SURE_OFFSET_S * self._part.pace
-        return samples[:, meter] / self.full_flows[place] - offset * sure
+        return np.asarray(samples[:, meter] / self.full_flows[place] - offset * sure)
 
     def _observe(
         self,

@@ -89,14 +89,16 @@ class Screening:
     @property
     def deviations(self) -> Array:
         """Of the white noise, and never much less than rated."""
-        return np.maximum(np.where(self.white < 0.85 * self.rated, 0.75, 1.0) * self.rated, 0.95 * self.white)
+        return np.asarray(
+            np.maximum(np.where(self.white < 0.85 * self.rated, 0.75, 1.0) * self.rated, 0.95 * self.white)
+        )
 
     @property
     def coloured(self) -> Array:
         """The variance that persists over several samples: rated noise that is not seen to be white, and coarseness."""
         missing = np.where(self.white < 0.85 * self.rated, self.rated**2 / 2, 0.0)
         quanta = np.minimum(self.cadence["quantum"], 0.01 * self._spans)
-        return missing * self.noise_is_on + self.cadence["held_share"] ** 4 * quanta**2 / 2
+        return np.asarray(missing * self.noise_is_on + self.cadence["held_share"] ** 4 * quanta**2 / 2)
 
     def sample(self, scans: Array, arrived: Flags, expected: Array) -> Array:
         """The readings that are samples of a live instrument, and NaN for the rest. `expected` is the model's."""

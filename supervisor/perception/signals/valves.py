@@ -129,7 +129,7 @@ def _move(pool: Array, row: int, given: Conditions, work: Array) -> float:
     pool[row, _at(_COLOUR, _COLOUR)] += given.colour * (1 - given.colour_kept**2)
     pool[row, _at(_GAIN, _GAIN)] += 3e-7 * given.scan_s
     pool[row, _at(_LAG, _LAG)] += 1e-6 * given.scan_s
-    return moved
+    return float(moved)
 
 
 @inlined
