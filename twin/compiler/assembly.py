@@ -30,8 +30,10 @@ SCAN_PERIODS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 
 def build(source: Source, described: Plant | None = None) -> Plant:
     """With `described`, this is the true plant behind that one: it keeps its tags, and all that was derived for it."""
-    checked = documents.validate(PlantFile, source.documents).model_dump(by_alias=True, exclude_none=True)
-    file = Entry(checked, Origin(source.documents))
+    checked = documents.validate(PlantFile, source.documents)
+    file = Entry(checked.model_dump(by_alias=True, exclude_none=True), Origin(source.documents))
+    # Only what the file states goes into the digest, so that a key added in a later release orphans no saved plant.
+    stated = checked.model_dump(by_alias=True, exclude_defaults=True, exclude={"parameters"})
     parameters = Parameters(file["parameters"], source.overrides)
     constants, (process, states) = parameters.scope, read_process(file, parameters)
     trips = Trips(file, process)
@@ -72,7 +74,7 @@ def build(source: Source, described: Plant | None = None) -> Plant:
             )
     return Plant(
         source,
-        hashlib.sha256(json.dumps([_without_words(checked | {"parameters": None}), values]).encode()).hexdigest()[:16],
+        hashlib.sha256(json.dumps([_without_words(stated), values]).encode()).hexdigest()[:16],
         file["description"].text,
         file["notes"].text,
         parameters.values,
