@@ -29,6 +29,10 @@ class Measurements:
     def time_s(self) -> float:
         return self["Sim.Time"]
 
+    def newest(self, tags: Collection[str]) -> NDArray[np.float64]:
+        """A copy of the last row, with a place for each of the plant's measured `tags`, lacking or not."""
+        return np.array([self[tag] for tag in tags]) if self.lacking else self.scans[-1].copy()
+
     def series(self, tag: str) -> NDArray[np.float64]:
         return np.full(len(self.scans), math.nan) if tag in self.lacking else self.scans[:, self.columns[tag]]
 

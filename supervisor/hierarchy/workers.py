@@ -98,7 +98,7 @@ class Worker:
 
     def observe(self, measurements: Measurements, targets: Setpoints) -> Observations:
         """As in its environment, with `targets` in the place of the operator's."""
-        row = measurements.scans[-1].copy()
+        row = measurements.newest(self._columns)
         for tag, target in targets.items():
             row[self._columns[tag.replace(".SP", ".TARGET")]] = target
         return self._encode(row.reshape(1, -1, 1), 1).ravel()
@@ -151,7 +151,7 @@ class WorkerTeam:
                 worker.network, worker.standing_by = networks.get(worker.task.unit), ""
         if goal is None or goal.source != COORDINATOR:
             self.targets = {}
-        newest = measurements.scans[-1]
+        newest = measurements.newest(self._columns)
         smoothed = self._means + (newest - self._means) / _SMOOTHING_S
         self._means = np.where(np.isnan(smoothed), newest, smoothed)
         for worker in self.workers:

@@ -93,4 +93,6 @@ def test_a_plants_instruments_alone_give_its_design_point(name):
     row = completion.row(0.0, np.array([plant.design[tag] for tag in given]))
     spans = [plant.table.tags[tag].high - plant.table.tags[tag].low for tag in completion.columns]
     off = np.abs(row - [plant.design[tag] for tag in completion.columns]) / spans
-    assert [tag for tag, share in zip(completion.columns, off, strict=True) if not share < 0.01] == []
+    wrong = [tag for tag, share in zip(completion.columns, off, strict=True) if not share < 0.01]
+    # A batch does not begin at its setpoints.
+    assert [tag for tag in wrong if plant.starts_steady or not tag.endswith(("SP", ".TARGET"))] == []
