@@ -150,6 +150,8 @@ class Diagnoser:
         negligible = self._negligible * (1 + self._in_the_process * bool(self._estimator.leader >> WANDER_SHIFT))
         outlook = np.abs(levels) + self._outlook_min * np.abs(slopes)
         self.stirring = float(weights @ (outlook > _STIRRING * self._estimator.events.steps).any(axis=1))
+        # A wander that begins only now is a change too.
+        self.stirring += float(bank.weights @ ((bank.keys >> WANDER_SHIFT > 0) & (bank.keys & 2 * UNKNOWN - 1 == 0)))
         present = (manners >= 0) & ~noisy & (np.minimum(outlook, _OUTGROWN * np.abs(levels)) > negligible)
         findings, targets = [], [fault.target for fault in self._estimator.model.faults]
         if weights @ unknown > _WORTH_LISTING:
