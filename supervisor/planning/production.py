@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from twin.compiled import Array
 from twin.compiler.native import LANES, Function
 from twin.description.plant import Plant
 from twin.simulation.model import model_of
+from twin.simulation.steady import Steady
 
 _MOST_POINTS = 300
 _BATCH_RESPONSES = 10
+_MOST_STATES_SOLVED = 25  # beyond this, running the plant until it has settled is quicker
 
 
 class ProductionMap:
@@ -58,8 +61,16 @@ class ProductionMap:
 
 
 def _steady(plant: Plant, states: Array) -> Array:
-    """NaN where Newton's method finds none."""
-    steady, product = model_of(plant).steady, Function(plant.fields, [plant.flowsheet.product])
+    """Of the part of the plant that the product and the trips depend on. NaN where Newton's method finds none."""
+    sheet, kept = plant.flowsheet, predictor(plant, timescales(plant).step_s).lanes.index
+    part = replace(
+        sheet,
+        states=tuple(state for state in sheet.states if state.field in kept),
+        loops={name: loop for name, loop in sheet.loops.items() if f"{loop.field}.op" in kept},
+    )
+    if len(part.states) > _MOST_STATES_SOLVED:
+        return np.full(len(states), np.nan)
+    steady, product = Steady(part, plant.fields), Function(plant.fields, [sheet.product])
     solutions = (steady.solve(state, near=True) for state in states)
     return np.array([np.nan if solved is None else product(solved)[0] for solved in solutions])
 
