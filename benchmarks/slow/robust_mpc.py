@@ -1,11 +1,12 @@
 """The planner beside do-mpc's multi-stage robust controller: trips, regret against the oracle, and CPU time.
 
 Both get the plant's description, its measurements once a second, and the supervisor's setpoints and limits, and both
-are scored as `exotherm evaluate` scores a run. CPU time is that of `decide` until the run ends or trips, so compiling
-and setting up are left out on both sides. The peer is in _do_mpc_policy.py, and was tuned on seeds 1 to 9.
+are scored as `exotherm evaluate` scores a run. CPU time is that of `decide` until the run ends or trips, after a
+warm-up. The oracle's includes compiling for each true plant. The peer is in _do_mpc_policy.py, and was tuned on seeds
+1 to 9.
 
 By default, each plant's healthy run and each fault that trips or stalls it is run once as described, and once with a
-mismatch drawn as `exotherm evaluate --mismatch` draws them. That is 18 runs for each policy, and about six minutes.
+mismatch drawn as `exotherm evaluate --mismatch` draws them. That is 18 runs for each policy, and about ten minutes.
 `--full` takes every severe condition, mismatch and seed, which needs several hours.
 
 do-mpc is no dependency. Install it apart:
@@ -15,6 +16,7 @@ do-mpc is no dependency. Install it apart:
 """
 
 import argparse
+import functools
 import itertools
 import json
 import time
@@ -65,7 +67,18 @@ def scenarios(plant, full):
     yield from (next(each for each in drawn if each[1] == name) for name in conditions)
 
 
+@functools.cache
+def warm_up(plant):
+    """The planner compiles some of its code only when it first needs it."""
+    simulation = Simulation(
+        plant, severe_conditions(plant)["nominal"].model_copy(update={"duration_min": 3}), SupervisorMode.AUTO
+    )
+    run(simulation, make_policy("planner", simulation))
+
+
 def score(plant, scenario, name):
+    if name == "planner":
+        warm_up(plant)
     simulation = Simulation(plant, scenario, SupervisorMode.AUTO)
     timed = Timed(RobustMPC(plant) if name == PEER else make_policy(name, simulation))
     made = production(run(simulation, timed), run(Simulation(plant, fault_free(scenario)), None))
