@@ -16,7 +16,7 @@ parameters:
     reaction_heat_j_mol: {value: 50000 J/mol, uncertainty: 10 %, varies: false}  # -dH
     heat_capacity_j_l_k: 239 J/(L*K)          # rho * Cp
     heat_transfer_j_min_k: 50000 J/(min*K)    # UA
-    wall_heat_capacity_j_k: 0 J/K             # a wall between contents and jacket
+    wall_heat_capacity_j_k: {value: 0 J/K, uncertainty: 6000 J/K, varies: false}  # a wall between contents and jacket
     feed_wander_percent: 0 %                  # the feed concentration's standard deviation, over 10 min
   jacket:
     volume_l: {value: 20 L, uncertainty: 50 %, varies: false}  # Vj, with the pipes and steel that follow it

@@ -2,7 +2,7 @@
 
 Where a loop's setpoint was logged, the loop is simulated. Noise that went round the real loop then never enters the
 model, so it cannot bias the fit, and an unstable reactor is as stable as it was on the day. Otherwise a valve follows
-its logged output, or else its flow meter.
+its logged output, and the process gets the flow that was metered.
 """
 
 from dataclasses import dataclass, field
@@ -17,7 +17,6 @@ from twin.description.plant import Plant
 from twin.tags.declarations import Mode
 
 _TUNING = ("KC", "TI", "TD", "TF")
-_SWITCHES = ("SIS.Tripped", "Startup.Active")
 
 
 @dataclass
@@ -30,6 +29,7 @@ class Drivers:
     meters: dict[str, Instrument] = field(default_factory=dict)  # by valve
     imposed: dict[str, Instrument] = field(default_factory=dict)  # states that follow their reading, by field
     borders: dict[str, Instrument] = field(default_factory=dict)  # states whose reading other units get in their place
+    sampled: set[str] = field(default_factory=set)  # commands that a loop moved between their samples too
     closed: list[Loop] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -57,40 +57,40 @@ def unit_of(state_field: str) -> str:
     return state_field.split(".")[1]
 
 
-def drivers_of(plant: Plant, log: Log) -> Drivers:
+def drivers_of(plant: Plant, log: Log, open_loop: bool = False) -> Drivers:
+    """With `open_loop`, no loop is simulated."""
     sheet, found = plant.flowsheet, Drivers()
     logged = {tag: _good(series) for tag, series in log.series.items() if np.isfinite(series.values).any()}
     for tag, series in logged.items():
-        if tag in _SWITCHES or tag.rpartition(".")[2] in (*_TUNING, "CMD"):
+        if tag == "Startup.Active" or tag.rpartition(".")[2] in (*_TUNING, "CMD"):
             found.commands[plant.table.tags[tag].field] = series
     for loop in sheet.loops.values():
-        _command(loop, logged, found)
-    driven = {name.split(".")[1] for name in found.commands if name.endswith(".mode")}
+        _command(loop, logged, found, open_loop)
+    closed = [loop.name for loop in found.closed]
+    driven = [name for name, loop in sheet.loops.items() if f"{loop.field}.mode" in found.commands]
     instruments = [each for each in sheet.instruments.values() if each.tag in logged]
-    for valve in (valve for valve in sheet.valves.values() if valve.loop and valve.loop not in driven):
-        own = next((each for each in instruments if each.name == valve.loop and each.name in gauges(plant)), None)
+    states = {each.name: gauges(plant)[each.name][0] for each in instruments if each.name in gauges(plant)}
+    inputs = set[str]()
+    for valve in (valve for valve in sheet.valves.values() if valve.loop and valve.loop not in closed):
         if meter := next((each for each in instruments if _is_meter(plant, each, valve)), None):
             found.meters[valve.name] = meter
-        elif own:
-            state = gauges(plant)[own.name][0]
-            found.imposed[state] = own
-            for each in (each for each in instruments if each.name in gauges(plant)):
-                if unit_of(beside := gauges(plant)[each.name][0]) == unit_of(state):
-                    found.borders[beside] = each
-        else:
+            inputs |= set() if valve.loop in driven else {meter.name}
+        elif valve.loop in states and valve.loop not in driven:
+            inputs.add(valve.loop)
+            found.imposed[states[valve.loop]] = sheet.instruments[valve.loop]
+            beside = (name for name in states if unit_of(states[name]) == unit_of(states[valve.loop]))
+            found.borders |= {states[name]: sheet.instruments[name] for name in beside}
+        elif valve.loop not in driven:
             found.notes.append(f"Nothing tells what {valve.name} did, so it runs as the plant file starts it.")
-    inputs = [*found.meters.values(), *found.imposed.values()]
-    found.readings = {f"logged.{each.name}": logged[each.tag] for each in (*inputs, *found.borders.values())}
-    found.compared = {
-        each.tag: f"{each.field}.reading" for each in instruments if each.name not in {x.name for x in inputs}
-    }
+    read = {each.name: each.tag for kind in (found.meters, found.imposed, found.borders) for each in kind.values()}
+    found.readings = {f"logged.{name}": logged[tag] for name, tag in read.items()}
+    found.compared = {each.tag: f"{each.field}.reading" for each in instruments if each.name not in inputs}
     outputs = (loop for loop in found.closed if not loop.slave and f"{loop.name}.OP" in logged)
     found.compared |= {f"{loop.name}.OP": f"{loop.field}.op" for loop in outputs}
-    closed = [loop.name for loop in found.closed]
     lists = {
         "Loops simulated from their logged setpoints": closed,
-        "Logged outputs used as inputs": [f"{name}.OP" for name in sheet.loops if name in driven - {*closed}],
-        "Readings used as inputs": [sheet.instruments[name.removeprefix("logged.")].tag for name in found.readings],
+        "Outputs used as inputs": [f"{name}.OP" for name in driven if name not in closed],
+        "Readings used as inputs": list(read.values()),
     }
     found.notes[:0] = [f"{title}: {', '.join(names)}." for title, names in lists.items() if names]
     return found
@@ -101,13 +101,16 @@ def _good(series: Series) -> Series:
     return series if good.all() else Series(series.times_s[good], series.values[good])
 
 
-def _command(loop: Loop, logged: dict[str, Series], found: Drivers) -> None:
+def _command(loop: Loop, logged: dict[str, Series], found: Drivers, open_loop: bool) -> None:
     """Masters come first. An output is imposed while the loop was in MAN, or while an outside controller had it."""
     setpoint, output, modes = (logged.get(f"{loop.name}.{item}") for item in ("SP", "OP", "MODE"))
     has_master = f"loop.{loop.master}.mode" in found.commands
     can_close = not loop.is_hand_station and (setpoint is not None or has_master)
+    can_close &= not open_loop
     if not can_close and output is None:
         return
+    if not (can_close or loop.is_hand_station or (modes and (modes.values == Mode.MAN).all())):
+        found.sampled.add(f"{loop.field}.op")
     outside = logged.get("Controller.Active") if output else None
     times = np.unique(np.concatenate([[0.0], *(each.times_s for each in (output, modes, outside) if each)]))
     mode = np.full(len(times), float(Mode.MAN if not can_close else Mode.CAS if has_master else Mode.AUTO))

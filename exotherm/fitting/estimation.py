@@ -16,8 +16,9 @@ from twin.compiler.native import LANES
 
 _NUDGE = 1e-5
 _MOST_ITERATIONS = 40
+_LONGEST_STEP = 3.0
 # The search ends when a step gains less than this, in chi-squared.
-_GAIN = 0.02
+_GAIN = 0.1
 # Past this many deviations a first guess was plainly wrong, and pulls less and less.
 _TRUSTED = 2.0
 # No tag is taken to be quieter than this share of its described noise.
@@ -47,18 +48,36 @@ class Estimation:
             on_step()
             if gain < (50 if rough else 1) * _GAIN:
                 break
-        self.converged = gain < 50 * _GAIN
+        self.converged = gain < 10 * _GAIN
         if not rough:
             self._linearise(rough)
 
-    def cost(self, trials: Array) -> Array:
-        """Twice the negative log-probability of each row, with the weights held."""
+    def _costs(self, trials: Array) -> tuple[Array, Array]:
+        """Twice the negative log-probability of each row, with the weights held, and the data's pull on it."""
         far = np.maximum(abs(trials) / _TRUSTED, 1)
         costs = np.sum(np.minimum(trials**2, _TRUSTED**2) + 2 * _TRUSTED**2 * np.log(far), axis=1)
+        pulls = np.zeros_like(trials)
         with np.errstate(all="ignore"):
-            for stretch, columns, weights in zip(self.stretches, self.columns, self._weights(), strict=True):
-                costs += np.einsum("btc,bt->c", stretch.residuals(trials[:, columns]) ** 2, weights**2)
-        return np.where(np.isfinite(costs), costs, np.inf)
+            for number, weights in enumerate(self._weights()):
+                residuals = self.stretches[number].residuals(trials[:, self.columns[number]])
+                costs += np.einsum("btc,bt->c", residuals**2, weights**2)
+                pulls += self._pulls(number, residuals, weights)
+        return np.where(np.isfinite(costs), costs, np.inf), np.nan_to_num(pulls, posinf=0, neginf=0)
+
+    def _pulls(self, number: int, residuals: Array, weights: Array) -> Array:
+        """The gradient that each copy's residuals in one stretch would give."""
+        pulls, slopes = np.zeros((residuals.shape[2], len(self.departures))), self._slopes[number]
+        weighted = (residuals * weights[:, :, None] ** 2).reshape(-1, len(pulls))
+        pulls[:, self.columns[number]] = weighted.T @ slopes.reshape(len(weighted), -1)
+        return pulls
+
+    def shifts(self, residuals: dict[int, Array]) -> Array:
+        """How far the estimates would move for each copy of these residuals, which are by the stretch's number."""
+        weights, (low, high) = self._weights(), self._bounds
+        pulls = np.sum([self._pulls(number, each, weights[number]) for number, each in residuals.items()], axis=0)
+        free, shifts = (low < self.departures) & (self.departures < high), np.zeros_like(pulls)
+        shifts[:, free] = -np.linalg.solve(self._normal_equations()[0][np.ix_(free, free)], pulls[:, free].T).T
+        return shifts
 
     def _linearise(self, rough: bool) -> None:
         pairs = [
@@ -99,18 +118,27 @@ class Estimation:
         return curvature, gradient
 
     def _step(self) -> float:
-        """All dampings are tried at once, one in each lane. Returns the fall in cost."""
+        """All dampings are tried at once, one in each lane. Returns the fall in cost.
+
+        Each trial is then corrected with the same slopes, which lets a long step follow a curved valley.
+        """
         (curvature, gradient), (low, high), now = self._normal_equations(), self._bounds, self.departures
         free = ~((now <= low) & (gradient > 0) | (now >= high) & (gradient < 0))
         values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
-        dampings = np.r_[0, 0, 0, np.geomspace(0.3, max(values.max(initial=1), 1), LANES - 4)]
-        steps = -(vectors.T @ gradient[free] / (np.maximum(values, 1e-3) + dampings[:, None])) @ vectors.T
-        steps[1:3] *= [[0.5], [0.2]]
-        trials = np.tile(now, (LANES, 1))
-        trials[1:, free] += steps / np.maximum(abs(steps).max(axis=1, keepdims=True, initial=0) / 3, 1)
-        costs = self.cost(trials := np.clip(trials, low, high))
-        self.departures = trials[costs.argmin()]
-        return float(costs[0] - costs.min()) if np.isfinite(costs.min()) else 0.0
+        dampings = np.r_[np.inf, 0, np.geomspace(0.3, max(values.max(initial=1), 1), LANES - 2)][:, None]
+        trials, gradients, tried, costs = np.tile(now, (LANES, 1)), gradient[None], [], []
+        for stiffening in (1, 3, 10):
+            steps = -(gradients[:, free] @ vectors / (np.maximum(values, 1e-3) + stiffening * dampings)) @ vectors.T
+            trials[:, free] += steps / np.maximum(abs(steps).max(axis=1, keepdims=True, initial=0) / _LONGEST_STEP, 1)
+            tried.append(np.clip(trials, low, high))
+            cost, pulls = self._costs(trials := tried[-1].copy())
+            costs.append(cost)
+            gradients = pulls + self._prior() * trials
+            if cost[1] <= cost.min() + _GAIN:  # the undamped step is as good as any, so the valley is straight
+                break
+        every = np.concatenate(costs)
+        self.departures = np.concatenate(tried)[every.argmin()]
+        return float(every[0] - every.min()) if np.isfinite(every.min()) else 0.0
 
     def covariance(self) -> Array:
         """Of all departures. Each variance is the largest of three estimates, since each can miss something.
@@ -156,16 +184,16 @@ def correlation_length(pieces: Sequence[Array]) -> float:
 def _gradient_covariance(residuals: Array, slopes: Array, weights: Array, windows: int) -> Array:
     """Jᵀ Σ J, where Σ is the residuals' covariance at each lag, tapered to 0 at a `windows`th of the stretch."""
     size = fft.next_fast_len(2 * len(residuals), real=True)
-    values, present, jacobian = (
-        fft.rfft(each, size, axis=0)
-        for each in (residuals * weights, (weights > 0) * 1.0, slopes * weights[:, :, None])
+    # A tag that is sampled less often has zeros between its residuals, which must not dilute their variance.
+    density = np.maximum((weights > 0).mean(axis=0), 1e-9)
+    values, jacobian = (
+        fft.rfft(each, size, axis=0) for each in (residuals * weights / np.sqrt(density), slopes * weights[:, :, None])
     )
     lags = np.minimum(np.arange(size), size - np.arange(size))
-    taper = np.maximum(1 - lags / max(len(residuals) / windows, 1), 0)[:, None]
+    taper = np.maximum(1 - lags / max(len(residuals) / windows, 1), 0)[:, None] / len(residuals)
     twice = np.where((np.arange(len(values)) == 0) | (2 * np.arange(len(values)) == size), 1, 2)[:, None]
     total = np.zeros((slopes.shape[2],) * 2)
     for tag in range(residuals.shape[1]):
-        products, pairs = (fft.irfft(each[:, tag, None] * each.conj(), size, axis=0) for each in (values, present))
-        spectrum = fft.rfft(taper * products / np.maximum(pairs, 1), axis=0) * twice
-        total += (jacobian[:, tag].conj().T @ np.einsum("ft,ftu->fu", spectrum, jacobian)).real / size
+        spectrum = fft.rfft(taper * fft.irfft(values[:, tag, None] * values.conj(), size, axis=0), axis=0) * twice
+        total += (jacobian[:, tag].conj().T @ (spectrum[:, None] @ jacobian)[:, 0]).real / size
     return total

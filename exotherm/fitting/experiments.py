@@ -26,10 +26,19 @@ _REACHES = (0.25, 0.75)
 def advise(estimation: Estimation, covariance: Array, estimates: Sequence[Estimate]) -> None:
     places = {each.name: place for place, each in enumerate(estimation.unknowns[: estimation.shared])}
     open_ones = [each for each in estimates if not each.identified]
-    outcomes = list(_outcomes(estimation, covariance)) if any(x.unknown.kind != "noise" for x in open_ones) else []
+    outcomes = (
+        list(_outcomes(estimation, covariance))
+        if any(x.unknown.kind != "noise" and not x.is_absent for x in open_ones)
+        else []
+    )
     for each in open_ones:
         if each.unknown.kind == "noise":
             each.advice = "Log this instrument for some minutes, at its full rate and with no deadband."
+            continue
+        if each.is_absent:
+            each.advice = (
+                "These logs show no sign of it, so it stays 0. Larger and sharper steps would bound it closer."
+            )
             continue
         place = places[each.unknown.name]
         enough = [outcome for outcome in outcomes if outcome[2][place] <= IDENTIFIED]
@@ -71,6 +80,7 @@ def _outcomes(estimation: Estimation, covariance: Array) -> Iterator[tuple[float
     times = np.linspace(0, duration_s, min(_SAMPLES, round(duration_s / plant.scan_s)) + 1)
     for reach, words, log in _experiments(plant, times):
         stretch = Stretch(plant, first.shared, log, 0.0, duration_s)
+        stretch.begin(shared)
         residuals, slopes = linearised(stretch, np.r_[shared, np.zeros(len(stretch.own))])
         if not _is_safe(stretch, residuals):
             continue

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from exotherm.fitting.estimation import Estimation
 from exotherm.fitting.experiments import advise
-from exotherm.fitting.noise import noise_estimates
-from exotherm.fitting.result import Comparison, Estimate, Fit, Trace
+from exotherm.fitting.noise import noise_estimates, noise_shifts
+from exotherm.fitting.result import Z95, Comparison, Estimate, Fit, Trace
 from exotherm.fitting.stretch import Stretch, stretches_of
-from exotherm.fitting.unknowns import unknowns_of
+from exotherm.fitting.unknowns import Unknown, switched_on, unknowns_of
 from exotherm.logs.log import Log
 from twin.compiled import Array
+from twin.description.expressions import nodes
 from twin.description.plant import Plant
 from twin.errors import UserError
 
@@ -20,35 +23,45 @@ from twin.errors import UserError
 _IMPLAUSIBLE = 0.2
 # A first guess whose simulation is off by this share of a range is improved as a predictor first.
 _ASTRAY = 0.1
+# A term that the plant file leaves out is added if it is this many standard deviations from nothing.
+_SIGNIFICANT = 3.0
+# Where a loop's output is known only at its samples, its valve's lag is unsure by this share of their period.
+_TIMING = 0.5
+# For the error of the simulation itself, no interval is narrower than this share of the first one.
+_FINEST = 0.002
+
+Say = Callable[[str], None]
 
 
-def fit(
-    plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Callable[[str], None] = lambda _: None
-) -> Fit:
+def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say = lambda _: None) -> Fit:
     """`say` is told what is going on. The `checks` have no part in the estimates."""
     say("Compiling the model")
-    unknowns = unknowns_of(plant)
-    stretches = [stretch for log in logs for stretch in stretches_of(plant, unknowns, log)]
-    estimation = estimate(stretches, say)
-    say("Working out intervals and noise")
-    shared, covariance = estimation.departures[: len(unknowns)], estimation.covariance()
-    spreads = np.sqrt(np.diag(covariance))
-    found = {x.name: Estimate(x, float(shared[place]), float(spreads[place])) for place, x in enumerate(unknowns)}
-    found |= {each.unknown.name: each for each in noise_estimates(estimation)}
+    described = unknowns_of(plant)
+    estimation = estimate(*switched_on(plant, described), logs, say)
+    found = _estimates(estimation, covariance := estimation.covariance())
+    while absent := {name: x for name, x in found.items() if x.unknown.initial and not _is_present(x)}:
+        say(f"Fitting again without {', '.join(absent)}")
+        for name, each in absent.items():
+            found[name] = Estimate(
+                replace(each.unknown, low=0, initial=0), 0, each.spread + each.departure / Z95, is_absent=True
+            )
+        kept = [each for each in described if not found[each.name].is_absent]
+        estimation = estimate(*switched_on(plant, kept), logs, say, np.array([found[x.name].departure for x in kept]))
+        # What those terms might have explained stays in the intervals.
+        fewer = _estimates(estimation, covariance := estimation.covariance())
+        found |= {
+            name: replace(x, spread=max(x.spread, found[name].spread * (x.unknown.kind != "noise")))
+            for name, x in fewer.items()
+        }
     estimates = [each for each in found.values() if each.unknown.is_marked or each.is_news]
     say("Trying experiments")
     advise(estimation, covariance, estimates)
-    parts = list(zip(stretches, estimation.columns, strict=True))
-    compared = [
-        _compare(log, True, [(x, estimation.departures[at]) for x, at in parts if x.log is log]) for log in logs
-    ]
+    first, shared = estimation.stretches[0], estimation.departures[: estimation.shared]
+    parts = [(x, estimation.departures[at]) for x, at in zip(estimation.stretches, estimation.columns, strict=True)]
+    compared = [_compare(log, True, [part for part in parts if part[0].log is log]) for log in logs]
     for log in checks:
         say(f"Simulating {log.name}")
-        unseen = stretches_of(plant, unknowns, log)
-        for stretch in unseen:
-            stretch.begin(shared)
-            stretch.predicts = stretch.is_unstable(shared)
-        compared.append(_compare(log, False, [(stretch, shared) for stretch in unseen]))
+        compared.append(_compare(log, False, [(x, shared) for x in _set_up(first.plant, first.shared, log, shared)]))
     seen = Counter[str]()
     for each in compared:  # every run's file is trajectory.parquet
         seen[each.name] += 1
@@ -56,35 +69,71 @@ def fit(
     return Fit(plant, estimates, compared, _warnings(estimation, estimates))
 
 
-def estimate(stretches: Sequence[Stretch], say: Callable[[str], None]) -> Estimation:
-    estimation, steps = Estimation(stretches, np.zeros(len(stretches[0].shared))), [0]
+def _is_present(term: Estimate) -> bool:
+    return term.departure - term.unknown.bounds[0] > _SIGNIFICANT * term.spread
+
+
+def estimate(
+    plant: Plant, unknowns: Sequence[Unknown], logs: Sequence[Log], say: Say, start: Array | None = None
+) -> Estimation:
+    """Two rough rounds find the neighbourhood. The second can simulate logs that the first guesses could not follow."""
+    shared, steps = np.array([each.initial for each in unknowns]) if start is None else start, count(1)
 
     def on_step() -> None:
-        steps[0] += 1
-        say(f"Fitting, step {steps[0]}")
+        say(f"Fitting, step {next(steps)}")
 
-    def errors() -> list[Array]:
-        return [_errors(x, estimation.departures[at]) for x, at in zip(stretches, estimation.columns, strict=True)]
-
-    for stretch, columns, error in zip(stretches, estimation.columns, errors(), strict=True):
-        stretch.predicts = stretch.is_unstable(estimation.departures[columns]) or not np.median(error) < _ASTRAY
-    for _ in range(2):
-        for stretch, error, used in zip(stretches, errors(), estimation.used, strict=True):
-            if not np.isfinite(error).all():
+    for astray in (_ASTRAY, np.inf):
+        estimation = Estimation([x for log in logs for x in _set_up(plant, unknowns, log, shared, astray)], shared)
+        for stretch, used in zip(estimation.stretches, estimation.used, strict=True):
+            if not np.isfinite(errors := _errors(stretch, shared)).all():
                 raise UserError(
                     f"the simulation of {stretch.log.name} stops giving finite numbers. "
                     "Check the log's units, leave out any runaway, or give the plant a shorter `scan`."
                 )
             moves = np.nanstd(stretch.schedule.measured, axis=0) / _spans(stretch)
-            implausible = error > np.maximum(_IMPLAUSIBLE, 5 * moves)
-            used[:] = (stretch.counts > 0) & (~implausible | implausible.all())
+            implausible = errors > np.maximum(_IMPLAUSIBLE, 5 * moves)
+            used &= ~implausible | implausible.all()
         estimation.solve(on_step, rough=True)
-        for stretch, columns in zip(stretches, estimation.columns, strict=True):
-            if stretch.predicts and not stretch.is_unstable(estimation.departures[columns]):
-                stretch.predicts = False
-                stretch.predicts = not np.isfinite(_errors(stretch, estimation.departures[columns])).all()
+        shared = estimation.departures[: len(unknowns)]
+        if all(x.any(axis=0).all() for x in estimation.used) and not any(x.predicts for x in estimation.stretches):
+            break
     estimation.solve(on_step)
     return estimation
+
+
+def _set_up(
+    plant: Plant, unknowns: Sequence[Unknown], log: Log, shared: Array, astray: float = np.inf
+) -> list[Stretch]:
+    """As a free simulation if that is stable and not `astray`, or else as a predictor with every loop open."""
+    stretches = stretches_of(plant, unknowns, log)
+    for stretch in stretches:
+        stretch.begin(shared)
+    if any(x.is_unstable(shared) or not np.median(_errors(x, shared)) < astray for x in stretches):
+        stretches = stretches_of(plant, unknowns, log, open_loop=True)
+        for stretch in stretches:
+            stretch.predicts = True
+            stretch.begin(shared)
+    return stretches
+
+
+def _estimates(estimation: Estimation, covariance: Array) -> dict[str, Estimate]:
+    """Their intervals are widened by the bias that noise gives them."""
+    levels = noise_estimates(estimation)
+    bias = noise_shifts(estimation, levels).mean(axis=0)
+    spreads = np.sqrt(np.diag(covariance) + bias**2 + _FINEST**2)
+    rows = zip(estimation.stretches[0].shared, estimation.departures, spreads, strict=False)
+    found = {unknown.name: Estimate(unknown, float(departure), float(spread)) for unknown, departure, spread in rows}
+    found |= {each.unknown.name: each for each in levels}
+    for stretch in estimation.stretches:
+        for valve in stretch.plant.flowsheet.valves.values():
+            if f"loop.{valve.loop}.op" in stretch.drivers.sampled:
+                names = {node.name for node in nodes([valve.lag_s])} | {f"fitted.valves.{valve.name}.lag"}
+                for each in (each for each in found.values() if each.unknown.field in names and each.unknown.relative):
+                    lag_s = float(each.unknown.at(np.array(each.departure)))
+                    each.spread = max(
+                        each.spread, min(np.log1p(_TIMING * stretch.bin_s / lag_s) / each.unknown.deviation, 1)
+                    )
+    return found
 
 
 def _spans(stretch: Stretch) -> Array:
@@ -124,6 +173,11 @@ def _warnings(estimation: Estimation, estimates: Sequence[Estimate]) -> list[str
         for stretch, used in zip(estimation.stretches, estimation.used, strict=True)
         for tag, column in zip(stretch.tags, used.T, strict=True)
         if not column.any()
+    ]
+    found += [
+        f"{log.name} has a trip. The time in which the plant was tripped was left out."
+        for log in (stretch.log for stretch in estimation.stretches)
+        if "SIS.Tripped" in log.series and (log.series["SIS.Tripped"].values > 0).any()
     ]
     found += [
         f"{each.unknown.name} ended far from its first guess. Either that was wrong, or it stands in for something "

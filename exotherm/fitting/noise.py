@@ -9,8 +9,9 @@ from scipy.optimize import nnls
 
 from exotherm.fitting.estimation import Estimation
 from exotherm.fitting.result import Estimate
-from exotherm.fitting.simulator import Simulator
+from exotherm.fitting.simulator import simulator_of
 from twin.compiled import Array
+from twin.compiler.native import LANES
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 20_000, 20
 # The relative variance of a mean of n squared second differences of white noise is 35/9 over n. It counts twice, for
@@ -29,7 +30,7 @@ def noise_estimates(estimation: Estimation) -> list[Estimate]:
     levels = [estimation.unknowns[place] for place in places]
     effects, targets = [], []
     for stretch, columns, used in zip(estimation.stretches, estimation.columns, estimation.used, strict=True):
-        noisy = Simulator(stretch.plant, stretch.shared, stretch.drivers, noisy=True)
+        noisy = simulator_of(stretch.plant, stretch.shared, stretch.drivers, noisy=True)
         starts = stretch.starts(np.tile(estimation.departures[columns], (len(levels) + 1, 1)), noisy)
         for copy, each in enumerate(levels, 1):
             if each.field in noisy.index:
@@ -58,3 +59,21 @@ def noise_estimates(estimation: Estimation) -> list[Estimate]:
         else Estimate(each)
         for each, factor, error in zip(levels, factors, errors, strict=True)
     ]
+
+
+def noise_shifts(estimation: Estimation, levels: list[Estimate]) -> Array:
+    """How the estimates move when the fitted plant is run with noise and fitted again, for each of several seeds.
+
+    Their mean is a bias: noise shifts a loop's mean where it meets a curved valve or drives one against its stop.
+    """
+    departures, residuals = estimation.departures.copy(), {}
+    for each in levels:
+        departures[estimation.unknowns.index(each.unknown)] = each.departure
+    for number, (stretch, columns) in enumerate(zip(estimation.stretches, estimation.columns, strict=True)):
+        noisy = simulator_of(stretch.plant, stretch.shared, stretch.drivers, noisy=True)
+        if stretch.drivers.closed and "seed" in noisy.index:
+            starts = stretch.starts(np.tile(departures[columns], (LANES, 1)), noisy)
+            starts[:, noisy.index["seed"]] = number * LANES + np.arange(LANES)
+            added = stretch.residuals(departures[None, columns]) - stretch.residuals_from(starts, noisy)
+            residuals[number] = np.nan_to_num(added, posinf=0, neginf=0)
+    return estimation.shifts(residuals) if residuals else np.zeros((1, len(departures)))

@@ -24,6 +24,7 @@ class Estimate:
     departure: float = 0.0
     spread: float = 1.0
     advice: str = ""
+    is_absent: bool = False  # its term was tried, and left out again
 
     @property
     def value(self) -> float:
@@ -48,7 +49,7 @@ class Estimate:
     @property
     def is_news(self) -> bool:
         """Whether the logs said anything about it."""
-        return self.spread < 0.95 or abs(self.departure) > 0.02
+        return (self.spread < 0.95 or abs(self.departure) > 0.02) and not self.is_absent
 
 
 @dataclass

@@ -27,7 +27,8 @@ Rows = NDArray[np.int64]
 
 # The fields of faults and forces. A fit takes the plant as healthy, and the step is much shorter without them.
 _HEALTHY = (".frozen", ".failed", ".repaired", ".forced", ".failure_masked", ".extra_noise", ".stiction", ".stuck")
-_HEALTHY_TOO = (".offset.value", ".per_min", ".wander", "trip_demand")
+_HEALTHY_TOO = (".offset.value", ".per_min", ".wander", "trip_demand", "tripped")
+_MOST_KEPT = 16
 
 
 class Schedule(NamedTuple):
@@ -67,7 +68,7 @@ def _follow(step: int, bank: Array, schedule: Schedule, gains: Array, bins: Rows
 class Simulator:
     """It keeps only the `fields` that the compared tags depend on. Without `noisy`, the instruments have no noise."""
 
-    def __init__(self, plant: Plant, unknowns: Sequence[Unknown], drivers: Drivers, noisy: bool = False) -> None:
+    def __init__(self, plant: Plant, unknowns: Sequence[Unknown], drivers: Drivers, noisy: bool) -> None:
         sheet, registers = _driven(plant, {each.field for each in unknowns}, drivers, noisy), Registers()
         scan.begin(registers, sheet, sheet.scan_s)
         scan.runge_kutta(registers, sheet.states, sheet.scan_s)
@@ -113,6 +114,22 @@ class Simulator:
         return np.concatenate(parts, axis=2)
 
 
+_built: dict[object, Simulator] = {}
+
+
+def simulator_of(plant: Plant, unknowns: Sequence[Unknown], drivers: Drivers, noisy: bool = False) -> Simulator:
+    """Logs with the same tags share one."""
+    read = (
+        tuple((key, x.name) for key, x in kind.items()) for kind in (drivers.meters, drivers.imposed, drivers.borders)
+    )
+    key = (plant, tuple(each.field for each in unknowns), tuple(drivers.compared), *read, noisy)
+    if key not in _built:
+        if len(_built) >= _MOST_KEPT:
+            _built.clear()
+        _built[key] = Simulator(plant, unknowns, drivers, noisy)
+    return _built[key]
+
+
 def _driven(plant: Plant, unknown: set[str], drivers: Drivers, noisy: bool) -> Flowsheet:
     sheet = plant.flowsheet
     inputs = {f"valve.{name}.opening": meter for name, meter in drivers.meters.items()} | drivers.imposed
@@ -142,7 +159,7 @@ def _driven(plant: Plant, unknown: set[str], drivers: Drivers, noisy: bool) -> F
     instruments = {
         name: replace(
             each,
-            measures=driven(each.measures),
+            measures=each.measures if name in {x.name for x in drivers.meters.values()} else driven(each.measures),
             lag_s=setting(f"instruments.{name}.lag", each.lag_s),
             noise=setting(f"instruments.{name}.noise", each.noise, each.measure.scale) if noisy else number(0),
             resolution=0.0,

@@ -8,7 +8,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from exotherm.fitting.drivers import drivers_of, gauges
-from exotherm.fitting.simulator import Rows, Schedule, Simulator
+from exotherm.fitting.simulator import Rows, Schedule, Simulator, simulator_of
 from exotherm.fitting.unknowns import EVEN_SHARE, Unknown, conditions_of
 from exotherm.logs.log import Log, Series
 from supervisor.perception.followed import is_temperature
@@ -28,23 +28,34 @@ _E_FOLDINGS = 5
 _OUTPUT_NOISE = 0.5  # %
 
 
-def stretches_of(plant: Plant, unknowns: Sequence[Unknown], log: Log) -> list["Stretch"]:
-    """Nobody knows what happened during a break, so the simulation starts afresh after it."""
+def stretches_of(plant: Plant, unknowns: Sequence[Unknown], log: Log, open_loop: bool = False) -> list["Stretch"]:
+    """The simulation starts afresh after a gap, and after a trip, whose exact scan no log gives."""
     times = np.unique(np.concatenate([each.times_s[np.isfinite(each.values)] for each in log.series.values()]))
-    if len(times) < _FEWEST_SAMPLES:
-        raise UserError(f"{log.name} has Good values at only {len(times)} times. A fit needs {_FEWEST_SAMPLES}.")
+    trips = log.series.get("SIS.Tripped")
+    running = np.flatnonzero(~(trips.at(times) > 0)) if trips else np.arange(len(times))
+    if len(times := times[running]) < _FEWEST_SAMPLES:
+        untripped = " with the plant not tripped" * bool(trips)
+        raise UserError(
+            f"{log.name} has Good values at only {len(times)} times{untripped}. A fit needs {_FEWEST_SAMPLES}."
+        )
     steps = np.diff(times)
-    longest = np.argsort(-steps)[:_MOST_BREAKS]
-    breaks = np.sort(longest[steps[longest] > max(_BREAK_S, _BREAK_STEPS * np.median(steps))]) + 1
+    gaps = np.where(np.diff(running) > 1, np.inf, steps)
+    longest = np.argsort(-gaps)[:_MOST_BREAKS]
+    breaks = np.sort(longest[gaps[longest] > max(_BREAK_S, _BREAK_STEPS * np.median(steps))]) + 1
     spans = [(a, b) for a, b in pairwise([0, *breaks, len(times)]) if b - a >= _FEWEST_SAMPLES] or [(0, len(times))]
-    return [Stretch(plant, unknowns, log, times[first], times[end - 1]) for first, end in spans]
+    return [Stretch(plant, unknowns, log, times[first], times[end - 1], open_loop) for first, end in spans]
 
 
 class Stretch:
-    """Its methods take the departures of the `shared` unknowns and then of its `own`, in a row for each copy."""
+    """Its methods take the departures of the `shared` unknowns and then of its `own`, in a row for each copy.
 
-    def __init__(self, plant: Plant, shared: Sequence[Unknown], log: Log, from_s: float, to_s: float) -> None:
-        self.plant, self.shared, self.log, self.drivers = plant, list(shared), log, drivers_of(plant, log)
+    `begin` must be called first.
+    """
+
+    def __init__(
+        self, plant: Plant, shared: Sequence[Unknown], log: Log, from_s: float, to_s: float, open_loop: bool = False
+    ) -> None:
+        self.plant, self.shared, self.log, self.drivers = plant, list(shared), log, drivers_of(plant, log, open_loop)
         self._instruments = {each.tag: each for each in plant.flowsheet.instruments.values()}
         samples = {tag: self._samples(tag, from_s, to_s) for tag in self.drivers.compared}
         self.drivers.compared = {tag: name for tag, name in self.drivers.compared.items() if len(samples[tag].values)}
@@ -54,7 +65,7 @@ class Stretch:
                 f"{log.name} has no Good reading that the model could be compared with. "
                 f"Log at least one of {', '.join(tag for tag in self._instruments if tag not in log.series)}."
             )
-        self.simulator = Simulator(plant, shared, self.drivers)
+        self.simulator = simulator_of(plant, shared, self.drivers)
         self._from_s = from_s
         given = {name: x for name, x in (self.drivers.commands | self.drivers.readings).items() if name in self.index}
         self._varying = {name: x for name, x in given.items() if np.ptp(x.values) != 0}
@@ -81,7 +92,6 @@ class Stretch:
         )
         self.predicts = False
         self.own: list[Unknown] = []
-        self.begin(np.zeros(len(shared)))
 
     @property
     def index(self) -> dict[str, int]:
@@ -104,7 +114,7 @@ class Stretch:
     def _input(self, name: str, series: Series) -> Array:
         """A reading moves in a line to its next sample, over the last usual period before that."""
         before = np.concatenate([self.times_s[:1], self.times_s[:-1]])
-        if name in self.drivers.commands:
+        if name in self.drivers.commands and name not in self.drivers.sampled:
             return series.at(before + self.plant.scan_s / 2)
         middle = (before + self.times_s) / 2
         earlier = np.searchsorted(series.times_s, middle, "right") - 1
@@ -145,10 +155,8 @@ class Stretch:
             starts.append(self._start(name, shut, shared))
         known_s = max((self._given[name].times_s[0] for name in late), default=0.0)
         end_s = max(known_s, self._from_s + _OPENING_SHARE * (self.times_s[-1] - self._from_s))
-        rows = slice(np.searchsorted(self.times_s, end_s, "right") + 1)
-        scans, input_rows, inputs, output_rows, measured, corrected = self.schedule
-        opening = Schedule(scans[rows], input_rows, inputs[rows], output_rows, measured[rows], corrected)
-        sums = self.simulator.residual_sums(np.array(starts), opening, self._gains, self._bins[rows])
+        opening = self._schedule_for(self.simulator, rows := int(np.searchsorted(self.times_s, end_s, "right")) + 1)
+        sums = self.simulator.residual_sums(np.array(starts), opening, self._gains, self._bins[:rows])
         with np.errstate(all="ignore"):
             errors = np.log(np.mean(sums**2, axis=0) + self.noise[:, None] ** 2).sum(axis=0)
         # A later candidate has to be clearly better.
@@ -252,22 +260,25 @@ class Stretch:
 
     def residuals(self, departures: Array) -> Array:
         """Measured less simulated, as (bins, tags, copies). An empty bin has 0."""
-        sums = self.simulator.residual_sums(
-            self.starts(departures), self.schedule, self._gains * self.predicts, self._bins
-        )
+        return self.residuals_from(self.starts(departures), self.simulator)
+
+    def residuals_from(self, starts: Array, simulator: Simulator) -> Array:
+        sums = simulator.residual_sums(starts, self._schedule_for(simulator), self._gains * self.predicts, self._bins)
         sums /= np.maximum(self.counts, 1)[:, :, None]
         return sums
 
     def simulated(self, starts: Array, simulator: Simulator | None = None, samples: int | None = None) -> Array:
         """Each tag at each of its first `samples`, as (times, tags, copies), with NaN between them."""
-        simulator, rows = simulator or self.simulator, slice(samples)
-        moved = np.array([simulator.index.get(name, 0) for name in self.simulator.fields])
-        scans, input_rows, inputs, output_rows, measured, corrected = self.schedule
-        own = Schedule(
-            scans[rows], moved[input_rows], inputs[rows], moved[output_rows], measured[rows], moved[corrected]
-        )
+        own = self._schedule_for(simulator := simulator or self.simulator, samples)
         sums = simulator.residual_sums(starts, own, self._gains * self.predicts, np.arange(len(own.scans)))
         return own.measured[:, :, None] - sums
+
+    def _schedule_for(self, simulator: Simulator, samples: int | None = None) -> Schedule:
+        moved, rows = np.array([simulator.index.get(name, 0) for name in self.simulator.fields]), slice(samples)
+        scans, input_rows, inputs, output_rows, measured, corrected = self.schedule
+        return Schedule(
+            scans[rows], moved[input_rows], inputs[rows], moved[output_rows], measured[rows], moved[corrected]
+        )
 
     def is_unstable(self, departures: Array) -> bool:
         """Whether, driven as it is, a steady plant would leave its start by itself long before the stretch ends."""
@@ -276,11 +287,15 @@ class Stretch:
         start, rows = self.starts(departures[None])[0], self.simulator.moving
         for _ in range(2):  # a loop that was tracking has then taken control
             start = self.simulator.step(start)
-        nudges, probes = 1e-7 * np.maximum(abs(start[rows]), 1), np.tile(start, (len(rows) + 1, 1))
-        probes[np.arange(len(rows)) + 1, rows] += nudges
-        after = self.simulator.step(probes)[:, rows]
-        jacobian = np.nan_to_num((after[1:] - after[0]).T / nudges, posinf=0, neginf=0)
-        smooth = abs(jacobian * nudges / nudges[:, None]).max(axis=0) < 1e4  # a mode or a flag jumps
+
+        def slopes(share: float) -> Array:
+            nudges, probes = share * np.maximum(abs(start[rows]), 1), np.tile(start, (len(rows) + 1, 1))
+            probes[np.arange(len(rows)) + 1, rows] += nudges
+            after = self.simulator.step(probes)[:, rows]
+            return np.asarray(np.nan_to_num((after[1:] - after[0]).T / nudges, posinf=0, neginf=0))
+
+        jacobian = slopes(1e-7)
+        smooth = np.isclose(jacobian, slopes(2e-7), rtol=0.2, atol=0.01).all(axis=0)  # a mode or a flag jumps
         growth = abs(np.linalg.eigvals(jacobian[smooth][:, smooth])).max(initial=0) - 1
         return bool(growth > 1e-6 and growth * self.schedule.scans.sum() > _E_FOLDINGS)
 

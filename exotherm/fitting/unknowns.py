@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from supervisor.perception.followed import is_temperature
 from twin.compiled import Array
 from twin.config import documents
+from twin.config.documents import Document
+from twin.config.plants import true_plant
 from twin.description.entries import Entry, Origin
 from twin.description.expressions import Expr, Substitution, fields_in, nodes
 from twin.description.flowsheet import PARAMETER, Disturbance
@@ -17,6 +20,7 @@ from twin.description.parameters import Parameters
 from twin.description.plant import Plant
 from twin.description.quantities import measure
 from twin.description.schema import PlantFile
+from twin.errors import UserError
 
 # The standard deviation of a value that is drawn evenly from within its uncertainty.
 EVEN_SHARE = 3**-0.5
@@ -48,6 +52,7 @@ class Unknown:
     low: float = -math.inf
     high: float = math.inf
     is_marked: bool = True  # the plant file asks for it, as it need not for a lag, a curve or noise
+    initial: float = 0.0  # the departure at which a search begins
 
     def at(self, departure: Array) -> Array:
         change = departure * self.deviation
@@ -114,6 +119,29 @@ def unknowns_of(plant: Plant) -> list[Unknown]:
             field = PARAMETER + name if name in plant.parameters else f"fitted.{name}"
             found.append(Unknown(name, field, guess, deviation, relative, kind, unit, low, high, name in spreads))
     return found
+
+
+def switched_on(plant: Plant, unknowns: list[Unknown]) -> tuple[Plant, list[Unknown]]:
+    """A parameter of 0 can leave its equation out, as a wall's does. This puts in those of the uncertain ones.
+
+    Their unknowns then have an `initial` departure. One that adds a state stays above 0, where that would be too fast.
+    """
+
+    def used(plant: Plant) -> dict[str, float]:
+        return _parameters_in(*(state.rate for state in plant.flowsheet.states))
+
+    fuller, found = plant, []
+    for each in unknowns:
+        if not each.guess and each.name in plant.parameters and each.name not in used(plant):
+            setting = Document(plant.name, {"plant": {each.name: each.shown(0.5)}})
+            with suppress(UserError):
+                tried = true_plant(replace(plant, source=fuller.source), (setting, ("plant",)))
+                if each.name in used(tried):
+                    adds_state = len(tried.flowsheet.states) > len(fuller.flowsheet.states)
+                    start = 0.5 if adds_state else 0.05
+                    fuller, each = tried, replace(each, low=0.08 * each.deviation * adds_state, initial=start)
+        found.append(each)
+    return fuller, found
 
 
 def _parameters_in(*equations: Expr) -> dict[str, float]:
