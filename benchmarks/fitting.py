@@ -149,7 +149,10 @@ def with_scipy(plant: Plant, log: Log, steps: list[tuple[int, str, float]]) -> d
     start = np.array([plant.design["state.R101.A"] / 1000, *known])
     ends = [0, *(minute * 60 for minute, _, _ in steps), 3600]
 
-    def rates(_: float, x: Any, p: list[float], temperature_sp: float, flow_sp: float) -> list[float]:
+    ramp = plant.flowsheet.loops["TIC101"].ramp * 60 or 1e9
+
+    def rates(t: float, x: Any, p: list[float], since: float, was: float, target: float, flow_sp: float) -> list[float]:
+        temperature_sp = min(max(target, was - ramp * (t - since)), was + ramp * (t - since))
         A, B, T, Tj, read, read_j, feed, cooler, feed_reset, cooler_reset = x.tolist()
         k1, k2, k3, UA, A0, T0, valve_lag, lag = p
         arrhenius = math.exp(-9758.3 / (T + 273.15))
@@ -168,10 +171,15 @@ def with_scipy(plant: Plant, log: Log, steps: list[tuple[int, str, float]]) -> d
 
     def errors(factors: Any) -> dict[str, Any]:
         p, parts = (guess * factors[:8]).tolist(), []
-        A, B, T, Tj, cooler = start * factors[8:]  # without these it ends at twice the error
+        A, B, T, Tj, cooler = start * factors[8:]
         x = [A, B, T, Tj, T, Tj, *[first["FIC101.OP"], cooler] * 2]
         for begin, end in pairwise(ends):
-            given = (p, log.series["TIC101.SP"].values[begin], log.series["FIC101.SP"].values[begin])
+            given = (
+                p,
+                hours[begin],
+                *log.series["TIC101.SP"].values[[max(begin - 1, 0), begin]].tolist(),
+                log.series["FIC101.SP"].values[begin],
+            )
             at = hours[begin : end + 1]
             solved = solve_ivp(rates, at[[0, -1]], x, "LSODA", at, args=given, rtol=1e-6, atol=1e-8).y
             x = solved[:, -1]

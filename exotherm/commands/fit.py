@@ -99,7 +99,8 @@ def _in_words(result: "Fit", out: Path) -> str:
     width, tags = max((len(each.unknown.name) for each in result.estimates), default=0), result.plant.table.tags
     lines = [f"{'':{width}}  {'fitted':>10}  95 % interval"]
     for each in result.estimates:
-        interval = "{:.4g} to {:.4g} {}".format(*each.interval, each.unknown.unit)
+        low, high = each.interval
+        interval = f"{low:.4g} to {high:.4g} {each.unknown.unit}"
         lines.append(
             f"{each.unknown.name:{width}}  {each.value:10.4g}  {interval}{', not identified' * (not each.identified)}"
         )

@@ -63,7 +63,7 @@ def drivers_of(plant: Plant, log: Log, open_loop: bool = False) -> Drivers:
     logged = {tag: _good(series) for tag, series in log.series.items() if np.isfinite(series.values).any()}
     for tag, series in logged.items():
         if tag == "Startup.Active" or tag.rpartition(".")[2] in (*_TUNING, "CMD"):
-            found.commands[plant.table.tags[tag].field] = series
+            found.commands[plant.table.tags[tag].field or tag] = series
     for loop in sheet.loops.values():
         _command(loop, logged, found, open_loop)
     closed = [loop.name for loop in found.closed]

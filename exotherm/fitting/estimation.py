@@ -77,7 +77,7 @@ class Estimation:
         pulls = np.sum([self._pulls(number, each, weights[number]) for number, each in residuals.items()], axis=0)
         free, shifts = (low < self.departures) & (self.departures < high), np.zeros_like(pulls)
         shifts[:, free] = -np.linalg.solve(self._normal_equations()[0][np.ix_(free, free)], pulls[:, free].T).T
-        return shifts
+        return np.asarray(shifts)
 
     def _linearise(self, rough: bool) -> None:
         pairs = [
@@ -105,7 +105,7 @@ class Estimation:
         return [used / np.sqrt([self.variances.get(tag, np.inf) for tag in stretch.tags]) for stretch, used in pairs]
 
     def _prior(self) -> Array:
-        return 1 / np.maximum(abs(self.departures) / _TRUSTED, 1) ** 2
+        return np.asarray(1 / np.maximum(abs(self.departures) / _TRUSTED, 1) ** 2)
 
     def _normal_equations(self) -> tuple[Array, Array]:
         curvature, gradient = np.diag(self._prior()), self._prior() * self.departures
@@ -156,7 +156,7 @@ class Estimation:
                 scatter[np.ix_(columns, columns)] += _gradient_covariance(residuals, slopes, weights, windows)
             variances = np.maximum(variances, np.diag(inverse @ scatter @ inverse))
         widening = np.sqrt(variances / np.diag(inverse))
-        return inverse * np.outer(widening, widening)
+        return np.asarray(inverse * np.outer(widening, widening))
 
 
 def linearised(stretch: Stretch, departures: Array) -> tuple[Array, Array]:
@@ -184,10 +184,11 @@ def correlation_length(pieces: Sequence[Array]) -> float:
 def _gradient_covariance(residuals: Array, slopes: Array, weights: Array, windows: int) -> Array:
     """Jᵀ Σ J, where Σ is the residuals' covariance at each lag, tapered to 0 at a `windows`th of the stretch."""
     size = fft.next_fast_len(2 * len(residuals), real=True)
-    # A tag that is sampled less often has zeros between its residuals, which must not dilute their variance.
+    # Empty bins must not dilute the covariances. Those of an analyser come in step, and others at random.
     density = np.maximum((weights > 0).mean(axis=0), 1e-9)
+    dilution = np.where(density > 0.25, density, np.sqrt(density))
     values, jacobian = (
-        fft.rfft(each, size, axis=0) for each in (residuals * weights / np.sqrt(density), slopes * weights[:, :, None])
+        fft.rfft(each, size, axis=0) for each in (residuals * weights / dilution, slopes * weights[:, :, None])
     )
     lags = np.minimum(np.arange(size), size - np.arange(size))
     taper = np.maximum(1 - lags / max(len(residuals) / windows, 1), 0)[:, None] / len(residuals)

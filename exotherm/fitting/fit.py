@@ -63,9 +63,9 @@ def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say 
         say(f"Simulating {log.name}")
         compared.append(_compare(log, False, [(x, shared) for x in _set_up(first.plant, first.shared, log, shared)]))
     seen = Counter[str]()
-    for each in compared:  # every run's file is trajectory.parquet
-        seen[each.name] += 1
-        each.name += f" ({seen[each.name]})" * (seen[each.name] > 1)
+    for entry in compared:  # every run's file is trajectory.parquet
+        seen[entry.name] += 1
+        entry.name += f" ({seen[entry.name]})" * (seen[entry.name] > 1)
     return Fit(plant, estimates, compared, _warnings(estimation, estimates))
 
 

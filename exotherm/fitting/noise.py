@@ -36,12 +36,13 @@ def noise_estimates(estimation: Estimation) -> list[Estimate]:
             if each.field in noisy.index:
                 starts[np.arange(len(starts)) != copy, noisy.index[each.field]] = 0
         simulated = stretch.simulated(starts, noisy, _MOST_SAMPLES)
-        for each in stretch.plant.flowsheet.instruments.values():
-            if each.tag in stretch.tags and used[:, column := stretch.tags.index(each.tag)].any():
+        instruments = {each.tag: each for each in stretch.plant.flowsheet.instruments.values()}
+        for column, tag in enumerate(stretch.tags):
+            if tag in instruments and used[:, column].any():
                 measured = stretch.schedule.measured[:_MOST_SAMPLES, column]
                 own, measured = simulated[np.isfinite(measured), column], measured[np.isfinite(measured)]
                 if len(measured) >= _FEWEST_SAMPLES and np.isfinite(own).all():
-                    rounding, found = each.resolution**2 / 12, float(_roughness(measured - own[:, 0]))
+                    rounding, found = instruments[tag].resolution ** 2 / 12, float(_roughness(measured - own[:, 0]))
                     # Rounding adds its variance only if there is noise enough to cross its steps.
                     error = np.sqrt(found**2 * _SCATTER / len(measured) + (rounding * (found < 2 * rounding)) ** 2)
                     if error:

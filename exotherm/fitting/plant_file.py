@@ -39,7 +39,8 @@ def write_plant(fit: Fit, path: Path) -> None:
         else:
             *place, key = name.split(".")
             _set(_section(tree, place), key, value)
-            comments.append("{} is within {:.3g} to {:.3g} {}".format(name, *each.interval, each.unknown.unit).strip())
+            low, high = each.interval
+            comments.append(f"{name} is within {low:.3g} to {high:.3g} {each.unknown.unit}")
 
     def write() -> None:
         yaml.dump(tree, text := io.StringIO())
@@ -89,7 +90,7 @@ def _whole(plant: Plant, yaml: YAML) -> CommentedMap:
 
 def _merge(base: CommentedMap, over: CommentedMap) -> None:
     for key, value in over.items():
-        if isinstance(value, dict) and isinstance(base.get(own := _key(base, key)), dict):
+        if isinstance(value, CommentedMap) and isinstance(base.get(own := _key(base, key)), dict):
             _merge(base[own], value)
         elif value is not None:
             _set(base, key, value)

@@ -187,7 +187,7 @@ class Stretch:
             signs = (self.first(tag) for tag in (f"{loop.name}.OP", f"{loop.slave}.SP", f"{loop.slave}.PV"))
             values[f"{loop.field}.op"] = next((x for x in signs if x is not None), values[f"{loop.field}.op"])
         for field, series in self._given.items():
-            now = series.values[max(np.searchsorted(series.times_s, self._from_s + 1e-9, "right") - 1, 0)]
+            now = series.values[max(int(np.searchsorted(series.times_s, self._from_s + 1e-9, "right")) - 1, 0)]
             values[field] = 0.0 if field in shut else values.get(field, 0.0) if np.isnan(now) else now
         read = self._read_states()
         start = self.simulator.at_rest(np.array([(values | read).get(field, 0.0) for field in self.simulator.fields]))

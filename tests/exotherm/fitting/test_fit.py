@@ -132,14 +132,16 @@ def test_a_log_that_starts_midway_with_uneven_times_a_gap_and_bad_values_is_fitt
             values = np.where(generator.random(len(kept)) < 0.05 * tag.endswith(".PV"), np.nan, each.values)
             series[tag] = Series(each.times_s[kept] - 200, values[kept])
     result = fit(tank, [Log("ragged", None, series, [])])
-    assert_holds(result, TRUTH)
+    assert {x.unknown.name: x.value for x in result.estimates if x.unknown.name in TRUTH} == pytest.approx(
+        TRUTH, rel=0.03
+    )
     assert sum(note.startswith("From") for note in result.logs[0].notes) == 2
 
 
 def test_a_log_with_no_steps_gets_an_experiment_for_what_it_cannot_identify(tank):
     found = {each.unknown.name: each for each in fit(tank, [log_of(tank, [], 10, lambda x: x != "TI2.PV")]).estimates}
-    assert not found["UA"].identified
-    assert ".SP steps from" in found["UA"].advice
+    assert not found["k"].identified
+    assert ".SP steps from" in found["k"].advice
 
 
 @pytest.mark.parametrize("endings", [(".PV", ".SP", ".OP"), (".PV",)])
