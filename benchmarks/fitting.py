@@ -28,6 +28,7 @@ from supervisor.perception.detector import Detector
 from twin.config.plants import load_plant
 from twin.config.scenario import Scenario
 from twin.description.plant import Plant
+from twin.errors import UserError
 from twin.simulation.simulation import Simulation
 
 REACTOR_STEPS = [(5, "TIC101.SP", 349), (13, "FIC101.SP", 97), (21, "TIC101.SP", 347.5), (29, "FIC101.SP", 100)]
@@ -61,7 +62,11 @@ def coverage(draws: int = 20, seed: int = 0) -> None:
         generator, truth = np.random.default_rng(seed := seed + 1), dict[str, dict[str, float]]()
         for name, ends in REACTOR_DRAWS.items():
             truth.setdefault(name.split(".")[0], {})[name.split(".")[1]] = float(generator.uniform(*ends))
-        if log := hour(plant, REACTOR_STEPS, seed=seed, variation=True, truth=truth):
+        try:
+            log = hour(plant, REACTOR_STEPS, seed=seed, variation=True, truth=truth)
+        except UserError:  # its cooling cannot hold the design point
+            continue
+        if log:
             draws -= 1
             for each in fit(plant, [log]).estimates:
                 if each.identified and (name := each.unknown.name) in REACTOR_DRAWS:
