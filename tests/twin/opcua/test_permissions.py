@@ -158,8 +158,10 @@ async def test_no_event_live_or_in_history_tells_a_supervisor_of_a_fault(shared,
         await instructor.call("Sim.Inject", "{kind: bias, target: TI103, size: 0.01}")
         await instructor.step(1)
         await instructor.write("FIC101.SP", 99)
-        assert (await anext(events)).source == "FIC101.SP"
-        assert [event.source for event in await supervisor.event_history(start)] == ["FIC101.SP"]
+        counted = "too many to record"  # the count of the other tests' refusals comes when it will
+        assert (await anext(event async for event in events if counted not in event.message)).source == "FIC101.SP"
+        recorded = await supervisor.event_history(start)
+        assert [event.source for event in recorded if counted not in event.message] == ["FIC101.SP"]
     assert {"Sim.Inject", "Truth.Faults", "Sim.Step"} < {
         event.source for event in await instructor.event_history(start)
     }
