@@ -80,9 +80,7 @@ async def live(folder):
 def day(folder):
     (folder / "day.yaml").write_text(f"duration_min: 1440\n{TRUTH}", encoding="utf-8")
     exotherm = [sys.executable, "-m", "exotherm"]
-    subprocess.run(
-        [*exotherm, "run", "day.yaml", "--out", "day"], cwd=folder, check=True
-    )
+    subprocess.run([*exotherm, "run", "day.yaml", "--out", "day"], cwd=folder, check=True)
     started = time.perf_counter()
     subprocess.run([*exotherm, "replay", "day/trajectory.parquet"], cwd=folder, check=True)
     print(f"A day at 1 Hz took {time.perf_counter() - started:.0f} s.")

@@ -20,6 +20,7 @@ from twin.tags.alarms import Alarm, AlarmKind
 
 SURE = 0.95  # the live supervisor announces a finding at the same probability
 _REPEAT_S = 120.0
+_NO_MOVE = 1e-5  # of a range: the rounding of a logged number
 
 
 @dataclass
@@ -122,6 +123,11 @@ class Replay:
 
     def _advise(self, now: Measurements, plan: Plan) -> None:
         """Nobody follows it, so the planner repeats itself. As on the console, one piece stands for two minutes."""
+        tags = self.plant.table.tags
+        moves = [abs(value - now[tag]) / (tags[tag].high - tags[tag].low) for tag, value in plan.setpoints.items()]
+        # A setpoint that was only assumed is no target to go back to.
+        if max(moves) < _NO_MOVE or (not plan.urgent and plan.setpoints.keys() & self._completion.assumed):
+            return
         if now.time_s - self._advised_s >= _REPEAT_S or plan.urgent > self.advice[-1].urgent:
             self._advised_s, reason = now.time_s, explained(plan, self._supervisor, now)
             self.advice.append(Advice(now.time_s, dict(plan.setpoints), plan.urgent, reason))
