@@ -56,7 +56,9 @@ def test_the_table_that_clients_fetch_has_no_truth_no_commands_and_no_alarm_on_w
     table = TagTable.from_json(mapped().table.to_json())
     assert table.is_shadow
     assert {tag.module for tag in table.tags.values() if tag.writers} == {"Supervisor"}
-    assert not (table.tags["Supervisor.Mode"].writers or table.fault_targets or "Truth." in "".join(table.tags))
+    assert not table.tags["Supervisor.Mode"].writers
+    assert not table.fault_targets
+    assert "Truth." not in "".join(table.tags)
     assert not {"SIS.Trip", "Supervisor.Submit", "Supervisor.Approve", "Force.Set"} & table.methods.keys()
     assert ("TI103.BAD" in table.alarms, "AI101.BAD" in table.alarms) == (True, False)
 
