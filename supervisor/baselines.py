@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -35,7 +36,7 @@ class Playbook:
     def __init__(self, plant: Plant) -> None:
         self._setpoints = {tag: each for tag, each in movable_setpoints(plant).items() if each.safe is not None}
         files = (BUNDLED / "baselines" / Path(document.source).name for document in reversed(plant.source.documents))
-        given = next((yaml.safe_load(file.read_bytes()) for file in files if file.is_file()), {})
+        given: dict[str, Any] = next((yaml.safe_load(file.read_bytes()) for file in files if file.is_file()), {})
         self.park: Move = dict.fromkeys(self._setpoints, 1.0) | given.get("park", {})
         self.max_cool: Move = {tag: 1.0 for tag, each in self._setpoints.items() if not each.is_flow}
         self.rules = {label: Rule(**rule) for label, rule in given.get("rules", {}).items()}

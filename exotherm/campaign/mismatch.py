@@ -64,7 +64,7 @@ def mismatched(
     def survives(scenario_json: str) -> bool:
         return not run(Simulation(plant, Scenario.model_validate_json(scenario_json)), None).simulation.state.tripped
 
-    triples = []
+    triples: list[Any] = []
     for seed in seeds:
         generator = random.Random(seed)
         combinations = [tuple(sorted(generator.sample(list(cases), size))) for size in _COMBINED if size <= len(cases)]

@@ -98,8 +98,8 @@ def evaluate(
             plant, believed = settings.plant, settings.supervisor_plant
             work = seed_list, policies, out / "cache", scheduler, on_progress
             if mismatch:
-                chosen = mismatched.load_cases(plant, cases), conditions or mismatched.severe_conditions(plant)
-                result = mismatched.evaluate(plant, *chosen, *work, believed, sample)
+                known, faults = mismatched.load_cases(plant, cases), conditions or mismatched.severe_conditions(plant)
+                result = mismatched.evaluate(plant, known, faults, *work, believed, sample)
             else:
                 models = Models(settings.model, out / "responses", consent)
                 result = evaluation.evaluate(plant, conditions or evaluation.benchmark(plant), *work, models, believed)

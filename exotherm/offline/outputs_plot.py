@@ -52,7 +52,7 @@ def _panels(run: Run) -> Iterator[tuple[str, str, list[_Line]]]:
         measured = measured if measured and measured.name in measures else None
         measured = measured if measured and measures[measured.name].dimension == measures[name].dimension else None
         if measured or name == "Truth.Production":
-            yield item, (measured or tag).unit, lines((measured and measured.name, _MEASURED), (name, _TRUE))
+            yield item, (measured or tag).unit, lines((measured.name if measured else None, _MEASURED), (name, _TRUE))
 
 
 def plot(run: Run, title: str) -> Figure:

@@ -103,7 +103,7 @@ class Planner:
             return None
         if belief.trust == Trust.LOST or (plants := belief.plausible(_WATCHED_PLANTS)) is None:
             self.holding = None
-            return self._symptoms.worst and self._retreat_without_model(measurements, self._symptoms.worst)
+            return self._retreat_without_model(measurements, worst) if (worst := self._symptoms.worst) else None
         unaided = measurements["Supervisor.Mode"] == SupervisorMode.AUTO
         criteria = ATTENDED if unaided else AWAITING_PERSON
         danger = self._danger(plants, HOLDING if unaided else HOLDING_FOR_PERSON, belief.trust, healthy)

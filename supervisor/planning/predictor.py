@@ -84,7 +84,7 @@ class Predictor:
         banks["clock_ms"], banks["time_s"] = 1000 * time_s, time_s
         if "seed" in banks:
             # No scenario has a seed this large, so a rollout never shares the real plant's noise.
-            banks["seed"] = np.arange(len(states)).reshape(banks["seed"].shape) + 2.0**32
+            banks["seed"] = np.arange(len(states), dtype=np.float64).reshape(banks["seed"].shape) + 2.0**32
         for name, margin in zip(self._margins.values(), margins, strict=False):
             banks[name] = margin
         for loop, highest in self._gain_limits.items():

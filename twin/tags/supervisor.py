@@ -35,7 +35,7 @@ def supervisor_unit() -> Unit:
         _text("Forecast", "The predicted temperature bands, if the setpoints hold and under the proposal, as JSON"),
         _number("TripRisk", "Chance of a trip within the horizon if the setpoints hold", "%", 0, 100),
         _number("Temperature", "Estimated true reactor temperature", "K", 0, 1000),
-        _number("Concentration", "Estimated concentration of the analysed species, or else the first", "mol/L", -1000, 1000),
+        _number("Concentration", "Estimated concentration of the analysed or first species", "mol/L", -1000, 1000),
         _number("HeatTransfer", "Estimated heat transfer, against design", "%", -1000, 1000),
         _number("CoolantCapacity", "Estimated coolant supply, against design", "%", -1000, 1000),
         _number("SensorOffset", "Estimated error of the reactor's thermometer", "K", -1000, 1000),
