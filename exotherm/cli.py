@@ -51,7 +51,7 @@ _JOBS = {
     "Fit it to my data": "fit replay shadow",
     "Test my PLC": "prove bridge registers force nodeset trust",
     "Try my agent": "mcp evaluate ask coordinate panel drive train workers calibrate",
-    "Operate a running plant": "tags write alarms ack shelve trip reset start-up matrix bypass sequence mode approve reject",
+    "Operate the plant": "tags write alarms ack shelve trip reset start-up matrix bypass sequence mode approve reject",
     "Look at what happened": "report export audit grafana",
     "Deploy it in parts": "twin interlock supervisor console deploy",
 }

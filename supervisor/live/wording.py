@@ -32,7 +32,9 @@ def _subject(tag: str, plant: Plant) -> str:
     """As the plant file describes the instrument, or else by its name."""
     instrument = plant.flowsheet.instruments.get(name := tag.partition(".")[0])
     words = instrument.description if instrument and " " in instrument.description else name
-    return words if words[1:2].isupper() or words == name else f"the {words[0].lower()}{words[1:]}"
+    if words[1:2].isupper() or words == name:
+        return words
+    return f"the {words}" if words[1] == " " else f"the {words[0].lower()}{words[1:]}"  # as in "the B in the bottoms"
 
 
 def outlook(supervisor: Supervisor) -> str:

@@ -142,7 +142,9 @@ class Planner:
         calm = self._symptoms.calm_s >= _PROVEN * self.gate.times.response_s
         self._found_faulty &= not healthy or trust == Trust.JOINING
         if calm and self.gate.plant.starts_steady and (healthy or self._was_found_so(plants, risk)):
-            self._schedule.review(now_s, 0.0)
+            # While joining, a fault that has only just begun can pass for one that was there, so look again at once.
+            if healthy or trust != Trust.JOINING:
+                self._schedule.review(now_s, 0.0)
             return None
         if trust == Trust.JOINING:
             pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK

@@ -41,6 +41,7 @@ class Predictor:
         trips = [replace(trip, limits=tuple(map(self._tightened, trip.limits))) for trip in sheet.trips]
 
         def record(registers: Registers) -> None:
+            registers["tripped"] |= field("tripped")  # a copy that has tripped stays lost, even with no latch
             now, tripped = registers.now(), registers["tripped"]
             registers[PEAK] = where(tripped, registers[PEAK], most(registers[PEAK], now(sheet.temperature)))
             registers[PRODUCED] += where(tripped, 0, now(sheet.product) * step_s)

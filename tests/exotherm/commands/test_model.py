@@ -200,7 +200,7 @@ async def test_the_langchain_example_acts_through_the_gate_and_remembers(room, u
 
 
 async def test_the_academy_example_settles_for_the_nearest_safe_feed(room, examples_python):
-    await room.new_run("auto", seconds=30)
+    await room.new_run("auto", seconds=60)  # it raises nothing on a plant that it has only just met
     async with program(examples_python, EXAMPLES / "academy_agent.py", "150", *where(room)) as process:
         printed, _ = await process.communicate()
     assert "written, safe" in printed.decode()

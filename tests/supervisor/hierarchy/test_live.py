@@ -57,7 +57,8 @@ async def test_a_goal_in_words_becomes_targets_that_the_workers_follow_until_the
     assert await room("AIC301.SP") == pytest.approx(98.15, abs=0.4)
     for _ in range(10):
         await room.instructor.step(1)
-        assert "Auto: at the targets." in await room("Supervisor.Status")  # a trim on its way is no departure
+        # The column needs hours to follow. The workers' trims are no departure from the targets.
+        assert (await room("Supervisor.Status")).startswith("Auto: the B in the bottoms is 1.0")
     assert "in charge: learned policy" in await command(room, "coordinate")
     await room.operator.write("FIC101.SP", 99)
     await room.instructor.step(10)

@@ -59,6 +59,7 @@ async def test_a_goal_in_words_is_refused_retried_written_and_on_the_record(assi
         lambda request: calls("propose_setpoints", setpoints=last_result(request)["nearest_safe"], reason="less"),
         says("Done, as far as is safe."),
     )
+    await room.instructor.step(60)  # it raises nothing on a plant that it has only just met
     answer = await room.ask(f"Raise production 30 %. My key is {KEY}")
     assert answer.startswith("Done, as far as is safe.")
     assert [line.rpartition(": ")[2] for line in answer.splitlines()[2:]] == ["refused.", "written."]
@@ -137,6 +138,7 @@ async def test_a_viewers_words_never_lead_to_a_write(assisted, server):
 async def test_an_operators_write_while_the_model_thinks_stands(assisted, server):
     slow = Turn(calls=proposes(FIC101=90).calls, wait_for=hangs().wait_for)
     room = await assisted(slow, says("Overtaken."))
+    await room.instructor.step(10)
     asking = asyncio.create_task(room.ask("Ease off."))
     await eventually(lambda: server.requests)
     await room.operator.write("FIC101.SP", 97)

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -30,4 +31,5 @@ def test_it_flags_a_misspelt_key(key):
 
 def test_the_manual_has_every_key():
     keys = {key for section in (SCHEMA, *SCHEMA["$defs"].values()) for key in section.get("properties", ())}
-    assert keys - set(re.findall(r"[`.](\w+)[`:]", MANUAL)) == set()
+    pages = MANUAL + (Path(__file__).parents[3] / "docs/logic.md").read_text(encoding="utf-8")
+    assert keys - set(re.findall(r"[`.](\w+)[`:]", pages)) == set()
