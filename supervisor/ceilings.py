@@ -52,20 +52,20 @@ class Ceilings:
         return sorted(values, reverse=self._setpoints[tag].direction < 0)
 
     def for_planner(self, goal: Mapping[str, float], may_raise: bool = True) -> dict[str, float]:
-        held, found = self._held(goal), self._found
+        held, found = self.held(goal), self._found
         if self._last and not may_raise:
             found = {tag: self._last[tag] for tag in self._setpoints}
         return held | {tag: self._ranked(tag, value, held.get(tag, value))[0] for tag, value in found.items()}
 
     def reversal(self, setpoints: Mapping[str, float], goal: Mapping[str, float]) -> str | None:
         """Why these setpoints would undo an operator's move towards safety, if they would."""
-        for tag, ceiling in self._held(goal).items():
+        for tag, ceiling in self.held(goal).items():
             if self._setpoints[tag].raises(setpoints.get(tag, ceiling), ceiling):
                 did, undo = ("lowered", "raise") if self._setpoints[tag].direction > 0 else ("raised", "lower")
                 return f"an operator {did} {tag} to {ceiling:g}, and only an operator may {undo} it"
         return None
 
-    def _held(self, goal: Mapping[str, float]) -> dict[str, float]:
+    def held(self, goal: Mapping[str, float]) -> dict[str, float]:
         """Only a person can have set a goal above a ceiling, which lifts it for as long as the goal lasts."""
         standing = self._standing.items()
         return {tag: top for tag, top in standing if not self._setpoints[tag].raises(goal.get(tag, top), top)}

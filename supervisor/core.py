@@ -61,6 +61,10 @@ class Supervisor(Observer):
     def _goal(self) -> Setpoints:
         return self.planner.goal.setpoints if self.planner.goal else {}
 
+    def ceilings_for_others(self) -> Setpoints:
+        """The planner keeps a plant that it has just met where it found it, but others may ask for more."""
+        return self.ceilings.held(self._goal) if self.planner.gate.trusts_model else self.planner.gate.ceilings
+
     def reversal(self, setpoints: Setpoints) -> str | None:
         """Why nobody but a person may ask for these setpoints, if that is so."""
         return self.ceilings.reversal(setpoints, self._goal)

@@ -142,11 +142,12 @@ class PlantTools:
         if now["SIS.Tripped"] or not refused.keys() <= limits.keys():
             return None
         wanted = {tag: min(max(refused.get(tag, now[tag]), each.low), each.high) for tag, each in limits.items()}
+        ceilings = self.host.supervisor.ceilings_for_others()
 
         def search(plants: Plausible | None) -> Setpoints | None:
             if plants is None:
                 return None
-            return self._planner.search(plants, wanted).nearest_safe(self._gate.trial(plants, UNATTENDED))
+            return self._planner.search(plants, wanted, ceilings).nearest_safe(self._gate.trial(plants, UNATTENDED))
 
         return await self.host.simulate(search) or None
 

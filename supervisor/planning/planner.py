@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, replace
 
 from supervisor.planning.gate import PLANTS, Gate, Verdict
@@ -79,8 +80,12 @@ class Planner:
         operators = {tag: measurements[tag.replace(".SP", ".TARGET")] for tag in self.gate.table.movables}
         return operators | dict(goal.setpoints if goal else {})
 
-    def search(self, plants: Plausible, targets: Setpoints) -> Search:
-        return Search(self.gate, self._production, plants, targets)
+    def search(self, plants: Plausible, targets: Setpoints, ceilings: Setpoints | None = None) -> Search:
+        """`ceilings` replace the planner's own, in a search for somebody else."""
+        gate = self.gate
+        if ceilings is not None:
+            (gate := copy(gate)).ceilings = ceilings
+        return Search(gate, self._production, plants, targets)
 
     def plan(self, measurements: Measurements, belief: Belief, healthy: bool = False) -> Plan | None:
         """Call it each plant second. `healthy` says that no fault is suspected.

@@ -117,7 +117,8 @@ async def test_reports_give_the_journals_facts_with_or_without_the_model(room, s
     text = await exotherm(room, "report", "incident", "--user", "instructor")
     for fact in (
         "Tripped: high",
-        "diagnosis just before: coolant_valve capacity",
+        "diagnosis just before: The coolant valve passes 1",
+        "coolant_valve capacity",
         "Trips: 1",
         "Advises",
         "Pump failed",
@@ -200,7 +201,7 @@ async def test_the_langchain_example_acts_through_the_gate_and_remembers(room, u
 
 
 async def test_the_academy_example_settles_for_the_nearest_safe_feed(room, examples_python):
-    await room.new_run("auto", seconds=60)  # it raises nothing on a plant that it has only just met
+    await room.new_run("auto", seconds=30)
     async with program(examples_python, EXAMPLES / "academy_agent.py", "150", *where(room)) as process:
         printed, _ = await process.communicate()
     assert "written, safe" in printed.decode()

@@ -59,7 +59,7 @@ async def test_a_goal_in_words_is_refused_retried_written_and_on_the_record(assi
         lambda request: calls("propose_setpoints", setpoints=last_result(request)["nearest_safe"], reason="less"),
         says("Done, as far as is safe."),
     )
-    await room.instructor.step(60)  # it raises nothing on a plant that it has only just met
+    await room.instructor.step(20)  # in its first seconds it cannot yet call a raise safe
     answer = await room.ask(f"Raise production 30 %. My key is {KEY}")
     assert answer.startswith("Done, as far as is safe.")
     assert [line.rpartition(": ")[2] for line in answer.splitlines()[2:]] == ["refused.", "written."]
