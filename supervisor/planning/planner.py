@@ -39,7 +39,7 @@ _MOST_EXCESS = 0.06
 _STALL_DOUBT = 0.04
 _STALLED = 0.25
 _UNDENIABLE_RISK = 0.9
-_PROVEN = 12  # response times
+_PROVEN, _GROWING_REST = 12, 3  # response times
 # With no model to go by, a mild symptom takes this share of its design value off each flow, once in a response time.
 _BLIND_STEP = 0.15
 
@@ -70,7 +70,7 @@ class Planner:
         self._wait_s = _WAIT * self.gate.times.response_s
         self._symptoms = Symptoms(plant, self.gate.times.response_s)
         self._news: Hashable = None
-        self._found_faulty = joins
+        self._found_faulty, self._in_auto = joins, list[bool]()
         self._schedule = ReviewSchedule(self.gate.times.response_s)
 
     def targets(self, measurements: Measurements) -> dict[str, float]:
@@ -98,11 +98,18 @@ class Planner:
             self.holding, self._schedule = None, ReviewSchedule(self.gate.times.response_s)
             return None
         schedule, overrides = self._schedule, measurements["Supervisor.Overrides"]
+        in_auto = [measurements[f"{each.loop}.MODE"] == Mode.AUTO for each in self.gate.critical.values()]
+        if in_auto != self._in_auto:  # a loop that comes back may open a way out that was closed
+            self._in_auto = in_auto
+            schedule.retry_s = schedule.review_s = now_s
         news = belief.news, belief.trust, healthy, self._symptoms.worst is None, overrides, *targets.values()
         if news != self._news:
             self._news = news
             schedule.hear_news(now_s)
         if belief.trust == Trust.MEETING:
+            return None
+        if healthy and measurements["Controller.Active"] == 1:  # rollouts cannot know how it will move the valves
+            self.holding = None
             return None
         if belief.trust != Trust.LOST and now_s < schedule.review_s:
             return None
@@ -171,8 +178,7 @@ class Planner:
         """
         if not (self._found_faulty and self._symptoms.calm_s == math.inf and risk < _UNDENIABLE_RISK):
             return False
-        grows = any(abs(part.per_min.mean()) > 3 * part.per_min.std() for part in plants.growth)
-        return not (grows or self.search(plants, self.gate.standing(plants)).compensating)
+        return not (_grows(plants) or self.search(plants, self.gate.standing(plants)).compensating)
 
     def _retreat(self, belief: Belief, targets: Setpoints, criteria: Criteria, why: str, unaided: bool) -> Plan | None:
         plants = belief.plausible(PLANTS)
@@ -243,6 +249,8 @@ class Planner:
             self._schedule.find_nothing(plants.time_s)
             return None
         self._schedule.advance(plants.time_s, search.raises(chosen))
+        if _grows(plants):  # its slope is still being learned, so the next step had better wait for more of it
+            self._schedule.rest(plants.time_s, _GROWING_REST)
         why = "This brings the true plant to its targets" if chosen == search.wanted else "This is nearer the targets"
         return self._gated(plants, search, chosen, criteria, why, urgent=False)
 
@@ -253,3 +261,7 @@ class Planner:
         if not changes or not (verdict := self.gate.judge(plants, changes, plants.time_s, criteria)).passed:
             return None
         return Plan(changes, f"{why}. The gate finds it {verdict.reason}.", verdict=verdict, urgent=urgent)
+
+
+def _grows(plants: Plausible) -> bool:
+    return any(abs(part.per_min.mean()) > 3 * part.per_min.std() for part in plants.growth)

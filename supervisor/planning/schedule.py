@@ -45,6 +45,9 @@ class ReviewSchedule:
     def look_again(self, now_s: float, responses: float = _ANXIOUS_REVIEW) -> None:
         self.review_s = self._after(now_s, responses)
 
+    def rest(self, now_s: float, responses: float) -> None:
+        self.rested_s = max(self.rested_s, self._after(now_s, responses))
+
     def retreat(self, now_s: float) -> None:
         if self._since(self._advanced_s, now_s) < _REGRET:
             self._dwell, self._advanced_s = min(2 * self._dwell, _LONGEST_DWELL), _LONG_AGO
