@@ -58,7 +58,7 @@ def test_a_sample_is_spread_over_the_cases_and_leaves_out_plants_that_trip_by_th
 
 
 def test_any_plant_has_the_cases_of_the_link():
-    assert all(case.keys() == {"link"} for case in load_cases(load_plant("van-de-vusse")).values())
+    assert all(case.keys() == {"link"} for case in load_cases(load_plant("t2")).values())
 
 
 @pytest.mark.parametrize(

@@ -76,8 +76,9 @@ async def test_a_short_upset_reads_as_its_low_and_high_and_can_be_zoomed_into_by
 
     await button(page, "Zoom out").click(click_count=8)
     await loaded(page)
-    interval = await page.evaluate(f"{_PLOT}.data[0][{_PLOT}.data[3].indexOf(10)]")
-    await page.mouse.move(*await place_of(page, min(interval, during)))
+    times, *_, lows, highs = await page.evaluate(f"{_PLOT}.data.slice(0, 5)")
+    interval = times[list(zip(lows, highs, strict=True)).index((10, 100))]
+    await page.mouse.move(*await place_of(page, interval))
     await expect(page.locator(".readout").first).to_contain_text("SP 10.0 to 100.0 L/min")
     await button(page, "5 min").click()
 
