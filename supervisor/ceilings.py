@@ -10,6 +10,9 @@ def _target(setpoint: str) -> str:
     return setpoint.replace(".SP", ".TARGET")
 
 
+_LIKELY, _PROVED = 0.3, 0.9
+
+
 class Ceilings:
     """For the setpoints that have a safe state. "Lower" means toward it, so a quench flow's ceiling is a floor.
 
@@ -23,9 +26,19 @@ class Ceilings:
         self._standing: dict[str, float] = {}
         self._found: dict[str, float] = {}
         self._unexplained: set[str] = set()
+        self._trimmed: set[str] = set()
 
-    def watch(self, now: Measurements, joining: bool, healthy: bool) -> None:
-        """While `joining`, the setpoints as found are ceilings too: whoever left them there knew the plant better."""
+    def watch(self, now: Measurements, joining: bool, healthy: bool, suspected: Mapping[str, float]) -> None:
+        """While `joining`, the setpoints as found are ceilings too: whoever left them there knew the plant better.
+
+        `suspected` has the probability that a setpoint's instrument is wrong. A standing error can be hard to prove
+        without having seen it begin, so a trim for a likely one stays until it is proved, or an operator acts.
+        """
+        if joining:
+            self._trimmed = {tag for tag, p in suspected.items() if p >= _LIKELY and now[tag] != now[_target(tag)]}
+        elif self._last and now["Supervisor.Overrides"] != self._last["Supervisor.Overrides"]:
+            self._trimmed.clear()
+        self._trimmed -= {tag for tag, p in suspected.items() if p >= _PROVED}
         if healthy and not joining:
             self._unexplained.clear()
         last, self._last, self._standing = self._last, now, {}
@@ -44,7 +57,7 @@ class Ceilings:
                 self._lowered[tag] |= above(last[tag], target)
             if self._lowered[tag] or above(each.design, target):
                 self._standing[tag] = target
-        kept = self._setpoints.keys() if joining else self._unexplained
+        kept = self._setpoints.keys() if joining else self._unexplained | (self._trimmed & self._setpoints.keys())
         self._found = {tag: self._ranked(tag, now[tag], self._found.get(tag, now[tag]))[1] for tag in kept}
 
     def _ranked(self, tag: str, *values: float) -> list[float]:

@@ -49,7 +49,12 @@ class Supervisor(Observer):
 
     def decide(self, measurements: Measurements) -> Plan | None:
         perception = self.observe(measurements)
-        self.ceilings.watch(measurements, perception.joining, perception.diagnosis.label == NO_FAULT)
+        findings = perception.diagnosis.findings
+        suspected = {
+            tag: sum(each.probability for each in findings if each.target == setpoint.loop)
+            for tag, setpoint in self.planner.gate.critical.items()
+        }
+        self.ceilings.watch(measurements, perception.joining, perception.diagnosis.label == NO_FAULT, suspected)
         self.planner.targets(measurements)  # drops a goal that has ended
         self.planner.gate.ceilings = self.ceilings.for_planner(self._goal, self.planner.gate.trusts_model)
         plan = self.planner.plan(measurements, perception, perception.diagnosis.fault_probability < _SUSPECTED)

@@ -258,6 +258,11 @@ class Planner:
         self, plants: Plausible, search: Search, chosen: Setpoints, criteria: Criteria, why: str, urgent: bool = True
     ) -> Plan | None:
         changes = {tag: value for tag, value in chosen.items() if value != search.current[tag]}
+        for tag, ceiling in self.gate.ceilings.items():
+            # An operator may have gone past the supervisor's own limit, and even its safest value is then a raise.
+            raises = self.gate.setpoints[tag].raises
+            if tag in changes and raises(changes[tag], ceiling) and raises(changes[tag], search.current[tag]):
+                del changes[tag]
         if not changes or not (verdict := self.gate.judge(plants, changes, plants.time_s, criteria)).passed:
             return None
         return Plan(changes, f"{why}. The gate finds it {verdict.reason}.", verdict=verdict, urgent=urgent)

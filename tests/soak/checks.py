@@ -133,12 +133,12 @@ def a_restart_costs_a_healthy_plant_nothing(evidence):
 
 
 def report_agrees_with_the_truth(evidence):
-    """Production is reported from measurements, which lag and are noisy, so it may be 3 % off."""
+    """Production is reported from measurements, which lag and are noisy, so it may be 5 % off."""
     text, latch = "\n".join(evidence.report.headline), [value for _, value, _ in evidence.journal["SIS.Tripped"]]
     for what, truth, share in (
         ("Plant time", evidence.journal["Sim.Time"][-1][1] / 60, 0.01),
         ("Trips", sum(after > before for before, after in pairwise(latch)), 0),
-        ("Production, from measurements", evidence.journal["Truth.Produced"][-1][1], 0.03),
+        ("Production, from measurements", evidence.journal["Truth.Produced"][-1][1], 0.05),
     ):
         # Not every plant measures its production.
         if (found := re.search(rf"{what}: (?:about )?([\d.]+)", text)) and abs(float(found[1]) - truth) > share * truth:

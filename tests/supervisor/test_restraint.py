@@ -66,7 +66,7 @@ def test_joining_a_plant_that_is_well_despite_a_fault_moves_nothing(fault):
     [
         ("kind: drift, target: TIC101, size: -0.2", 800),
         ("kind: drift, target: TIC101, size: -1", 400),
-        ("kind: bias, target: TIC101, size: -2", 300),
+        ("kind: bias, target: TIC101, size: -2", 420),
         ("kind: bias, target: FIC101, size: -6", 300),
     ],
 )

@@ -18,7 +18,7 @@ from twin.simulation.model import model_of
 # Prior weights, against 1 for a healthy plant.
 _STANDING_FAULT = 0.005
 _MISCALIBRATED = 0.25  # against a standing fault of the process, which nobody checks for
-_RIGHT_TRIM = 1.0
+_RIGHT_TRIM = 10.0  # a setpoint that stands a little off its target was most likely put there for a reason
 _STALE_SAMPLE = 0.05
 _FAR_OFF, _FAR = 0.05, 4.0  # a plant whose constants are so many times as far off as the description allows
 # A standing ramp has let the plant run so far, so it is mostly slower than a new one. In shares of a new one's slope.

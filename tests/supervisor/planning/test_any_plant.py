@@ -91,7 +91,7 @@ def test_a_quench_that_an_operator_raised_stays_up():
     ceilings = Ceilings(Gate(running.plant).critical)
     running.write("FIC2.SP", 20)
     advance(running, 1)
-    ceilings.watch(running.measurements(), joining=False, healthy=True)
+    ceilings.watch(running.measurements(), joining=False, healthy=True, suspected={})
     assert "raised FIC2.SP to 20" in ceilings.reversal({"FIC2.SP": 15}, {})
     assert ceilings.reversal({"FIC2.SP": 25}, {}) is None
 
