@@ -56,10 +56,15 @@ async def test_a_short_upset_reads_as_its_low_and_high_and_can_be_zoomed_into_by
     await button(page, "15 min").click()
     await button(page, "Zoom in").click(click_count=3)
     await loaded(page)
-    await page.mouse.move(*await place_of(page, during))
-    for _ in range(4):
+    for _ in range(20):  # a turn is lost if the charts are being built again
+        await page.mouse.move(*await place_of(page, during), steps=2)
         await page.mouse.wheel(0, -100)
+        await page.evaluate("new Promise(requestAnimationFrame)")
+        if await page.evaluate(f"{_SHOWN}[1] - {_SHOWN}[0] < 9"):
+            break
     await page.wait_for_function(f"() => {_SHOWN}[1] - {_SHOWN}[0] < 9")
+    await page.wait_for_timeout(500)  # for the load that follows the last turn
+    await loaded(page)
     await page.mouse.move(*await place_of(page, during - 0.25))
     await page.mouse.down()
     await page.mouse.move(*await place_of(page, during + 0.25), steps=3)
