@@ -13,6 +13,7 @@ A subcommand is any click command or group at the top level of a module in `exot
 import functools
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -30,7 +31,8 @@ Callback = Callable[..., Any]
 
 # Values stay text: the settings check them, so a flag, a variable and a file get the same message.
 _SETTINGS = {
-    "plant": ("reactor|train", "The reactor alone, or with its preheater and column.  [default: reactor]"),
+    "plant": ("NAME|FILE", "A bundled plant (see `exotherm plants`) or your own plant file.  [default: reactor]"),
+    "supervisor_plant": ("NAME|FILE", "The plant as the supervisor believes it to be.  [default: --plant]"),
     "scenario": ("NAME|FILE", "A bundled scenario (see `exotherm scenarios`) or your own file."),
     "seed": ("N", "Replaces the scenario's seed."),
     "mode": ("advisory|supervised|auto", "What the supervisor may do.  [default: advisory]"),
@@ -39,7 +41,19 @@ _SETTINGS = {
     "port": ("PORT", "The plant's OPC UA port.  [default: 4840]"),
     "http_port": ("PORT", "The console's port.  [default: 8080]"),
     "modbus_port": ("PORT", "Also serve Modbus TCP, which has no passwords.  [default: off]"),
+    "modbus_io_list": ("FILE", "Your I/O list, as CSV or a workbook, in place of the plant's own Modbus map."),
     "state_dir": ("DIR", "Where passwords, history and saved state are kept.  [default: your own state folder]"),
+}
+# How --help groups the commands. A test makes sure that each is listed.
+_JOBS = {
+    "Watch the demo": "up run scenarios inject clear load speed step link logins",
+    "Model my reactor": "plants init check",
+    "Fit it to my data": "fit replay shadow",
+    "Test my PLC": "prove bridge registers force nodeset trust",
+    "Try my agent": "mcp evaluate ask coordinate panel drive train workers calibrate",
+    "Operate the plant": "tags write alarms ack shelve trip reset start-up matrix bypass sequence mode approve reject",
+    "Look at what happened": "report export audit grafana",
+    "Deploy it in parts": "twin interlock supervisor console deploy",
 }
 CONNECTION = ("host", "port", "state_dir")
 
@@ -53,8 +67,8 @@ def with_settings(*names: str) -> Callable[[Callback], Callback]:
             from twin.config.settings import load_settings
 
             flags = {name: options.pop(name) for name in names}
-            if (modbus_port := flags.pop("modbus_port", None)) is not None:
-                flags["modbus"] = {"port": modbus_port}
+            modbus = {key: flags.pop(f"modbus_{key}", None) for key in ("port", "io_list")}
+            flags["modbus"] = {key: value for key, value in modbus.items() if value is not None} or None
             return command(*args, settings=load_settings(config, **flags), **options)
 
         config_help = "A settings file, such as `exotherm init` writes."
@@ -100,6 +114,13 @@ class _Exotherm(click.Group):
                 self.add_command(command)
         return sorted(self.commands)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        known = {name: self.commands[name] for name in self.list_commands(ctx)}
+        for job, names in _JOBS.items():
+            if rows := [(f"{name:10}", known[name].get_short_help_str(100)) for name in names.split() if name in known]:
+                with formatter.section(job):
+                    formatter.write_dl(rows)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
         if cmd_name.lower() not in names and not ctx.resilient_parsing:
@@ -117,6 +138,8 @@ class _Exotherm(click.Group):
 @click.version_option(package_name="exotherm")
 def main() -> None:
     """A reactor that can run away, behind an OPC UA server. Start with: exotherm up --scenario demo --mode auto"""
+    # Our matrices are so small that threads would only wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A pipe on Windows has a legacy code page, which lacks signs such as σ.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

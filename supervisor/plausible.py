@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from twin.compiled import Array
+from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 
@@ -21,12 +22,16 @@ class Growth:
 
 @dataclass(frozen=True)
 class Plausible:
-    """`states` has a row per plant, in the reactor's own layout. All are equally likely."""
+    """`states` has a row per plant, and all are equally likely.
+
+    They are in the layout of `plant`, whose equations can hold what has been learned. None is the plant as described.
+    """
 
     time_s: float
     states: Array
     growth: tuple[Growth, ...]
-    measurements: Measurements | None = None  # all that is known of the units after the reactor
+    measurements: Measurements | None = None
+    plant: Plant | None = None
 
     @property
     def growth_is_a_guess(self) -> bool:

@@ -10,9 +10,8 @@ from supervisor.core import Supervisor
 from supervisor.perception.detector import Detector
 from twin.config.scenario import load_scenario, parse_scenario
 from twin.config.settings import bundled_plant
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode
-from twin.tags.table import tag_table
 
 PLANT = bundled_plant()
 
@@ -33,6 +32,29 @@ plant:
 """
 
 
+def scaled_reactor(size, slower):
+    """The bundled reactor with `size` times the volume, and dynamically similar. Valves and sensors stay as fast."""
+    flow = size / slower
+    return bundled_plant(
+        reactor={
+            "volume_l": 100 * size,
+            "pre_exponential_per_min": 7.2e10 / slower,
+            "heat_transfer_j_min_k": 5e4 * flow,
+        },
+        jacket={"volume_l": 20 * size},
+        design_point={"feed_l_min": 100 * flow},
+        valves={"feed_max_l_min": 150 * flow, "coolant_max_l_min": 200 * flow},
+        instruments={"flow_noise_l_min": 0.3 * flow},
+        control={
+            "tic101": {"reset_min": 3 * slower, "sp_ramp_per_min": 5 / slower},
+            "tic102": {"reset_min": 0.3 * slower},
+            "fic101": {"gain": 0.4 / flow, "sp_high": 150 * flow},
+        },
+        startup={"temperature_ramp_k_min": 3 / slower, "feed_ramp_l_min_per_min": 8 * flow / slower},
+        supervisor_limits={"feed_high_l_min": 120 * flow},
+    )
+
+
 @cache
 def detector():
     return Detector.load(PLANT)
@@ -41,7 +63,7 @@ def detector():
 def simulation(scenario, seed=0, plant=PLANT, mode=SupervisorMode.AUTO):
     """`scenario` is a bundled name or YAML text."""
     read = parse_scenario if ":" in scenario else load_scenario
-    return Simulation(plant, read(scenario, tag_table(plant)).with_seed(seed), mode)
+    return Simulation(plant, read(scenario, plant.table).with_seed(seed), mode)
 
 
 def with_faults(*faults, minutes=12, more=""):

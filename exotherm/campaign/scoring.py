@@ -12,7 +12,7 @@ from exotherm.offline.runner import Run, run
 from supervisor.core import Supervisor
 from twin.compiled import Array
 from twin.config.scenario import Scenario
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User
 
 TRACE_STEP_S = 10
@@ -25,12 +25,15 @@ def fault_free(scenario: Scenario) -> Scenario:
 def production(scored: Run, twin: Run) -> float | None:
     """Against the fault-free twin, and capped at 1 in each minute so that running hot earns nothing.
 
+    A batch that is slowed can catch up, so there it is the total that counts.
     None if the twin itself trips or makes nothing, as then there is no yardstick.
     """
     made, expected = _per_minute(scored), _per_minute(twin)
     producing = expected > 1e-6 * expected.max()
     if twin.simulation.state.tripped or not producing.any():
         return None
+    if not scored.simulation.plant.starts_steady:
+        return min(float(made.sum() / expected.sum()), 1.0)
     return float(np.minimum(made[producing] / expected[producing], 1).mean())
 
 
@@ -41,7 +44,7 @@ def _per_minute(result: Run) -> Array:
 
 def score_run(task: Task) -> Result:
     simulation = Simulation(task.plant, task.scenario, SupervisorMode.AUTO)
-    policy = make_policy(task.policy, simulation, task.detector, task.model)
+    policy = make_policy(task.policy, simulation, task.detector, task.model, task.believed)
     probe = GateProbe(policy, simulation) if task.policy == "planner" and isinstance(policy, Supervisor) else None
     with closing(policy) if isinstance(policy, ModelProposer) else nullcontext():
         scored = run(simulation, probe or policy)
@@ -54,5 +57,8 @@ def score_run(task: Task) -> Result:
         "moves": len({write.time_s for write in writes if not write.refusal}),
         "refused_moves": len({write.time_s for write in writes if write.refusal}),
     }
-    traces = {tag: scored.column(tag)[::TRACE_STEP_S].round(2).tolist() for tag in ("Truth.T", "Truth.Production")}
-    return {"row": row, "traces": traces, "gate": probe.trials if probe else [], "model": tally}
+    traces = {
+        tag: [float(f"{x:.5g}") for x in scored.column(tag)[::TRACE_STEP_S]] for tag in ("Truth.T", "Truth.Production")
+    }
+    probed = {"gate": probe.trials if probe else [], "findings": probe.findings if probe else None}
+    return {"row": row, "traces": traces, "model": tally, **probed}

@@ -35,7 +35,7 @@ _SHORTEST_RUN_MIN = 10
 @click.option("--weights", type=Path, metavar="DIR", help="Offline: your own workers, from `exotherm train`.")
 @click.option("--out", type=Path, metavar="DIR", help="Offline: write the trajectory, manifest and plot there.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@with_settings("scenario", "seed", *CONNECTION)
+@with_settings("plant", "scenario", "seed", *CONNECTION)
 @user_option("operator")
 def coordinate(
     settings: "Settings",
@@ -109,12 +109,14 @@ def _offline(
     from exotherm.offline import outputs, runner
     from exotherm.offline.coordinated import Coordinated, score
     from supervisor.hierarchy.network import BUNDLED_WORKERS
+    from twin.config.plants import with_more
     from twin.config.scenario import load_offline_scenario
-    from twin.simulation import Simulation
-    from twin.tags.table import tag_table
+    from twin.simulation.simulation import Simulation
 
-    plant, name = settings.plant.of_kind("train"), settings.scenario or "train-steady"
-    scenario = load_offline_scenario(name, tag_table(plant)).with_seed(settings.seed)
+    if (plant := with_more(settings.plant, lambda each: each.tradeoff)) is None:
+        raise UserError(f"{settings.plant.name} has nothing to coordinate: its file has no `coordination`.")
+    name = settings.scenario or "train-steady"
+    scenario = load_offline_scenario(name, plant.table).with_seed(settings.seed)
     if scenario.duration_min < _SHORTEST_RUN_MIN:
         raise UserError(f"{name} is too short to score. Give it at least {_SHORTEST_RUN_MIN} min; hours are better.")
     if weights and not any(weights.glob("*.json")):

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, redirect_stdout
 from itertools import count
 from pathlib import Path
@@ -29,7 +29,7 @@ _MOST_EVENTS = 40
 @click.option("--policy", default="none", show_default=True, metavar="NAME", help="Any policy of `evaluate`.")
 @click.option("--out", type=Path, metavar="DIR", help="Where the files go.  [default: a new folder in runs/]")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as one JSON object.")
-@with_settings("seed", "plant")
+@with_settings("seed", "plant", "supervisor_plant")
 @with_consent
 def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json: bool, consent: Consent) -> None:
     """Run a scenario offline, as fast as possible.
@@ -37,16 +37,15 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
     Writes trajectory.parquet, manifest.json and plot.png. A trip is a result, so the exit code is still 0.
     """
     from twin.config.scenario import load_offline_scenario
-    from twin.tags.table import tag_table
 
-    scenario = load_offline_scenario(name, tag_table(settings.plant)).with_seed(settings.seed)
+    scenario = load_offline_scenario(name, settings.plant.table).with_seed(settings.seed)
     if (variant := variant_of(policy)) and variant.kind in DIAGNOSERS:
         raise UserError(f"{variant.kind} names faults and moves no setpoint. Score it with `exotherm evaluate`.")
     if variant and consent.offline and not out:
         raise UserError("--offline needs the --out of the run or the evaluation that kept the model's responses.")
 
     from exotherm.offline import outputs, policies, runner
-    from twin.simulation import Simulation
+    from twin.simulation.simulation import Simulation
 
     # Whatever a user's policy prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as spending:
@@ -56,8 +55,8 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
             from exotherm.campaign.models.running import Models
 
             models = Models(settings.model, folder / "responses", consent)
-            model = spending.enter_context(models.for_one_run(variant, settings.plant))
-        chosen = policies.make_policy(policy, simulation, model=model)
+            model = spending.enter_context(models.for_one_run(variant, settings.believed_plant))
+        chosen = policies.make_policy(policy, simulation, model=model, believed=settings.supervisor_plant)
         proposer = spending.enter_context(closing(cast("ModelProposer", chosen))) if model else None
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -71,17 +70,23 @@ def run(settings: "Settings", name: str, policy: str, out: Path | None, as_json:
         return
     click.echo(f"{name}: {scenario.duration_min:g} min, seed {scenario.seed}, policy {policy}")
     _tell_events(result)
+    sheet, read = settings.plant.flowsheet, simulation.read
+    shown, made = sheet.thermometer or sheet.calculations["Truth.Peak"], sheet.calculations["Truth.Produced"]
     click.echo(
-        f"{'Tripped' if summary['tripped'] else 'No trip'}. Peak {summary['peak_temperature_k']:.2f} K. "
-        f"Produced {summary['production_mol']:.1f} mol of B."
+        f"{'Tripped' if summary['tripped'] else 'No trip'}. "
+        f"Peak {shown.measure.from_si(float(read('Truth.Peak'))):.2f} {shown.unit}. "
+        f"Produced {_amount(read(made.name))} {made.unit} of {sheet.product_name}."
     )
-    if "on_spec_mol" in summary:
-        click.echo(
-            f"Distilled {summary['on_spec_mol']:.1f} mol on spec, with {summary['heat_bought_mj']:.1f} MJ of heat."
-        )
+    for total in sheet.calculations.values():
+        if total.reported_as:
+            click.echo(f"{total.description}: {_amount(read(total.name))} {total.unit}.")
     if used:
         click.echo("The model: {calls} calls for ${cost_usd:.2f}, {failures} failures.".format_map(used["model"]))
     click.echo(f"Wrote {outputs.TRAJECTORY}, {outputs.MANIFEST} and {outputs.PLOT} to {folder}")
+
+
+def _amount(value: object) -> str:
+    return f"{value:.1f}" if abs(cast(float, value)) >= 10 else f"{value:.3g}"
 
 
 def _unused(folder: Path) -> Path:
@@ -113,69 +118,5 @@ def _events(result: "Run") -> Iterator[tuple[float, str]]:
     for write in result.writes:
         if write.refusal or write.user != User.SUPERVISOR:
             refused = f" refused. {write.refusal}" if write.refusal else ""
-            yield write.time_s, f"{write.user}: {write.tag} = {write.new:g}{refused}"
-
-
-@click.command()
-def scenarios() -> None:
-    """List the bundled scenarios."""
-    from twin.config import documents
-    from twin.config.scenario import BUNDLED_SCENARIOS, bundled_scenarios
-
-    for name, path in bundled_scenarios("train").items():
-        needs = "" if path.parent == BUNDLED_SCENARIOS else f" (--plant {path.parent.name})"
-        click.echo(f"{name:24}{documents.read(path).data['description']}{needs}")
-    click.echo(f"\nTo write your own, copy one from {BUNDLED_SCENARIOS}")
-
-
-@click.command()
-@click.argument("file", type=Path, default="plant.yaml")
-@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def init(file: Path, force: bool) -> None:
-    """Write a plant file to edit for your own reactor. FILE is plant.yaml unless you name another."""
-    from twin.config.settings import BUNDLED_PLANT
-
-    with writing(file):
-        file = file / "plant.yaml" if file.is_dir() else file
-        if file.exists() and not force:
-            raise UserError(f"{file} already exists. Name another file, or replace it with --force.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(BUNDLED_PLANT.read_bytes())
-    click.echo(f"Wrote {file}. Edit it, then run: exotherm check --config {file}")
-
-
-@click.command()
-@with_settings()
-def check(settings: "Settings") -> None:
-    """Report the plant's steady states and stability. Exits with 1 if the closed loop is unstable."""
-    from twin.plants import numerics
-    from twin.plc.state import design_point
-    from twin.process import analysis
-
-    plant = settings.plant
-    design = design_point(plant)
-    numerics(plant.kind).design_state(plant)  # it refuses a train that cannot hold its design point
-    click.echo(f"Steady states with {design.feed_flow:g} L/min of feed and {design.coolant_flow:.2f} L/min of coolant:")
-    click.echo(f"{'T, K':>10}{'Tj, K':>9}{'CA, mol/L':>11}  {'Open loop':11}Poles, 1/min")
-    for steady in analysis.steady_states(plant, design.feed_flow, design.coolant_flow):
-        point, mark = steady.point, "  (design point)" * (abs(steady.point.temperature - design.temperature) < 1e-3)
-        click.echo(
-            f"{point.temperature:10.2f}{point.jacket_temperature:9.2f}{point.reactant:11.4f}  "
-            f"{'stable' if steady.stable else 'unstable':11}{_poles(steady.poles_per_min)}{mark}"
-        )
-    poles = analysis.closed_loop_poles(plant)
-    stable = analysis.is_stable(poles)
-    click.echo(f"\nThe closed loop is {'stable' if stable else 'UNSTABLE'} at the design point.")
-    click.echo(f"  Slowest poles, 1/min: {_poles(poles[:5])}")
-    gains, gain = analysis.stable_master_gains(plant), plant.control.tic101.gain
-    if gains:
-        click.echo(f"  plant.control.tic101.gain is {gain:g}; gains from {gains[0]:.3g} to {gains[1]:.3g} hold it.")
-    else:
-        click.echo("  No plant.control.tic101.gain holds it. Retune tic102 or fic101, or move the design point.")
-    if not stable:
-        raise SystemExit(1)
-
-
-def _poles(poles: Iterable[complex]) -> str:
-    texts = (f"{pole.real:+.3g}" + f" +/- {abs(pole.imag):.3g}j" * bool(pole.imag) for pole in map(complex, poles))
-    return ", ".join(dict.fromkeys(texts))
+            what = f"({write.new})" if isinstance(write.new, str) else f" = {write.new:g}"
+            yield write.time_s, f"{write.user}: {write.tag}{what}{refused}"

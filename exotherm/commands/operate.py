@@ -11,11 +11,13 @@ import click
 from exotherm.cli import CONNECTION, Callback, user_option, with_settings
 from exotherm.selection import choose_tags
 from twin.errors import Refused, UserError
-from twin.tags.declarations import PROCESS_FAULTS, SENSOR_FAULTS, VALVE_FAULTS, Tag, User
+from twin.tags.declarations import Tag, User
+from twin.tags.logic import SequenceState
 
 if TYPE_CHECKING:
     from twin.client import PlantClient, Reading
     from twin.config.settings import Settings
+    from twin.tags.table import TagTable
 
 
 def plant_command(
@@ -60,7 +62,7 @@ def shown(tag: Tag, reading: "Reading") -> str:
 async def tags(plant: "PlantClient", names: tuple[str, ...], as_json: bool) -> None:
     """Show the tags of a running plant.
 
-    All, or some by name (TIC101.PV), module (TIC101) or pattern (*.PV). Truth needs --user instructor.
+    All, or some by name (SIS.Tripped), module (SIS) or pattern (*.PV). Truth needs --user instructor.
     """
     readings = await plant.read([tag.name for tag in choose_tags(plant, names)] or None)
     if as_json:
@@ -91,7 +93,7 @@ async def _write(plant: "PlantClient", name: str, text: str | None) -> None:
 @click.argument("tag")
 @click.argument("value")
 async def write(plant: "PlantClient", tag: str, value: str) -> None:
-    """Write one tag. For example: exotherm write TIC101.SP 348, or TIC102.MODE man."""
+    """Write one tag. For example: exotherm write LOOP.SP 348, or LOOP.MODE man."""
     await _write(plant, tag, value)
 
 
@@ -131,16 +133,26 @@ async def reject(plant: "PlantClient", proposal_id: str | None) -> None:
 
 @plant_command("operator")
 async def trip(plant: "PlantClient") -> None:
-    """Trip the plant by hand: feed shut, full cooling."""
+    """Trip the plant by hand, which moves everything that any trip moves."""
     await plant.call("SIS.Trip")
     click.echo("Tripped. To run again: exotherm reset, then exotherm start-up")
 
 
 @plant_command("operator")
 async def reset(plant: "PlantClient") -> None:
-    """Clear the trip latch. Refused while a cause stands."""
+    """Clear the latch of each trip whose cause has gone."""
     await plant.call("SIS.Reset")
-    click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
+    logic = plant.table.own.logic
+    latched = [row.name for row in logic.causes if logic.has_matrix and await plant.value(f"{row.module}.Tripped")]
+    held = [row.name for row in logic.sequences if await plant.value(f"{row.name}.State") == SequenceState.HELD]
+    if latched:
+        click.echo(f"These causes still stand, and stay tripped: {', '.join(latched)}.")
+    elif logic.has_matrix and await plant.value("SafetyPLC.Active"):
+        click.echo("The reset button of your safety PLC is pressed, for one plant second.")
+    elif held:
+        click.echo(f"The latch is clear. To go on: exotherm sequence resume {held[0]}")
+    else:
+        click.echo("The latch is clear. To bring the plant back to its design point: exotherm start-up")
 
 
 @plant_command("operator", "start-up")
@@ -159,8 +171,9 @@ async def alarms(plant: "PlantClient", as_json: bool) -> None:
     """
     standing = await plant.alarms()
     if as_json:
-        keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "plant_time_s", "comment")
-        click.echo(json.dumps([{key: getattr(alarm, key) for key in keys} for alarm in standing]))
+        keys = ("alarm", "message", "severity", "active", "acknowledged", "shelved", "comment")
+        rows = [{key: getattr(a, key) for key in keys} | {"plant_time_s": a.onset_plant_time_s} for a in standing]
+        click.echo(json.dumps(rows))
         return
     width = max((len(alarm.alarm) for alarm in standing), default=0) + 2
     for alarm in standing:
@@ -203,11 +216,11 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     """Inject a fault, in the words of a scenario file.
 
     \b
-    exotherm inject drift TIC101 -1
-    exotherm inject capacity coolant_valve 0.15 --for-min 2
+    exotherm inject drift INSTRUMENT -1
+    exotherm inject capacity VALVE 0.15 --for-min 2
     exotherm inject kind=change target=heat_transfer size=-30 over_min=5
     """
-    fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words)
+    fault = {key: value for key, value in timing.items() if value is not None} | _fault_from(words, plant.table)
     try:
         await plant.call("Sim.Inject", json.dumps(fault, ensure_ascii=False))
     except Refused as refusal:
@@ -216,9 +229,10 @@ async def inject(plant: "PlantClient", words: tuple[str, ...], **timing: str | N
     click.echo(f"Injected. Active faults: {await plant.value('Truth.Faults') or 'none yet'}")
 
 
-def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
+def _fault_from(words: tuple[str, ...], table: "TagTable") -> dict[str, str]:
     fault: dict[str, str] = {}
-    kind_is_second = len(words) > 1 and words[1].lower() in (*SENSOR_FAULTS, *VALVE_FAULTS, *PROCESS_FAULTS)
+    kinds = {kind for target in table.fault_targets.values() for kind in target.kinds}
+    kind_is_second = len(words) > 1 and words[1].lower().replace("-", "_") in kinds
     unnamed = ["target", "kind", "size"] if kind_is_second else ["kind", "target", "size"]
     for word in words:
         key, named, value = word.partition("=")
@@ -234,8 +248,17 @@ def _fault_from(words: tuple[str, ...]) -> dict[str, str]:
 
 
 @plant_command("instructor")
-async def clear(plant: "PlantClient") -> None:
-    """End the active faults, and drop those to come."""
+@click.argument("target", required=False)
+@click.argument("kind", default="")
+async def clear(plant: "PlantClient", target: str | None, kind: str) -> None:
+    """End the active faults, and drop those to come.
+
+    With a TARGET, only its faults. With a KIND too, only those of that kind.
+    """
+    if target:
+        await plant.call("Sim.ClearFault", target, kind)
+        click.echo(f"Cleared. Active faults: {await plant.value('Truth.Faults') or 'none'}")
+        return
     await plant.call("Sim.ClearFaults")
     click.echo("Faults cleared.")
 

@@ -11,12 +11,12 @@ from twin.tags.declarations import User
 if TYPE_CHECKING:
     from twin.config.settings import Settings
 
-_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION, "modbus_port")
+_PLANT = ("plant", "scenario", "seed", "mode", "speed", *CONNECTION, "modbus_port", "modbus_io_list")
 _fresh = click.option("--fresh", is_flag=True, help="Start anew instead of resuming the saved plant. History stays.")
 
 
 @click.command()
-@with_settings(*_PLANT, "http_port")
+@with_settings(*_PLANT, "supervisor_plant", "http_port")
 @_fresh
 @click.option("--no-supervisor", is_flag=True, help="Leave the plant to its PLC and interlock.")
 def up(settings: "Settings", fresh: bool, no_supervisor: bool) -> None:
@@ -36,6 +36,11 @@ def _serve_managed(context: click.Context, _option: click.Parameter, managed: bo
         context.exit()
 
 
+managed = click.option(
+    "--managed", is_flag=True, is_eager=True, hidden=True, expose_value=False, callback=_serve_managed
+)
+
+
 def process_command(name: str, summary: str, *options: Callback) -> click.Command:
     """The command of the role `name`. With --managed it takes its settings from `up`, and reads none itself."""
 
@@ -46,7 +51,6 @@ def process_command(name: str, summary: str, *options: Callback) -> click.Comman
         serve_by_hand(ROLES[name], settings, **given)
 
     callback: Callback = serve
-    managed = click.option("--managed", is_flag=True, hidden=True, expose_value=False, callback=_serve_managed)
     for option in (managed, *reversed(options)):
         callback = option(callback)
     return click.command(name, help=summary)(callback)
@@ -60,7 +64,9 @@ twin = process_command(
     click.option("--wait-for-supervisor", is_flag=True, help="Hold the start until a supervisor has attached too."),
 )
 interlock = process_command("interlock", "Run only the interlock.", with_settings("plant", *CONNECTION))
-supervisor = process_command("supervisor", "Run only the supervisor.", with_settings("plant", *CONNECTION))
+supervisor = process_command(
+    "supervisor", "Run only the supervisor.", with_settings("plant", "supervisor_plant", *CONNECTION)
+)
 console = process_command(
     "console",
     "Run only the operator's web page.",

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
@@ -9,24 +10,32 @@ from rich.console import Console
 
 from exotherm.console.address import login_link, url_of
 from exotherm.launcher.child import Child
-from exotherm.launcher.roles import CONSOLE, ROLES, SUPERVISOR, TWIN, with_passwords
+from exotherm.launcher.roles import CONSOLE, INTERLOCK, ROLES, SHADOW, SUPERVISOR, TWIN, with_passwords
 from exotherm.launcher.view import View
 from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
+from twin.config.plants import true_plant
 from twin.config.scenario import load_scenario
 from twin.config.secrets import private_folder
 from twin.config.settings import Settings
 from twin.errors import UserError
-from twin.tags.table import tag_table
+
+if TYPE_CHECKING:
+    from exotherm.shadow.mapping import ShadowMap
 
 
-async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
-    """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message."""
-    if settings.scenario:
-        load_scenario(settings.scenario, tag_table(settings.plant))
+async def up(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None" = None) -> None:
+    """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message.
+
+    With `shadow`, the plant that it maps takes the place of the twin and its interlock.
+    """
+    if settings.scenario and not shadow:
+        scenario = load_scenario(settings.scenario, settings.plant.table)
+        if scenario.truth:
+            true_plant(settings.plant, scenario.truth_overrides)
     try:
         # The twin has a lock of its own, but by the time that it fails its clients would have joined the other plant.
         with FileLock(private_folder(settings.state_dir) / "up.lock", timeout=0):
-            await _launch(settings, fresh, supervised)
+            await _launch(settings, fresh, supervised, shadow)
     except Timeout:
         raise UserError(
             f"`exotherm up` is already running in {settings.state_dir}. Stop it, or start a second plant with "
@@ -34,15 +43,20 @@ async def up(settings: Settings, fresh: bool, supervised: bool) -> None:
         ) from None
 
 
-async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
+async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None") -> None:
     settings = with_passwords(settings)
     # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
     as_client = settings.model_copy(update={"port": 0})
-    view = View(Console(highlight=False))
-    twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
+    view = View(Console(highlight=False), shadow.table if shadow else settings.plant.table)
+    if shadow:
+        twin = Child(SHADOW, settings, view.say, plan=shadow)
+    else:
+        twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
     console = Child(CONSOLE, as_client, view.say, listen=settings.host)
-    roles = [role for role in ROLES.values() if role not in (TWIN, CONSOLE) and (supervised or role is not SUPERVISOR)]
-    others = [console, *(Child(role, as_client, view.say) for role in roles)]
+    left_out = (TWIN, SHADOW, CONSOLE, INTERLOCK if shadow else None, None if supervised else SUPERVISOR)
+    others = [console, *(Child(role, as_client, view.say) for role in ROLES.values() if role not in left_out)]
+    for child in others:
+        child.withheld = shadow.login.password_variable if shadow else None
 
     async def once_ready() -> None:
         from exotherm.launcher.watching import watch
@@ -50,14 +64,16 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
         url = await twin.ready
         # Open pages must find a restarted console where it was, also after --http-port 0.
         console.settings = as_client.model_copy(update={"http_port": urlsplit(await console.ready).port})
-        twin.options |= {"restarted": True, "wait_for_supervisor": False}
+        twin.options |= {"restarted": True} if shadow else {"restarted": True, "wait_for_supervisor": False}
         for child in (twin, *others):
             child.restarts = True
         _announce(view, settings, url, await console.ready)
+        if shadow:
+            view.announce(f"  Shadow    of {shadow.url}. It only reads, and no interlock of ours guards that plant")
         await watch(as_client, view)
 
     with view.showing():
-        view.say("up", "Starting. The first start compiles the model, and takes longer.")
+        view.say("up", f"Starting {settings.plant.name}. The very first start compiles the solvers, and takes longer.")
         tasks = [asyncio.create_task(child.keep_running()) for child in (twin, *others)]
         tasks.append(watching := asyncio.create_task(once_ready()))
         try:
@@ -74,7 +90,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool) -> None:
 
 
 async def _stop(twin: Child, others: list[Child]) -> None:
-    """The twin goes first: it would take the interlock's leaving for a failure."""
+    """The twin stops first, since it would otherwise trip on the loss of its interlock."""
     for child in (twin, *others):
         child.wind_down()
     await twin.stop()
@@ -88,7 +104,9 @@ def _announce(view: View, settings: Settings, url: str, console_url: str) -> Non
     view.announce(f"  Console   {link}", "bold")
     if is_wildcard(settings.host):
         _announce_network(view, settings, urlsplit(url).port or 0, urlsplit(console_url).port or 0)
-    view.announce("  Tags      such as ns=2;s=TIC101.PV, which anyone on this machine may read")
+    view.announce(
+        f"  Tags      such as ns=2;s={next(iter(settings.plant.table.tags))}, which anyone on this machine may read"
+    )
     view.announce(f"  Logins    exotherm logins{folder}")
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from exotherm.campaign.models.variants import PROPOSERS, variant_of
 from supervisor.policy import Policy
-from twin.config.plant import Plant
+from twin.description.plant import Plant
 from twin.errors import UserError, choose
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 
 if TYPE_CHECKING:
     from exotherm.campaign.models.responses import Setup
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 BASELINES = ("none", "max-cool", "park", "rule-table")
 POLICIES = (*BASELINES, "planner", "oracle")
+# It differs from the planner only where the plant differs from its description.
+TOLD = "told"
 
 
 def policy_name(text: str) -> str:
@@ -28,16 +30,23 @@ def policy_name(text: str) -> str:
         users_class(text)
         return text
     try:
-        return choose(text.replace("_", "-"), POLICIES, "policy")
+        return choose(text.replace("_", "-"), (*POLICIES, TOLD), "policy")
     except UserError as error:
         raise UserError(f"{error} Or a language model, as model-first; or your own, as module:Class.") from None
 
 
 def make_policy(
-    text: str, simulation: Simulation, detector: "Detector | None" = None, model: "Setup | None" = None
+    text: str,
+    simulation: Simulation,
+    detector: "Detector | None" = None,
+    model: "Setup | None" = None,
+    believed: Plant | None = None,
 ) -> Policy | None:
-    """Only the oracle is given the simulation. With no `detector`, the one fitted to the plant is loaded."""
-    name, plant = policy_name(text), simulation.plant
+    """Only the oracle is given the simulation, and `told` the true description. The others get `believed`, if any.
+
+    With no `detector`, the one fitted to that plant is loaded.
+    """
+    name, plant = policy_name(text), believed or simulation.plant
     if name == "none":
         return None
     if variant := variant_of(name):
@@ -58,12 +67,15 @@ def make_policy(
     from supervisor.core import Supervisor
     from supervisor.perception.detector import Detector
 
+    if name == TOLD:
+        return Supervisor(simulation.truth, None)  # the detector only raises alarms, and no move depends on it
     detector = detector or Detector.load(plant)
     if name == "planner":
         return Supervisor(plant, detector)
     if name == "rule-table":
         return baselines.RuleTable(plant, detector)
-    return baselines.AtFirstAlarm(plant, detector, baselines.PARK if name == "park" else baselines.MAX_COOL)
+    playbook = baselines.Playbook(plant)
+    return baselines.AtFirstAlarm(plant, detector, playbook.park if name == "park" else playbook.max_cool)
 
 
 def users_class(name: str) -> Callable[[Plant], Policy]:

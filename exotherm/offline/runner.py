@@ -1,6 +1,7 @@
 """One scenario under one policy, from start to end."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ from exotherm.offline.protected import advance
 from supervisor.policy import Decision, Policy
 from twin.compiled import Array
 from twin.errors import Refused, UserError
-from twin.simulation import Columns, Landed, Simulation
+from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.declarations import User
 
 _CHUNK_S = 3600
@@ -30,20 +31,20 @@ class Run:
 
     def summary(self) -> dict[str, float | bool | str | None]:
         state, read = self.simulation.state, self.simulation.read
-        totals = {"on_spec_mol": "Truth.OnSpecProduced", "heat_bought_mj": "Truth.HeatBought"}
+        calculations = self.simulation.plant.flowsheet.calculations
         return {
             "tripped": bool(state.tripped),
             "trip_time_s": state.trip_time_s if state.tripped else None,
             "first_out": self.simulation.read("SIS.FirstOut") or None,
-            "peak_temperature_k": state.reactor.vessel.peak,
-            "production_mol": state.reactor.vessel.produced,
-        } | {name: read(tag) for name, tag in totals.items() if tag in self.tags}
+            "peak_temperature_k": read("Truth.Peak"),
+            "production_" + re.sub(r"\W+", "_", calculations["Truth.Produced"].unit.lower()): read("Truth.Produced"),
+        } | {total.reported_as: read(total.name) for total in calculations.values() if total.reported_as}
 
 
 def run(simulation: Simulation, policy: Policy | None) -> Run:
     """The policy is handed each second's measurements and nothing else."""
     seconds = simulation.scenario.seconds
-    columns = Columns(simulation.table.tags.values())
+    columns = Columns(simulation.table, simulation.table.tags.values())
     result = Run(simulation, [tag.name for tag in columns.tags], np.empty((seconds + 1, len(columns.tags))))
     simulation.on_landed = result.writes.append
     advance(simulation, 0)

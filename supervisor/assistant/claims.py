@@ -1,4 +1,4 @@
-"""Holds what a model says it did against what its tools did.
+"""Compares what a model says it did with what its tools did.
 
 The patterns know English only, and no pattern knows every phrasing. So any answer that so much as touches on a change
 ends with the supervisor's own account, and only the plain false claims are taken out.
@@ -7,7 +7,7 @@ ends with the supervisor's own account, and only the plain false claims are take
 import math
 import re
 
-from supervisor.assistant.station import Fate
+from supervisor.assistant.host import Fate
 from supervisor.assistant.tools import PlantTools
 
 NOTHING_CHANGED = "Nothing was changed."

@@ -1,4 +1,4 @@
-"""The tools of the catalogue, on one station and for one asker."""
+"""The implementation of the catalogue's tools, for one supervisor and one caller."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,8 @@ from typing import Any
 from supervisor.assistant import catalogue
 from supervisor.assistant.briefing import in_words, main_tags
 from supervisor.assistant.catalogue import ACTING, CATALOGUE, spec_for
-from supervisor.assistant.station import Fate, Proposal, Station, Veto
+from supervisor.assistant.constraints import check, checks
+from supervisor.assistant.host import Fate, Proposal, ToolHost, Veto
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import Tool, Toolbox, plain
 from supervisor.planning.gate import UNATTENDED, Outcome, Setpoints
@@ -16,7 +17,6 @@ from supervisor.plausible import Plausible
 from twin.errors import UserError, choose
 from twin.tags.history import SAMPLED
 
-_LEAST_RESERVE_PERCENT = 10
 _MOST_DECISIONS = 20
 
 
@@ -25,7 +25,7 @@ class PlantTools:
     """`panel` hears the proposals that ask for it, or all with `panel_always`. Without `hints`, a refusal gives only
     its reason. `proposals` collects what became of each."""
 
-    station: Station
+    host: ToolHost
     source: str
     cycle: str = ""
     most_proposals: float = math.inf
@@ -36,9 +36,9 @@ class PlantTools:
     shutdown_advised: bool = False
 
     def __post_init__(self) -> None:
-        self._planner = self.station.supervisor.planner
+        self._planner = self.host.supervisor.planner
         self._gate = self._planner.gate
-        self._overrides = self.station.overrides
+        self._overrides = self.host.overrides
 
     def toolbox(self, names: Iterable[str] = CATALOGUE) -> Toolbox:
         return Toolbox(
@@ -51,19 +51,19 @@ class PlantTools:
         for name in given.tags:
             of_module = [tag.name for tag in table.tags.values() if tag.module.lower() == name.strip().lower()]
             names += [tag for tag in of_module if tag not in SAMPLED] or [table.find(name).name]
-        values = await self.station.read(names or [tag.name for tag in main_tags(table)])
+        values = await self.host.read(names or [tag.name for tag in main_tags(table)])
         tags = ((table.tags[name], value) for name, value in values.items())
         return {tag.name: {"value": in_words(tag, v), "unit": tag.unit, "is": tag.description} for tag, v in tags}
 
     async def summarise_trend(self, given: catalogue.SummariseTrend) -> dict[str, Any]:
         tag = self._gate.table.find(given.tag)
-        return {"tag": tag.name, "unit": tag.unit} | self.station.trends.summary(tag.name, given.minutes)
+        return {"tag": tag.name, "unit": tag.unit} | self.host.trends.summary(tag.name, given.minutes)
 
     async def list_alarms(self, given: catalogue.ListAlarms) -> dict[str, Any]:
-        return {"alarms": await self.station.alarms()}
+        return {"alarms": await self.host.alarms()}
 
     async def diagnose(self, given: catalogue.Diagnose) -> Any:
-        perception = self.station.supervisor.perception
+        perception = self.host.supervisor.perception
         assert perception is not None
         diagnosis, estimator = perception.diagnosis, perception.estimator
         return rounded(
@@ -72,55 +72,24 @@ class PlantTools:
                 "fault_probability": diagnosis.fault_probability,
                 "findings": [*map(asdict, diagnosis.findings)],
                 "estimated_true_temperature_k": estimator["temperature"],
-                "estimated_concentration_mol_l": estimator["reactant"],
+                "estimated_state": {f"{name}, {unit}": x for name, (x, unit) in perception.estimates().items()},
             }
-            | residuals(self.station)
+            | residuals(self.host)
         )
 
     async def recent_decisions(self, given: catalogue.RecentDecisions) -> dict[str, Any]:
-        recent = list(self.station.decisions)[-_MOST_DECISIONS:]
+        recent = list(self.host.decisions)[-_MOST_DECISIONS:]
         return {"oldest_first": [{"plant_time_s": time_s, "text": text} for time_s, text in recent]}
 
     async def check_constraints(self, given: catalogue.CheckConstraints) -> Any:
-        holding = await self.station.simulate(self._holding)
-        station, table, trip = self.station, self._gate.table, self.station.supervisor.plant.trip
-        now, perception = station.measurements, station.supervisor.perception
-        assert perception is not None
-        temperature = perception.estimator["temperature"]
-        rise = station.trends.summary("TIC101.PV", 5 / 60).get("slope_per_min")
-        valve = station.trends.summary("TIC102.OP", 0.5)["mean"]
-        checks = [
-            (
-                "estimated true temperature, K",
-                temperature,
-                f"< {trip.temperature_k:g}",
-                temperature < trip.temperature_k,
-            ),
-            (
-                "measured rise over 5 s, K/min",
-                rise,
-                f"< {trip.rate_k_min:g} while above {trip.rate_above_k:g} K",
-                rise is not None and (rise < trip.rate_k_min or temperature < trip.rate_above_k),
-            ),
-            (
-                "coolant valve travel in reserve over 30 s, %",
-                100 - valve,
-                f">= {_LEAST_RESERVE_PERCENT}",
-                100 - valve >= _LEAST_RESERVE_PERCENT,
-            ),
-            *(
-                (tag, now[tag], f"{limits.low:g} to {limits.high:g}", limits.low <= now[tag] <= limits.high)
-                for tag, limits in table.movables.items()
-            ),
-            ("tripped", bool(now["SIS.Tripped"]), "false", not now["SIS.Tripped"]),
-            ("trip risk if nobody acts", holding and holding.trip_risk, "0", bool(holding and not holding.trip_risk)),
-        ]
-        rows = [{"name": name, "value": value, "limit": limit, "met": bool(met)} for name, value, limit, met in checks]
+        holding = await self.host.simulate(self._holding)
+        risk = holding and holding.trip_risk
+        rows = [*checks(self.host), check("trip risk if nobody acts", risk, "0", holding and not risk)]
         return rounded({"all_met": all(row["met"] for row in rows), "constraints": rows, "holding": _shown(holding)})
 
     async def what_if(self, given: catalogue.WhatIf) -> Any:
         setpoints = self._by_proper_names(given.setpoints)
-        verdict, holding = await self.station.simulate(
+        verdict, holding = await self.host.simulate(
             lambda plants: (self._gate.judge(plants, setpoints, plants.time_s if plants else 0), self._holding(plants))
         )
         outcomes = {"outcome": _shown(verdict.outcome), "holding": _shown(holding)}
@@ -136,22 +105,22 @@ class PlantTools:
         if (heard := given.panel or self.panel_always) and self.panel is None:
             raise UserError("The review panel needs a language model, and the supervisor has none.")
         proposal = Proposal(setpoints, reason, self.source, given.minutes * 60, False, self._overrides, self.cycle)
-        fate, verdict = await self.station.propose(proposal, self.panel if heard else None)
+        fate, verdict = await self.host.propose(proposal, self.panel if heard else None)
         self.proposals.append((proposal, fate))
         result: dict[str, Any] = {"result": fate, "reason": verdict.reason, "outcome": _shown(verdict.outcome)}
         if fate == Fate.PENDING:
             result["id"] = proposal.id
-        if fate == Fate.REFUSED and self.hints and self.station.overrides == self._overrides:
+        if fate == Fate.REFUSED and self.hints and self.host.overrides == self._overrides:
             result["nearest_safe"] = await self._nearest_safe(setpoints)
         if fate in (Fate.REFUSED, Fate.VETOED) and self.most_proposals < math.inf:
             result["proposals_left"] = self.most_proposals - len(self.proposals)
         return result
 
     async def recommend_shutdown(self, given: catalogue.RecommendShutdown) -> dict[str, Any]:
-        if self.station.measurements["SIS.Tripped"]:
+        if self.host.measurements["SIS.Tripped"]:
             raise UserError("The plant is already tripped.")
         if not self.shutdown_advised:
-            self.station.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
+            self.host.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
         self.shutdown_advised = True
         return {"result": "An alarm asks the operator to decide. The plant runs on until a person trips it."}
 
@@ -169,22 +138,23 @@ class PlantTools:
         return self._gate.trial(plants, UNATTENDED).outcome({}) if plants else None
 
     async def _nearest_safe(self, refused: Setpoints) -> Setpoints | None:
-        now, limits = self.station.measurements, self._gate.table.movables
+        now, limits = self.host.measurements, self._gate.table.movables
         if now["SIS.Tripped"] or not refused.keys() <= limits.keys():
             return None
         wanted = {tag: min(max(refused.get(tag, now[tag]), each.low), each.high) for tag, each in limits.items()}
+        ceilings = self.host.supervisor.ceilings_for_others()
 
         def search(plants: Plausible | None) -> Setpoints | None:
             if plants is None:
                 return None
-            return self._planner.search(plants, wanted).nearest_safe(self._gate.trial(plants, UNATTENDED))
+            return self._planner.search(plants, wanted, ceilings).nearest_safe(self._gate.trial(plants, UNATTENDED))
 
-        return await self.station.simulate(search) or None
+        return await self.host.simulate(search) or None
 
 
-def residuals(station: Station) -> dict[str, Any]:
-    assert station.supervisor.perception is not None
-    if (detection := station.supervisor.perception.detection) is None:
+def residuals(host: ToolHost) -> dict[str, Any]:
+    assert host.supervisor.perception is not None
+    if (detection := host.supervisor.perception.detection) is None:
         return {"residuals_sigma": None}
     return {
         "residuals_sigma": {name: round(value, 1) for name, value in detection.residuals.items()},

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from supervisor.assistant.station import PLANNER, Proposal
+from supervisor.assistant.host import Proposal
 from supervisor.planning.gate import Outcome, Verdict
-from supervisor.planning.planner import Plan
+from supervisor.planning.planner import PLANNER, Plan
 from twin.measurements import Measurements
 
 _WORTH_REPLACING = 1.25  # times the waiting proposal's production
@@ -18,9 +18,10 @@ class Pending:
     verdict: Verdict
     expires_s: float
     overrides: float
+    time_s: float
 
     def lapsed(self, now: Measurements, holding: Outcome | None, plan: Plan | None, passes: Callable[[], bool]) -> str:
-        """Why it must go, if it must. It keeps its id for as long as it `passes`, so that a person has the time."""
+        """Why it must be withdrawn, if so. It keeps its id while it `passes`, so a person has time to read it."""
         if now["SIS.Tripped"]:
             return "the plant tripped"
         if now.time_s >= self.expires_s:
@@ -43,14 +44,15 @@ class Pending:
             {
                 "id": self.proposal.id,
                 "setpoints": dict(self.proposal.setpoints),
-                "reason": self.proposal.reason[:1000],
+                "reason": self.proposal.reason[:2000],
                 "source": self.proposal.source,
                 "urgent": self.proposal.urgent,
                 "verdict": self.verdict.reason,
+                "time_s": self.time_s,
                 "expires_s": self.expires_s,
             }
         )
 
 
 def _production(verdict: Verdict) -> float:
-    return verdict.outcome.production_mol_min if verdict.outcome else 0.0
+    return verdict.outcome.production if verdict.outcome else 0.0

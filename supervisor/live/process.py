@@ -11,16 +11,15 @@ from supervisor.live.assistant import Assistant
 from supervisor.live.audit import AuditLog, audit_path
 from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
+from supervisor.perception.estimation.model import step_length
 from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.supervision import SupervisorLink
-from twin.config.plant import Plant
 from twin.config.secrets import known_password
 from twin.config.settings import Settings
+from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
 from twin.measurements import Measurements, measured_columns
-from twin.plants import field_index, numerics
 from twin.tags.declarations import User
-from twin.tags.table import tag_table
 
 RETRY_S = 0.3
 
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 async def serve(settings: Settings) -> None:
     audit, notes = AuditLog(audit_path(settings.state_dir)), []
     try:
-        detector = Detector.load(settings.plant)
+        detector = Detector.load(settings.believed_plant)
     except NotCalibrated as error:
         # The estimator and the planner need nothing fitted, so the plant is no less protected.
         detector = None
@@ -38,13 +37,15 @@ async def serve(settings: Settings) -> None:
         log.warning("%s Until then the supervisor works without T², SPE and residual limits.", error)
     assistant = Assistant(settings)
     audit.hide([assistant.model.access.key if assistant.model else None])
-    _compile(settings.plant)
+    _compile(settings.believed_plant)
     reported = ""
     while True:
         try:
             async with PlantClient(settings, User.SUPERVISOR) as client:
                 audit.hide([known_password(settings, User.SUPERVISOR)])
-                session = Session(settings.plant, detector, await SupervisorLink.attach(client), audit, assistant)
+                session = Session(
+                    settings.believed_plant, detector, await SupervisorLink.attach(client), audit, assistant
+                )
                 session.notes += notes
                 log.info("Supervisor attached to %s", client.endpoint.url)
                 reported = ""
@@ -61,14 +62,16 @@ async def serve(settings: Settings) -> None:
 
 def _compile(plant: Plant) -> None:
     """Once attached, the twin waits on each answer, so the kernels are first run on a plant at rest."""
-    table, values = tag_table(plant), numerics(plant.kind).design_state(plant)
-    values[field_index("time_s")] = 1.0
-    scan = values[[field_index(tag.field or "") for tag in table.measured]]
-    measurements = Measurements(measured_columns(table), np.tile(scan, (plant.scans_per_second, 1)))
+    table, values = plant.table, np.array(next(iter(plant.starts.values())))
+    scan = values[[table.place(tag.name) for tag in table.measured]]
+    # A whole step of the estimator, or its kernel would not be run.
+    count = max(plant.scans_per_second, step_length(plant))
+    measurements = Measurements(measured_columns(table), np.tile(scan, (count, 1)))
+    measurements.series("Sim.Time")[:] = plant.scan_s * np.arange(1, count + 1)
     supervisor = Supervisor(plant, None)
     supervisor.decide(measurements)
-    if supervisor.crew:
+    supervisor.judge({}, measurements.time_s)
+    if supervisor.team:
         import_module("supervisor.live.coordination")
-        supervisor.judge({}, measurements.time_s)
-        for worker in supervisor.crew.workers:
+        for worker in supervisor.team.workers:
             worker.observe(measurements, {})

@@ -7,17 +7,23 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, TABLE
 from twin.config.scenario import Scenario
 from twin.config.settings import bundled_plant
 from twin.errors import Refused
 from twin.live.safety import InterlockLink
-from twin.simulation import Simulation
+from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
-from twin.tags.methods import TRUTH_FRAME
+from twin.tags.methods import truth_frame
 
 PLANT = bundled_plant()
 WATCHDOG_S = 1.5
-DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, Cause.HIGH_TEMPERATURE, Cause.HIGH_RATE])
+DEMANDS = st.sampled_from([Cause.NONE, Cause.NONE, HIGH_TEMPERATURE, HIGH_RATE, HIGH_TEMPERATURE | HIGH_RATE])
+
+
+def first(demand):
+    """The reactor's two causes have their bits as their numbers."""
+    return demand & -demand
 
 
 class Interlocked(RuleBasedStateMachine):
@@ -26,13 +32,13 @@ class Interlocked(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.now_s, self.plant = 0.0, Simulation(PLANT, Scenario())
-        self.link = InterlockLink(lambda: self.now_s, self.plant.true_temperatures)
+        self.link = InterlockLink(lambda: self.now_s, PLANT, self.plant.watched)
         self.session, self.silent, self.owed = None, False, {}
         self.first_out, self.said, self.unseen, self.permitted = Cause.NONE, Cause.NONE, Cause.NONE, False
 
     def collect(self):
         while self.link.outbox.queue:
-            self.owed[struct.unpack(TRUTH_FRAME, self.link.outbox.queue.popleft())[0]] = self.now_s
+            self.owed[struct.unpack(truth_frame(1), self.link.outbox.queue.popleft())[0]] = self.now_s
 
     @initialize()
     def start(self):
@@ -62,7 +68,7 @@ class Interlocked(RuleBasedStateMachine):
         self.link.send()
         self.collect()
         assert self.owed or self.silent
-        self.first_out, self.unseen = self.first_out or self.unseen or self.said, Cause.NONE
+        self.first_out, self.unseen = self.first_out or first(self.unseen | self.said), Cause.NONE
         if self.first_out:
             assert (self.plant.read("FIC101.OP"), self.plant.read("TIC102.OP")) == (0, 100)
 
@@ -72,7 +78,7 @@ class Interlocked(RuleBasedStateMachine):
         frame = list(self.owed)[pick % len(self.owed)]
         self.link.answer(self.session, frame, demand, permissive)
         self.owed = {later: sent_s for later, sent_s in self.owed.items() if later > frame}
-        self.said, self.unseen, self.permitted = demand, self.unseen or demand, permissive and not demand
+        self.said, self.unseen, self.permitted = demand, self.unseen | demand, permissive and not demand
 
     @precondition(lambda self: self.session)
     @rule(frame=st.integers(0, 5))
@@ -94,7 +100,7 @@ class Interlocked(RuleBasedStateMachine):
         assert self.link.watch() == overdue
         if overdue:
             self.plant.trip(Cause.HEARTBEAT_LOST)
-            self.silent, self.owed, self.permitted, self.said = True, {}, False, Cause.HEARTBEAT_LOST
+            self.silent, self.owed, self.permitted, self.said = True, {}, False, Cause.NONE
             self.first_out = self.first_out or Cause.HEARTBEAT_LOST
         self.collect()
         assert self.owed or self.silent or seconds < 0.25, "a slowed plant must still test its interlock"
@@ -108,12 +114,11 @@ class Interlocked(RuleBasedStateMachine):
     @rule()
     def reset(self):
         if self.permitted:
-            self.link.check_reset()
-            self.plant.reset()
+            self.plant.reset(self.link.check_reset())
             self.first_out = self.unseen = Cause.NONE
         else:
             with pytest.raises(Refused, match="cannot be reset"):
-                self.link.check_reset()
+                self.plant.reset(self.link.check_reset())
 
     @rule()
     def save_and_resume(self):
@@ -122,7 +127,7 @@ class Interlocked(RuleBasedStateMachine):
     @invariant()
     def the_latch_holds_the_first_cause(self):
         read = self.plant.read
-        assert (read("SIS.Tripped"), read("SIS.FirstOut")) == (bool(self.first_out), self.first_out.text)
+        assert (read("SIS.Tripped"), read("SIS.FirstOut")) == (bool(self.first_out), TABLE.causes[self.first_out])
 
     @invariant()
     def only_a_live_interlock_permits_a_reset(self):

@@ -18,8 +18,8 @@ from twin.config.settings import Settings
 from twin.errors import Refusal, Refused, UserError, choose
 from twin.tags.alarms import ALARM_PREFIX
 from twin.tags.declarations import Tag, User, Value
-from twin.tags.methods import METHODS
-from twin.tags.table import tag_table
+from twin.tags.shadow import READ_ONLY
+from twin.tags.table import TagTable
 
 AGGREGATES = {
     "average": ua.ObjectIds.AggregateFunction_Average,
@@ -43,7 +43,7 @@ class PlantClient:
     def __init__(
         self, settings: Settings, user: User = User.VIEWER, *, password: str | None = None, encrypt: bool = False
     ) -> None:
-        self.settings, self.user, self.table = settings, User(user), tag_table(settings.plant)
+        self.settings, self.user, self.table = settings, User(user), settings.plant.table
         self.endpoint = find_endpoint(settings)
         self._password = known_password(settings, self.user) if password is None else password
         self._encrypt = encrypt
@@ -59,20 +59,18 @@ class PlantClient:
             )
         await self._connection.open(self._encrypt)
         try:
-            await self._learn_kind_of_plant()
+            await self._learn_tags()
         except BaseException:
             await self._connection.close()
             raise
         return self
 
-    async def _learn_kind_of_plant(self) -> None:
-        """So that no client needs --plant. The interlock and the supervisor must hold the plant's own parameters."""
+    async def _learn_tags(self) -> None:
+        """So that no client needs --plant. The interlock and the supervisor must hold a plant of their own."""
         if self.user in (User.INTERLOCK, User.SUPERVISOR):
             return
-        kind = str(await self.value("Sim.Kind") or self.table.kind)
-        if kind != self.table.kind:
-            self.settings = self.settings.model_copy(update={"plant": self.settings.plant.of_kind(kind)})
-            self.table = tag_table(self.settings.plant)
+        if await self.value("Sim.Plant") != self.settings.plant.digest:
+            self.table = TagTable.from_json(await self.call("Sim.Describe"))
 
     async def __aexit__(self, *exception: object) -> None:
         self._subscriptions.close()
@@ -133,7 +131,10 @@ class PlantClient:
 
     async def call(self, name: str, *arguments: Any, timeout_s: float | None = None) -> Any:
         """Call a method of `twin.tags.methods`. The result is None, its one output, or a list of them."""
-        method = METHODS.get(name) or METHODS[choose(name, METHODS, "method")]
+        methods = self.table.methods
+        if self.table.is_shadow and name not in methods:
+            raise Refused(Refusal.READ_ONLY, READ_ONLY)
+        method = methods.get(name) or methods[choose(name, methods, "method")]
         if len(arguments) != len(method.inputs):
             raise UserError(f"{method.name} takes ({', '.join(argument.name for argument in method.inputs)}).")
         for declared, given in zip(method.inputs, arguments, strict=True):
@@ -225,15 +226,21 @@ class PlantClient:
             standing = []
             while (event := await anext(stream)) is not None:
                 standing.append(event)
-        return sorted(standing, key=lambda event: (-event.severity, event.time))
+        return sorted(standing, key=lambda event: (-event.severity, event.onset or event.time))
 
     async def acknowledge(self, alarm: str, comment: str = "", event_id: bytes | None = None) -> None:
         """With the `event_id` that the operator saw, an alarm that has come back since stays unacknowledged."""
+        await self._answer(alarm, ua.ObjectIds.AcknowledgeableConditionType_Acknowledge, comment, event_id)
+
+    async def comment(self, alarm: str, comment: str, event_id: bytes | None = None) -> None:
+        await self._answer(alarm, ua.ObjectIds.ConditionType_AddComment, comment, event_id)
+
+    async def _answer(self, alarm: str, method: int, comment: str, event_id: bytes | None) -> None:
         if event_id is None:
             (latest,) = await self._read([f"{ALARM_PREFIX}{self._alarm(alarm)}.EventId"])
             event_id = latest.Value.Value if latest.Value else None
         arguments = [ua.Variant(event_id, ua.VariantType.ByteString), ua.Variant(ua.LocalizedText(comment))]
-        await self._act(alarm, ua.ObjectIds.AcknowledgeableConditionType_Acknowledge, arguments)
+        await self._act(alarm, method, arguments)
 
     async def shelve(self, alarm: str, seconds: float) -> None:
         """Silence an alarm for so many plant seconds."""
@@ -272,6 +279,11 @@ class PlantClient:
     async def event_history(self, start: datetime, end: datetime | None = None) -> list[Event]:
         details = ua.ReadEventDetails(0, start, end or await self.now(), records.event_filter())
         return await self._history("events", _SERVER, details, records.events_of)
+
+    async def latest_events(self, count: int) -> list[Event]:
+        """Oldest first."""
+        details = ua.ReadEventDetails(count, ua.get_win_epoch(), await self.now(), records.event_filter())
+        return (await self._history("events", _SERVER, details, records.events_of))[::-1]
 
     async def _history(
         self, subject: str, node: ua.NodeId, details: Any, decode: Callable[[bytes], list[Row]]

@@ -118,15 +118,19 @@ class Track:
             masked = (np.where(good, series.values, neutral) for neutral in (0.0, np.inf, -np.inf))
             add(series.times_us, np.ones(len(series)), good.astype(float), *masked)
 
-        whole, sealed = [], self._sealed_until(high_us)
-        for span in self.journal.spans(self.tag, low_us, sealed):
+        sealed = self._sealed_until(high_us)
+        summed, others = self.journal.summed(self.tag, low_us, sealed, start_us, interval_us)
+        if summed:
+            first, latest, samples, *sums = map(np.array, zip(*summed, strict=True))
+            add(first, samples, samples, *sums)
+            seen.append((latest, samples > 0))
+        # A chunk with no Good sample need not be opened either, if it lies in one interval.
+        for span in others:
             in_one = abs(span.first - start_us) // interval_us == abs(span.last - start_us) // interval_us
-            if in_one and span.good in (0, span.samples) and low_us <= span.first and span.last <= sealed:
-                whole.append((span.first, span.samples, span.good, span.total, span.low, span.high))
+            if in_one and not span.good and low_us <= span.first and span.last <= sealed:
+                add(*(np.array([x]) for x in (span.first, span.samples, 0, 0.0, np.inf, -np.inf)))
             else:
                 add_samples(self.journal.chunk(span).between(low_us, sealed))
-        if whole:
-            add(*map(np.array, zip(*whole, strict=True)))
         add_samples(self.tail.between(low_us, high_us))
         # A Bad sample holds until the next one, so it also spoils the start of the interval after its own.
         times, good = map(np.concatenate, zip(*seen, strict=True))

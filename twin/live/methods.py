@@ -2,33 +2,32 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from twin.config.scenario import bundled_scenarios, load_scenario, parse_fault, parse_scenario
-from twin.errors import Refusal, Refused
+from twin.errors import Refusal, Refused, choose
+from twin.history.records import EventKind
+from twin.live.plant import LivePlant
 from twin.live.saved import capture, from_text, to_text
 from twin.opcua.backend import Caller
-from twin.plc import forces
-from twin.simulation import Simulation
-from twin.tags.declarations import Cause, SupervisorMode, Tag
-from twin.tags.hil import HEARTBEAT, VALVES
-from twin.tags.methods import MAX_STEP_S
-
-if TYPE_CHECKING:
-    from twin.live.plant import LivePlant
+from twin.plc.safety import is_outside
+from twin.simulation.simulation import Simulation
+from twin.tags.declarations import SupervisorMode
+from twin.tags.hil import HEARTBEAT
+from twin.tags.methods import MAX_STEP_S, NOTE_KINDS, SCRIPTED
 
 START_WITHIN_S = 10.0
 
 
 class Methods:
-    def __init__(self, plant: "LivePlant") -> None:
+    def __init__(self, plant: LivePlant) -> None:
         self._plant, supervisor = plant, plant.supervisor
         self.by_name: dict[str, Callable[..., Any]] = {
-            "SIS.Trip": lambda caller: plant.simulation.trip(Cause.MANUAL),
+            **{name: partial(self._scripted, name) for name in SCRIPTED},
             "SIS.Reset": self._reset,
             "SIS.Attach": lambda caller, digest: plant.interlock.attach(caller, digest, plant.simulation.plant.digest),
             "SIS.Answer": self._answer_scan,
-            "Startup.Begin": lambda caller: plant.simulation.start_up(),
             "Supervisor.Approve": lambda caller, name: supervisor.rule(caller, name, True),
             "Supervisor.Reject": lambda caller, name: supervisor.rule(caller, name, False),
             "Supervisor.Request": supervisor.request,
@@ -37,24 +36,26 @@ class Methods:
             "Supervisor.Answer": self._answer_frame,
             "Supervisor.Submit": supervisor.submit,
             "Supervisor.Reply": self._reply,
+            "Supervisor.Note": self._note,
             "Controller.Watch": self._watch,
             "Controller.Exchange": self._exchange,
-            "Force.Set": self._force,
-            "Force.Release": lambda caller, name: self._release([forces.find_point(plant.table, name)]),
-            "Force.ReleaseAll": lambda caller: self._release(forces.points(plant.table)),
             "Sim.Step": self._step,
             "Sim.Inject": self._inject,
-            "Sim.ClearFaults": lambda caller: plant.simulation.clear_faults(),
+            "Sim.Simulate": lambda caller, text: plant.calibrator.set(text),
             "Sim.Load": self._load,
+            "Sim.Describe": lambda caller: plant.table.to_json(),
             "Sim.Snapshot": lambda caller: to_text(capture(plant.simulation, plant.alarms)),
             "Sim.Restore": self._restore,
         }
 
+    def _scripted(self, method: str, caller: Caller, *arguments: Any) -> None:
+        self._plant.simulation.call(method, *arguments)
+
     def _reset(self, caller: Caller) -> None:
-        """With no trip standing there is nothing to do."""
-        if self._plant.simulation.state.tripped:
-            self._plant.interlock.check_reset()
-            self._plant.simulation.reset()
+        """With no trip standing there is nothing to do, and the user's safety PLC needs no word from our interlock."""
+        simulation = self._plant.simulation
+        is_ours = simulation.state.tripped and not is_outside(simulation.values, simulation.truth)
+        simulation.reset(self._plant.interlock.check_reset() if is_ours else 0)
 
     def _answer_scan(self, caller: Caller, frame: int, demand: int, permissive: bool) -> Any:
         plant, link = self._plant, self._plant.interlock
@@ -67,7 +68,7 @@ class Methods:
         return link.outbox.take()
 
     def _attach_supervisor(self, caller: Caller, digest: str) -> None:
-        self._plant.supervisor.attach(caller, digest)
+        self._plant.supervisor.attach(caller, digest, self._plant.simulation.plant)
         self._plant.start_if_ready()
         self._plant.pacer.poke_soon()
 
@@ -80,25 +81,21 @@ class Methods:
         self._plant.supervisor.partner.check(caller)
         self._plant.supervisor.mailbox.reply(request, refusal, text)
 
+    def _note(self, caller: Caller, kind: str, text: str) -> None:
+        self._plant.supervisor.partner.check(caller)
+        self._plant.note(EventKind.SYSTEM, f"Supervisor.{choose(kind, NOTE_KINDS, 'kind')}", text)
+
     async def _watch(self, caller: Caller, after: int) -> str:
         await self._plant.controller.next_frame(after)
         return self._plant.controller.frame(self._plant.run)
 
-    def _exchange(self, caller: Caller, coolant: float, feed: float, heartbeat: int) -> Any:
-        values = dict(zip((*VALVES, HEARTBEAT), (coolant, feed, heartbeat), strict=True))
+    def _exchange(self, caller: Caller, *commands: Any) -> Any:
+        values = dict(zip((*self._plant.table.valves, HEARTBEAT), commands, strict=True))
         self._plant.command(caller, values, reads_tags=False)
-        return self._watch(caller, heartbeat)
-
-    def _force(self, caller: Caller, name: str, value: float) -> None:
-        table = self._plant.table
-        forces.force(self._plant.simulation.values, table, forces.find_point(table, name), value)
-
-    def _release(self, points: list[Tag]) -> None:
-        for point in points:
-            forces.release(self._plant.simulation.values, point)
+        return self._watch(caller, values[HEARTBEAT])
 
     def _step(self, caller: Caller, seconds: float) -> Any:
-        scan_s = self._plant.simulation.plant.control.scan_s
+        scan_s = self._plant.simulation.plant.scan_s
         scans = round(min(max(seconds, 0), MAX_STEP_S) / scan_s)
         if not 0 <= seconds <= MAX_STEP_S or (seconds and not scans):
             raise Refused(
@@ -126,7 +123,9 @@ class Methods:
         def build() -> Simulation:
             bundled = bundled_scenarios(old.table.kind).get(text.strip().lower())
             scenario = load_scenario(str(bundled), old.table) if bundled else parse_scenario(text, old.table)
-            return Simulation(old.plant, scenario)
+            simulation = Simulation(old.plant, scenario)
+            simulation.model.prepare()
+            return simulation
 
         simulation = await asyncio.to_thread(build)
         simulation.state.supervisor_mode = SupervisorMode(int(self._plant.simulation.state.supervisor_mode))

@@ -4,17 +4,19 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from twin.config.scenario import scenario_title
 from twin.config.settings import Settings
 from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
+from twin.live.calibrator import Calibrator
 from twin.live.controller import ControllerLink
+from twin.live.discrete import DiscreteEvents
 from twin.live.image import Image
 from twin.live.lockstep import WatchdogClock
-from twin.live.methods import Methods
 from twin.live.pacer import Pacer
 from twin.live.peaks import Peaks
 from twin.live.safety import InterlockLink
@@ -24,7 +26,8 @@ from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
 from twin.plc.alarms import Alarms, Change
-from twin.simulation import Columns, Landed, Simulation
+from twin.simulation.faults import timetable
+from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.alarms import SUPERVISOR_LOST
 from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
 from twin.tags.methods import MAX_TEXT_BYTES, Method
@@ -46,19 +49,22 @@ class LivePlant:
         history: Historian,
         start: Start,
         wait_for_supervisor: bool,
+        methods: Callable[["LivePlant"], Mapping[str, Callable[..., Any]]],
     ) -> None:
         self.simulation, self.run, self.history = start.simulation, start.run, history
         self.table, self._digest = self.simulation.table, settings.plant.digest
-        self.alarms, self._image, self._clock = Alarms(self.table), Image(self.table), WatchdogClock()
-        self.interlock = InterlockLink(self._clock, lambda: self.simulation.true_temperatures())
+        self.alarms, self._image, self._clock = Alarms(self.table, self.stamp), Image(self.table), WatchdogClock()
+        self.calibrator = Calibrator(self.simulation)
+        self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.calibrator.watched())
         self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
         self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
-        self.pacer = Pacer(settings.plant.control.scan_s, start.speed, self._scan, self.publish)
+        self.pacer = Pacer(settings.plant.scan_s, start.speed, self._scan, self.publish)
         self.pacer.partners += [self.interlock.partner, self.supervisor.partner, self.controller]
         self.started = asyncio.Event()
         self._wait_for_supervisor, self._scans_per_second = wait_for_supervisor, settings.plant.scans_per_second
-        self._methods = Methods(self).by_name
+        self._methods = methods(self)
         self._stamps, self._peaks = Stamps(history.newest_us), Peaks(self.table)
+        self._discrete = DiscreteEvents(self.table)
         self._published = self._saved = self._lateness_shown = 0.0
         self._unsaved, self._tripped = True, bool(self.simulation.state.tripped) and not start.tripped_anew
         self._faults: Counter[str] = Counter()
@@ -101,7 +107,8 @@ class LivePlant:
         self.pacer.abort_steps("A new run began during the step.")
         self.publish()  # the old run's last scans
         self.simulation, self.run = simulation, next_run(self.run)
-        self._tripped = bool(simulation.state.tripped)  # a trip that a snapshot brings along is no new trip
+        self._tripped = bool(simulation.state.tripped)  # a trip that is restored from a snapshot is not recorded again
+        self.calibrator = Calibrator(simulation)
         self.interlock.restart()
         self.supervisor.restart(simulation, self.run)
         self.controller.restart(simulation)
@@ -116,7 +123,9 @@ class LivePlant:
         simulation = self.simulation
         simulation.on_landed = self._landed
         self.note(EventKind.SYSTEM, "Sim", story)
-        simulation.advance(0, lambda *_: None)
+        self._discrete.restart(simulation)
+        simulation.advance(0)
+        self._image.keep({"Truth.Scenario": scenario_title(simulation.scenario, self.table)})
         # The alarms must not begin the run on the last run's flags.
         self._image.follow_forces(simulation)
         flags = self._image.values | self.controller.tags() | {SUPERVISOR_LOST: self.supervisor.lost}
@@ -133,6 +142,8 @@ class LivePlant:
     def _scan(self) -> None:
         simulation = self.simulation
         self.controller.apply()
+        if self.interlock.partner.silent:
+            simulation.trip(Cause.HEARTBEAT_LOST)
         simulation.scan(self.interlock.take_demand())
         self.interlock.send()
         self.controller.send()
@@ -140,11 +151,11 @@ class LivePlant:
         if whole_second := simulation.scans % self._scans_per_second == 0:
             self.supervisor.send()
         changes = self.alarms.scan(simulation.values)
-        due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.control.scan_s
+        due_s = PUBLISH_EVERY_S if self.pacer.lockstep else PUBLISH_EVERY_S - simulation.plant.scan_s
         if whole_second or (self.controller.holder and self.controller.reads_tags):
             due_s = 0.0
         news = changes or bool(simulation.state.tripped) != self._tripped or self._image.quality_changed(simulation)
-        if news or time.monotonic() - self._published >= due_s:
+        if news or self._discrete.changed(simulation) or time.monotonic() - self._published >= due_s:
             self.publish()
             self.announce(changes)
         else:
@@ -205,6 +216,10 @@ class LivePlant:
         self.history.record_values(time_us, changed | returned, image.qualities)
         if bool(simulation.state.tripped) != self._tripped:
             self._note_trip()
+        for source, message, severity, readers in (notes := self._discrete.notes(simulation)):
+            self.note(EventKind.SYSTEM, source, message, severity=severity, readers=readers)
+        if notes:
+            self._saved = 0.0  # save with the next tick, so that no crash undoes a latch or repeats a step
         before, self._forced = self._forced, (forced := image.values["Force.List"])
         if before not in (forced, None):
             self.note(EventKind.SYSTEM, "Force", f"Forced: {forced}." if forced else "Nothing is forced any more.")
@@ -219,7 +234,7 @@ class LivePlant:
         log.log(logging.WARNING if self._tripped else logging.INFO, "%s", message)
         self.note(EventKind.TRIP, "SIS", message, severity=900 if self._tripped else 100, new=cause)
         self._save()
-        self._flushing = asyncio.create_task(self.history.flush())  # no crash may undo a latch
+        self._flushing = asyncio.create_task(self.history.flush())  # so that a crash cannot clear the trip latch
 
     def _note_transfer(self, message: str, failure: bool) -> None:
         log.log(logging.WARNING if failure else logging.INFO, "%s", message)
@@ -227,6 +242,7 @@ class LivePlant:
         self._unsaved = True
 
     def _note_faults(self) -> None:
+        self._image.keep({"Truth.Schedule": timetable(self.simulation.faults(), self.simulation.scans)})
         active = [str(fault) for fault in self.simulation.active_faults()]
         if (text := "; ".join(active)) == self._image.values["Truth.Faults"]:
             return
@@ -239,6 +255,11 @@ class LivePlant:
 
     def _landed(self, write: Landed) -> None:
         who = write.user.value if write.user == User.SUPERVISOR else "scenario"
+        if isinstance(write.new, str):
+            message = f"{who} called {write.tag}({write.new})" + f". Refused: {write.refusal}" * bool(write.refusal)
+            readers = self.table.methods[write.tag].readers
+            self.note(EventKind.CALL, write.tag, message, user=who, refusal=write.refusal, readers=readers)
+            return
         outcome = f". Refused: {write.refusal}" if write.refusal else f", which was {write.old!r}"
         message = f"{who} wrote {write.new!r} to {write.tag}{outcome}"
         self.note(EventKind.WRITE, write.tag, message, user=who, old=write.old, new=write.new, refusal=write.refusal)
@@ -308,7 +329,9 @@ class LivePlant:
 
     def numbers(self, tags: Sequence[Tag]) -> list[float]:
         """As of the newest scan, published or not, with NaN where the quality is Bad."""
-        scanned = iter(Columns(tags)(self.simulation.values).tolist() if any(tag.field for tag in tags) else ())
+        scanned = iter(
+            Columns(self.table, tags)(self.simulation.values).tolist() if any(tag.field for tag in tags) else ()
+        )
         kept = self._image.values | self.controller.tags()
         return [next(scanned) if tag.field else float(kept[tag.name]) for tag in tags]
 

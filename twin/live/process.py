@@ -6,6 +6,7 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -15,10 +16,12 @@ from twin.config.secrets import ensure_passwords, private_folder
 from twin.config.settings import Settings
 from twin.errors import UserError
 from twin.history.historian import Historian
+from twin.live.methods import Methods
 from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
-from twin.simulation import Simulation
-from twin.tags.table import tag_table
+from twin.modbus.layout import layout_for
+from twin.modbus.server import ModbusServer
+from twin.simulation.simulation import Simulation
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +60,31 @@ async def serve(
             telling.cancel()
 
 
+def claim_folder(settings: Settings, stack: AsyncExitStack) -> Path:
+    """The twin's folder. One server at a time may use a state folder."""
+    folder = private_folder(private_folder(settings.state_dir) / "twin")
+    try:
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+    except Timeout:
+        where = f", at {running.url}" if (running := announced(settings)) else ""
+        raise UserError(
+            f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
+        ) from None
+    return folder
+
+
 @asynccontextmanager
 async def _assembled(
     settings: Settings, fresh: bool, restarted: bool, wait_for_supervisor: bool
 ) -> AsyncIterator[tuple[LivePlant, Endpoint]]:
     """What the user can have got wrong is checked first, before the saved state is touched."""
-    table = tag_table(settings.plant)
+    table = settings.plant.table
     scenario = (load_scenario(settings.scenario, table) if settings.scenario else Scenario()).with_seed(settings.seed)
+    if settings.modbus.io_list and settings.modbus.port is None:
+        raise UserError("an I/O list needs the Modbus server. Add --modbus-port.")
+    layout = None if settings.modbus.port is None else layout_for(settings.modbus, table)
     async with AsyncExitStack() as stack:
-        folder, before = private_folder(private_folder(settings.state_dir) / "twin"), announced(settings)
-        try:
-            stack.enter_context(FileLock(folder / "lock", timeout=0))
-        except Timeout:
-            where = f", at {before.url}" if before else ""
-            raise UserError(
-                f"a plant is already running in {settings.state_dir}{where}. Stop it, or choose another --state-dir."
-            ) from None
+        before, folder = announced(settings), claim_folder(settings, stack)
 
         def opened(port: int | None, flag: str) -> list[socket.socket]:
             return [] if port is None else [*map(stack.enter_context, listen(settings.host, port, flag))]
@@ -80,20 +92,20 @@ async def _assembled(
         sockets = opened(settings.port or (before.port if before and restarted else 0), "--port")
         modbus_sockets = opened(settings.modbus.port, "--modbus-port")
         passwords = ensure_passwords(settings)
-        Simulation(settings.plant, Scenario()).scan()  # compile before any watchdog runs
+        Simulation(settings.plant, scenario).model.prepare()  # compile before any watchdog runs
         history = Historian(folder, table, settings.history)
         await history.start()
         stack.push_async_callback(history.stop)
         start = choose_start(settings, scenario, history, fresh, restarted)
         log.info("%s", start.story)
-        plant = LivePlant(settings, passwords, history, start, wait_for_supervisor)
+        plant = LivePlant(settings, passwords, history, start, wait_for_supervisor, lambda own: Methods(own).by_name)
         await history.flush()
         gc.freeze()  # or each full collection would walk the address space, and hold up a scan
         stack.callback(gc.unfreeze)
-        if modbus_sockets:
-            from twin.modbus.server import ModbusServer
-
-            modbus = ModbusServer(settings.modbus, plant)
+        if layout:
+            if layout.notice:
+                log.warning("%s", layout.notice)
+            modbus = ModbusServer(settings.modbus, plant, layout)
             stack.callback(modbus.close)
             await modbus.listen(modbus_sockets)
             plant.show_modbus_port(modbus_port := modbus_sockets[0].getsockname()[1])

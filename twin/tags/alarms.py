@@ -56,7 +56,7 @@ class Alarm:
 
     @property
     def module(self) -> str:
-        """The object that the alarm hangs on: TIC101 for TIC101.HI."""
+        """The object that the alarm hangs on: TC1 for TC1.HI."""
         return self.name.partition(".")[0]
 
 
@@ -77,6 +77,12 @@ SYSTEM_ALARMS = (
         "The plant has tripped. Find the cause in SIS.FirstOut, then reset and start up.",
         Priority.URGENT,
         AlarmKind.TRIP,
+    ),
+    on_flag(
+        "SIS.BYPASS",
+        "SIS.Bypassed",
+        "The scenario has switched the trips off, so nothing stops a runaway. Load another to arm them.",
+        Priority.HIGH,
     ),
     on_flag(
         "Supervisor.SILENT",

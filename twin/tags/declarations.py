@@ -38,27 +38,31 @@ class SupervisorMode(IntEnum):
 
 
 class Cause(IntEnum):
-    """Why the plant tripped. The interlock's rule returns the first three."""
+    """Why any plant can trip. Its own trips have the numbers that `trip_cause` gives."""
 
     NONE = 0
-    HIGH_TEMPERATURE = 1
-    HIGH_RATE = 2
     HEARTBEAT_LOST = 3
     MANUAL = 4
     UNCLEAN_RESTART = 5
     STATE_NOT_SAVED = 6
+    SAFETY_PLC = 7
+    CONTROLLER_LOST = 8
 
-    @property
-    def text(self) -> str:
-        return (
-            "",
-            "high temperature",
-            "high rate of temperature rise",
-            "interlock heartbeat lost",
-            "manual trip",
-            "restart after a crash, with no state to resume",
-            "restart after the state could not be saved",
-        )[self]
+
+CAUSES: dict[int, str] = {
+    Cause.NONE: "",
+    Cause.HEARTBEAT_LOST: "interlock heartbeat lost",
+    Cause.MANUAL: "manual trip",
+    Cause.UNCLEAN_RESTART: "restart after a crash, with no state to resume",
+    Cause.STATE_NOT_SAVED: "restart after the state could not be saved",
+    Cause.SAFETY_PLC: "the outside safety PLC",
+    Cause.CONTROLLER_LOST: "the outside controller was lost",
+}
+
+
+def trip_cause(position: int) -> int:
+    """The number of a plant file's trip: 1, 2, then 11, 12 and so on. Modbus shows it, so it must not move."""
+    return position + 1 if position < 2 else position + 9
 
 
 class Kind(Enum):
@@ -94,7 +98,7 @@ class Tag:
 
     @property
     def module(self) -> str:
-        """The object that the tag hangs on: TIC101 for TIC101.PV."""
+        """The object that the tag hangs on: TC1 for TC1.PV."""
         return self.name.partition(".")[0]
 
 
@@ -107,20 +111,28 @@ class FaultTarget:
     field: str
     unit: str = ""
     size_range: tuple[float, float] = (0.0, 0.0)
+    description: str = ""
 
 
 SENSOR_FAULTS = ("drift", "bias", "noise", "freeze", "fail")
 VALVE_FAULTS = ("stiction", "stuck", "capacity")
 PROCESS_FAULTS = ("change",)
+TRANSMITTER_FAULTS = (*SENSOR_FAULTS, "broken_wire")
+SWITCH_FAULTS = ("stuck", "wrong_feedback", "broken_wire")
+MOTOR_FAULTS = ("motor_trip", "freeze", *SWITCH_FAULTS)
+ON_OFF_VALVE_FAULTS = ("fail_open", "fail_shut", "leak", "slow_stroke", "freeze", *SWITCH_FAULTS)
+UTILITY_FAULTS = ("loss",)
+SIZED_FAULTS = ("drift", "bias", "noise", "stiction", "capacity", "change", "leak", "slow_stroke")
 
 
 @dataclass(frozen=True)
 class Movable:
-    """A setpoint that the supervisor may write, and within what."""
+    """A setpoint that the supervisor may write, and within what. Parking takes it to `safe`, if it has one."""
 
     tag: str
     low: float
     high: float
+    safe: float | None = None
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,8 @@ from supervisor.llm.messages import ModelFailed
 from supervisor.llm.tools import Arguments
 from supervisor.perception.detector import Detector
 from supervisor.perception.diagnosis import NO_FAULT
-from supervisor.perception.residuals import RESIDUALS
 from twin.compiled import Array
-from twin.config.plant import Plant
-from twin.tags.table import tag_table
+from twin.description.plant import Plant
 
 NO_ANSWER = "no answer"
 
@@ -34,7 +32,7 @@ _RESIDUALS = ", and of its balance residuals in standard deviations of a healthy
 class ModelDiagnoser:
     def __init__(self, plant: Plant, detector: Detector, setup: Setup) -> None:
         self._plant, self._detector, self._setup, self._responses = plant, detector, setup, Responses(setup)
-        self._table, self._runner, self._failures = tag_table(plant), asyncio.Runner(), 0
+        self._table, self._runner, self._failures = plant.table, asyncio.Runner(), 0
         labels = tuple(f"{name} {kind}" for name, target in self._table.fault_targets.items() for kind in target.kinds)
         label: Any = Literal[labels]
         self._answer: Any = create_model(
@@ -54,12 +52,12 @@ class ModelDiagnoser:
     def __call__(self, tags: Sequence[str], signals: Array, residuals: Array) -> dict[str, Any]:
         """A row a second. The answer counts only from `latency_s` after the window's end."""
         seconds, with_residuals = np.arange(1.0 - len(signals), 1), self._setup.kind == DIAGNOSER
-        data: dict[str, Any] = {"design_point": rounded(self._plant.design_point.model_dump())}
+        data: dict[str, Any] = {"design_point": rounded({tag: self._plant.design[tag] for tag in self._table.movables})}
         for tag, values in zip(tags, signals.T, strict=True):
             declared = self._table.tags[tag]
             data[tag] = {"is": declared.description, "unit": declared.unit} | summarise(seconds, values)
         if with_residuals:
-            columns = zip(RESIDUALS.names, self._detector.pca.standardise(residuals).T, strict=True)
+            columns = zip(self._detector.names, self._detector.pca.standardise(residuals).T, strict=True)
             data["residuals"] = {name: summarise(seconds, values.round(1)) for name, values in columns}
         message, before_s = with_data(data, _TASK.format(residuals=_RESIDUALS * with_residuals)), self._latency_s
         cycle = Cycle(

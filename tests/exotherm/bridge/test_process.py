@@ -21,9 +21,10 @@ from tests.live import becomes, eventually, make_settings, plant_in_thread, runn
 from tests.simulated import TABLE
 from twin.client import PlantClient
 from twin.config.certificates import Certificates
+from twin.config.settings import bundled_plant
 from twin.errors import UserError
-from twin.modbus.words import to_words
 from twin.tags.declarations import User
+from twin.wiring.words import to_words
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "hil"
 
@@ -111,6 +112,19 @@ async def test_it_stops_at_whichever_moment_it_is_told_to(tmp_path, settings, st
             assert not left, f"after {turns} turns of the event loop"
 
 
+async def test_an_io_list_is_a_map_by_itself(tmp_path, settings, standin, port):
+    plan = load_map(EXAMPLES / "io-list.csv", TABLE, f"modbus://127.0.0.1:{port}")
+    async with (
+        running(standin.serve_modbus(standin.Cascade(), port)),
+        running(Bridge(plan, settings).run()),
+        PlantClient(settings, User.INSTRUCTOR) as instructor,
+    ):
+        await instructor.call("Sim.Load", "seed: 1")
+        await becomes(instructor, "Controller.Active", True)
+        await instructor.step(5)
+        assert await instructor.value("Controller.FeedValve") == pytest.approx(66.7, abs=1)
+
+
 async def test_a_register_that_the_plc_lacks_names_its_line(tmp_path, settings, standin, port):
     async with running(standin.serve_modbus(standin.Cascade(), port)):
         with pytest.raises(UserError, match=r"line 18: from_plc\[2\]: the PLC refuses holding 40022 .*address.*from 0"):
@@ -144,6 +158,22 @@ async def test_a_command_with_swapped_words_is_not_passed_on_as_a_number(
         client.close()
     assert read == pytest.approx([number, math.nan], nan_ok=True)
     assert re.search(rf"line 4.*which is {number} with its words swapped", caplog.text)
+
+
+async def test_flags_that_are_packed_into_words_go_both_ways(tmp_path, standin, port):
+    rows = ["HS100,DI,40001.0,", "LSHH103,DI,40001.15,x", "XV101,DO,40002.1,", "XV102,DO,40002.2,x"]
+    (tmp_path / "io.csv").write_text("\n".join(["Tag,I/O,Address,Invert", *rows, "Frame,,40003,", "Heartbeat,,40004,"]))
+    plan = load_map(tmp_path / "io.csv", bundled_plant("semi-batch").table, f"modbus://127.0.0.1:{port}")
+    async with running(standin.serve_modbus(standin.Cascade(), port)):
+        client = AsyncModbusTcpClient("127.0.0.1", port=port, reconnect_delay=0)
+        await eventually(client.connect)
+        await client.write_registers(1, [0b110])
+        async with modbus.connect(plan) as device:
+            await device.write(plan.inputs, [plan.inputs[0].to_raw(1), plan.inputs[1].to_raw(0)])
+            read = await device.read(plan.outputs)
+        assert (await client.read_holding_registers(0)).registers == [0x8001]
+        client.close()
+    assert [point.from_raw(raw) for point, raw in zip(plan.outputs, read, strict=True)] == [1, 0]
 
 
 class Logins:

@@ -117,7 +117,8 @@ async def test_reports_give_the_journals_facts_with_or_without_the_model(room, s
     text = await exotherm(room, "report", "incident", "--user", "instructor")
     for fact in (
         "Tripped: high",
-        "diagnosis just before: coolant_valve capacity",
+        "diagnosis just before: The coolant valve passes 1",
+        "coolant_valve capacity",
         "Trips: 1",
         "Advises",
         "Pump failed",

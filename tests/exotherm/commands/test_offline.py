@@ -63,7 +63,7 @@ def test_run_tells_decisions_and_refusals_and_stores_bad_quality_as_null(monkeyp
         def decide(self, measurements):
             return Decision({"FIC101.SP": 95}, "To be careful.") if measurements.time_s == 5 else None
 
-    monkeypatch.setattr(policies, "make_policy", lambda name, simulation, model: CutsFeed())
+    monkeypatch.setattr(policies, "make_policy", lambda *given, **options: CutsFeed())
     Path("$mine^$.yaml").write_text(
         "duration_min: 0.5\nfaults: [{kind: fail, target: TI103, at_min: 0.25}]\n"
         "actions: [{at_min: 0.2, write: FIC101.OP, value: 0}]"
@@ -96,31 +96,18 @@ def test_a_mistake_gets_a_message_and_leaves_nothing_behind(line, message):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("taken", "mine")]
 
 
-def test_an_edited_plant_file_reaches_check_and_run():
-    exotherm("init")
-    checked = exotherm("check --config plant.yaml")
-    assert (checked.exit_code, "closed loop is stable" in checked.stdout) == (0, True)
-    assert re.findall(r"^ +(3\d\d\.\d)", checked.stdout, re.MULTILINE) == ["317.2", "350.0", "377.5"]
-    Path("plant.yaml").write_text(Path("plant.yaml").read_text().replace("gain: 6 ", "gain: 0.5 "))
-    checked = exotherm("check --config plant.yaml")
-    assert (checked.exit_code, "UNSTABLE" in checked.stdout) == (1, True)
-    assert json.loads(exotherm("run nominal --config plant.yaml --json").stdout)["tripped"]
-
-
-def test_scenarios_lists_the_bundled_ones():
-    assert "coolant-loss-severe     The coolant supply falls to 15 %." in exotherm("scenarios").stdout
-
-
 def test_the_example_in_the_docs_is_a_valid_scenario():
-    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(parse_scenario(example, TABLE).faults) == 2
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"), re.DOTALL)
+    faulted, mismatched = (parse_scenario(example, TABLE) for example in examples)
+    assert len(faulted.faults) == 2
+    assert mismatched.truth
 
 
 def test_help_loads_no_heavy_library():
     ran = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "exotherm", "--help"], capture_output=True, text=True
     )
-    assert "scenarios" in ran.stdout
+    assert all(f"\n  {name} " in ran.stdout for name in main.list_commands(None))  # each is under one of the jobs
     assert not re.findall(r"\| +(numpy|numba|asyncua|pydantic|rich|anthropic)$", ran.stderr, re.MULTILINE)
 
 

@@ -4,7 +4,6 @@ import pytest
 
 from twin.config.settings import bundled_plant, load_settings
 from twin.errors import UserError
-from twin.plc.state import design_point
 from twin.tags.declarations import SupervisorMode
 
 
@@ -55,14 +54,20 @@ def test_text_in_a_settings_file_is_taken_as_written():
     [
         ("plant:\n  reactor:\n    volume: 5", ["line 3: plant.reactor.volume", "Did you mean 'volume_l'?"]),
         ("plant:\n  reactor:\n    volume_l: -5", ["line 3: plant.reactor.volume_l", "above 0"]),
-        ("plant:\n  reactor:\n    volume_l: 0.1", ["plant.reactor", "Check the units"]),
-        ("plant:\n  design_point:\n    temperature_k: 77", ["line 3", "at least 200"]),
-        ("plant:\n  trip: {temperature_k: 340}", ["must be below trip.temperature_k"]),
+        ("plant:\n  reactor:\n    volume_l: 0.1", ["line 3", "cannot be held", "285 to 330 K"]),
+        (
+            "plant:\n  design_point:\n    temperature_k: 77",
+            ["line 3: plant.design_point.temperature_k", "300 to 358 K"],
+        ),
+        (
+            "plant:\n  trip: {temperature_k: 340}",
+            ["line 2: plant.trip.temperature_k", "would trip at its design point"],
+        ),
         ("plant:\n  control: {scan_s: 0.3}", ["plant.control.scan_s", "0.1, 0.2"]),
-        ("plant:\n  control: {tic101: {op_high: 200}}", ["op_low", "must not exceed op_high"]),
+        ("plant:\n  control: {tic101: {op_high: 200}}", ["tic101.op_high", "must not exceed the high one, 200 K"]),
         ('state_dir: "C:\\Users\\me"', ["line 1", "single quotes"]),
-        ("plant: 5", ["unknown plant", "reactor, train"]),
-        ("plant: [5]", ["line 1: plant", "key: value"]),
+        ("plant: 5", ["no plant file or bundled plant", "reactor", "train"]),
+        ("plant: [5]", ["line 1: plant", "a plant file"]),
         ("mode: automatic", ["mode", "advisory, supervised, auto"]),
         ("mode: 7", ["mode", "advisory, supervised, auto"]),
         ("state_dir: ~no-such-user/x", ["state_dir"]),
@@ -103,5 +108,5 @@ def test_a_wrong_flag_is_named():
 
 
 def test_a_design_point_that_the_coolant_cannot_hold_says_so():
-    with pytest.raises(UserError, match="up to 20 L/min of coolant"):
-        design_point(bundled_plant(valves={"coolant_max_l_min": 20}))
+    with pytest.raises(UserError, match="needs coolant_valve at 299 %"):
+        bundled_plant(valves={"coolant_max_l_min": 20})

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from asyncua import ua
 
+from tests.simulated import TABLE
 from tests.twin.opcua.raw import node, session
 from twin.client import PlantClient
 from twin.tags.declarations import User
-from twin.tags.methods import METHODS
 
 DENIED = "BadUserAccessDenied"
 LOOPS = [
@@ -17,6 +17,8 @@ LOOPS = [
 OPERATOR_CALLS = {
     "SIS.Trip",
     "SIS.Reset",
+    "SIS.Bypass",
+    *(f"Sequence.{name}" for name in ("Start", "Hold", "Resume", "Abort")),
     "Startup.Begin",
     "Supervisor.Approve",
     "Supervisor.Reject",
@@ -43,6 +45,8 @@ def may_write(user, name):
 
 
 def may_call(user, name):
+    if name == "Sim.Describe":
+        return True
     return {
         None: False,
         "operator": name in OPERATOR_CALLS,
@@ -81,7 +85,7 @@ async def test_each_user_gets_exactly_their_rights_from_every_service_on_every_n
     async with session(shared, User.INSTRUCTOR) as everything:
         nodes = await walk(everything)
     tags, names = list(instructor.table.tags), list(nodes)
-    assert {*tags, *METHODS, "Truth.T.EURange", "Alarms.SIS.TRIP.ActiveState"} <= set(names)
+    assert {*tags, *TABLE.methods, "Truth.T.EURange", "Alarms.SIS.TRIP.ActiveState"} <= set(names)
     variables = [name for name in names if nodes[name][0] == ua.NodeClass.Variable]
     hidden = {name for name in names if not may_read(user, name)}
     before = await instructor.value("Supervisor.Overrides")
@@ -128,7 +132,9 @@ async def test_each_user_gets_exactly_their_rights_from_every_service_on_every_n
         levels = await raw.read(tags, ua.AttributeIds.UserAccessLevel)
         assert {name for name, level in zip(tags, levels, strict=True) if (level.Value.Value or 0) & 2} == writable
 
-        for name, executable in zip(METHODS, await raw.read(METHODS, ua.AttributeIds.UserExecutable), strict=True):
+        for name, executable in zip(
+            TABLE.methods, await raw.read(TABLE.methods, ua.AttributeIds.UserExecutable), strict=True
+        ):
             status = await raw.call(name.partition(".")[0], name, *[0] * 9)
             assert (status, executable.Value.Value) == (
                 ("BadTooManyArguments", True) if may_call(user, name) else (DENIED, False)
@@ -152,8 +158,10 @@ async def test_no_event_live_or_in_history_tells_a_supervisor_of_a_fault(shared,
         await instructor.call("Sim.Inject", "{kind: bias, target: TI103, size: 0.01}")
         await instructor.step(1)
         await instructor.write("FIC101.SP", 99)
-        assert (await anext(events)).source == "FIC101.SP"
-        assert [event.source for event in await supervisor.event_history(start)] == ["FIC101.SP"]
+        counted = "too many to record"  # the count of the other tests' refusals comes when it will
+        assert (await anext(event async for event in events if counted not in event.message)).source == "FIC101.SP"
+        recorded = await supervisor.event_history(start)
+        assert [event.source for event in recorded if counted not in event.message] == ["FIC101.SP"]
     assert {"Sim.Inject", "Truth.Faults", "Sim.Step"} < {
         event.source for event in await instructor.event_history(start)
     }

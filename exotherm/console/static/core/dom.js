@@ -7,7 +7,7 @@ function fill(element, attributes, children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...children.flat().filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
@@ -24,6 +24,21 @@ export const option = (value, label = value) => html("option", { value }, label)
 // Rewriting the same text would drop the user's selection.
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
+}
+
+// The first line of a text is its point. The rest, which is the evidence, lies one click below.
+export function setFolded(container, text) {
+  const [point, ...evidence] = text.split("\n");
+  setText($("p", container), point);
+  setText($("details p", container), evidence.join("\n"));
+  $("details", container).hidden = !evidence.length;
+}
+
+// Puts a list's rows in order, moving as few as it can, so that the focus and whatever is open stay so.
+export function arrange(list, rows) {
+  const wanted = new Set(rows);
+  [...list.children].filter((row) => !wanted.has(row)).forEach((row) => row.remove());
+  rows.forEach((row, place) => list.children[place] === row || list.insertBefore(row, list.children[place]));
 }
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();

@@ -1,7 +1,5 @@
 // Numbers, times and names as an operator reads and types them.
 
-export const decimals = (tag) => (tag.high - tag.low <= 5 ? 3 : 1);
-
 export function fixed(value, places) {
   const text = value.toFixed(places);
   return (Number(text) === 0 ? text.replace("-", "") : text).replace("-", "−");
@@ -24,7 +22,20 @@ export function wallClock(seconds) {
   return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(":");
 }
 
+export const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+
+// With its day, unless that is today.
+export const moment = (seconds) => (day(seconds) === day(Date.now() / 1000) ? "" : `${day(seconds)} `) + wallClock(seconds);
+
+export function duration(s) {
+  if (s < 120) return `${Math.round(s)} s`;
+  return s < 7200 ? `${Math.round(s / 60)} min` : `${Number((s / 3600).toFixed(1))} h`;
+}
+
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+// SpecificEnergy and heat_transfer as words.
+export const spaced = (name) => sentence(name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (c) => ` ${c.toLowerCase()}`));
 
 export const moduleOf = (name) => name.split(".")[0];
 

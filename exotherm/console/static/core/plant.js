@@ -1,6 +1,6 @@
 // What the page knows of the plant. Panels read it here and listen for changes; only link.js fills it.
 
-import { decimals, fixed } from "./format.js";
+import { fixed } from "./format.js";
 
 const listeners = {};
 
@@ -50,8 +50,16 @@ export const plant = {
     const value = this.value(name);
     if (value === null) return this.quality(name) === "bad" ? "BAD" : "????";
     const tag = this.table.tags[name];
-    if (tag.kind === "analog") return fixed(value, decimals(tag));
+    if (tag.kind === "analog") return this.figure(name, value);
     return tag.kind === "flag" ? (value ? "yes" : "no") : (tag.states[value] ?? String(value));
+  },
+
+  // A value that is not at a limit is never rounded onto it.
+  figure(name, value) {
+    const { decimals, trips } = this.table.tags[name];
+    const limits = [...this.limits(name), ...trips].filter((limit) => limit !== value);
+    const hides = (places) => limits.includes(Number(value.toFixed(places)));
+    return fixed(value, hides(decimals) ? decimals + 1 : decimals);
   },
 
   mayWrite(name) {
@@ -62,13 +70,22 @@ export const plant = {
     return this.live && this.table.methods.includes(method);
   },
 
+  // It follows a real plant, which it cannot write to.
+  get isShadow() {
+    return this.has("Shadow.Source");
+  },
+
+  symbols(kind) {
+    return this.table.units.flatMap(({ diagram }) => diagram.symbols).filter((symbol) => symbol.kind === kind);
+  },
+
   limits(name) {
     return Object.values(this.table.alarms).flatMap((alarm) => (alarm.tag === name ? alarm.limits : []));
   },
 
-  // Those that call on the operator, most severe first.
+  // Those that call on the operator: the active ones before those that have cleared, and most severe first.
   annunciated() {
     const calling = this.live ? [...this.alarms.values()].filter((alarm) => !alarm.shelved) : [];
-    return calling.sort((a, b) => b.severity - a.severity || b.since - a.since);
+    return calling.sort((a, b) => b.active - a.active || b.severity - a.severity || b.onset - a.onset);
   },
 };
