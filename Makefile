@@ -11,6 +11,7 @@ run: .venv/.has-run
 # The tests start hundreds of processes, and each would compile the source again where bytecode is switched off.
 test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.has-dev
+	$(BIN)/python -m tests.warm_up
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 soak: .venv/.has-dev
