@@ -135,7 +135,7 @@ def run_demo(venv, home):
             page = user("python", "-c", f"from urllib.request import urlopen; print(urlopen({link!r}).read())")
             assert "<title>" in page
             user("exotherm", "step", "240")
-            assert "Wrote FIC101.SP" in log.read_text(), "the supervisor did nothing"
+            assert re.search(r"Wrote .*FIC101\.SP", log.read_text()), "the supervisor did nothing"
             assert "false" in user("exotherm", "tags", "SIS.Tripped", "--json")
             for file in ("history.csv", "history.parquet"):
                 user("exotherm", "export", "--out", file)

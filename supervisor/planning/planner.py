@@ -249,7 +249,8 @@ class Planner:
             self._schedule.find_nothing(plants.time_s)
             return None
         self._schedule.advance(plants.time_s, search.raises(chosen))
-        if _grows(plants):  # its slope is still being learned, so the next step had better wait for more of it
+        # While a fault's slope is being learned, the next step waits longer. A drift's trim has to keep up.
+        if _grows(plants) and not search.compensating:
             self._schedule.rest(plants.time_s, _GROWING_REST)
         why = "This brings the true plant to its targets" if chosen == search.wanted else "This is nearer the targets"
         return self._gated(plants, search, chosen, criteria, why, urgent=False)
