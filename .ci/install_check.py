@@ -167,7 +167,7 @@ def check(version):
         for requirement in CASES[version]:
             run(*install, requirement.format(wheel=wheel), cwd=folder)
         if version == NEWEST:
-            run(*install, "pytest-asyncio", "pytest-timeout", "hypothesis")
+            run(*install, "pytest-asyncio", "pytest-timeout", "hypothesis", "playwright")
             run(*install, "--target", venv / "grafana-client", "grafana-client")
             pinned = {line.split(" ")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
             found = run(venv / "bin" / "pip", "freeze").lower().replace("_", "-").split()
