@@ -78,14 +78,19 @@ def _folded(step: str | int) -> str | int:
     return step.lower() if isinstance(step, str) else step
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, most_bytes: int, limit_in_words: str) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(most_bytes + 1)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB.")
+    if len(content) > most_bytes:
+        raise UserError(f"{path} is larger than the limit of {limit_in_words}.")
+    return content
+
+
+def read_text(path: Path) -> str:
+    content = read_bytes(path, MAX_BYTES, f"{MAX_BYTES // 1024} KiB")
     return content.decode(json.detect_encoding(content), errors="replace")
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from twin.config.documents import read_bytes
 from twin.errors import UserError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -20,13 +21,7 @@ Rows = Sequence[Sequence[Any]]
 
 def read_sheets(path: Path, most_bytes: int) -> dict[str, Rows]:
     """Each sheet's rows as they stand, with titles and empty rows. A CSV file is one sheet with no name."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(most_bytes + 1)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}.") from None
-    if len(content) > most_bytes:
-        raise UserError(f"{path} is larger than the limit of {most_bytes / 2**20:g} MiB.")
+    content = read_bytes(path, most_bytes, f"{most_bytes / 2**20:g} MiB")
     return _workbook(path, content) if path.suffix.lower() in WORKBOOKS else {"": split_text(path, content)[2]}
 
 
