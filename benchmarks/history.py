@@ -25,8 +25,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from exotherm.offline.protected import advance
 from tests.influxd import Influxd, free_port
 from twin.client import ConnectionLost, PlantClient
-from twin.config.history import HistorySettings
 from twin.config.scenario import Scenario
+from twin.config.sections.history import HistorySettings
 from twin.config.settings import bundled_plant, load_settings
 from twin.history.historian import FILE_NAME, Historian
 from twin.history.journal import Journal

@@ -4,8 +4,8 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from supervisor.live.audit import audit_path, read_audit
 from supervisor.live.process import serve
+from supervisor.live.reporting.audit import audit_path, read_audit
 from tests.live import becomes, make_settings, running_plant, stop
 from twin.tags.declarations import User
 

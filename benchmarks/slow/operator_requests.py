@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from supervisor.live.audit import audit_path, read_audit
+from supervisor.live.reporting.audit import audit_path, read_audit
 
 HEALTHY, FOULED = "nominal", "fouled"
 # The plant, the request, and the setpoints that it should write.

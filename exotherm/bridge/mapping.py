@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from twin.config import documents
 from twin.config.documents import Document, Section
-from twin.config.hil import WordOrder
+from twin.config.sections.hil import WordOrder
 from twin.config.tables import TABLES
 from twin.errors import UserError
 from twin.tags.declarations import User

@@ -86,7 +86,7 @@ def audit(settings: "Settings", name: str | None, last: int, everything: bool, a
     It reads the state folder, so the plant need not be running.
     """
     from exotherm.reports import audit as telling
-    from supervisor.live.audit import audit_path
+    from supervisor.live.reporting.audit import audit_path
 
     path = audit_path(settings.state_dir)
     try:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from twin.client import LockedOut, LoginRefused
-from twin.config.server import ServerSettings
+from twin.config.sections.server import ServerSettings
 from twin.tags.declarations import User
 
 

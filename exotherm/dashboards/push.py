@@ -8,8 +8,8 @@ from urllib.parse import urljoin, urlsplit
 
 from exotherm.dashboards.files import DATASOURCE_UID, FOLDER_TITLE, FOLDER_UID, datasource
 from exotherm.dashboards.generate import dashboards
-from twin.config.history import plain_url
 from twin.config.plants import with_more
+from twin.config.sections.history import plain_url
 from twin.config.settings import Settings
 from twin.errors import UserError, choose
 

@@ -19,7 +19,7 @@ from twin.description.flowsheet import PARAMETER, Disturbance
 from twin.description.parameters import Parameters
 from twin.description.plant import Plant
 from twin.description.quantities import measure
-from twin.description.schema import PlantFile
+from twin.description.schema.plant_file import PlantFile
 from twin.errors import UserError
 
 # The standard deviation of a value that is drawn evenly from within its uncertainty.

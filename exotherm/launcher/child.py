@@ -17,7 +17,7 @@ from typing import Any
 
 from exotherm.launcher.roles import SUPERVISOR, Role
 from exotherm.launcher.serving import READY, STOP_GRACE_S
-from twin.config.model import is_model_variable
+from twin.config.sections.model import is_model_variable
 from twin.config.settings import PREFIX, Settings
 from twin.errors import UserError
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from twin.config.history import HistorySettings
-from twin.config.model import ModelSettings
 from twin.config.secrets import ensure_passwords
+from twin.config.sections.history import HistorySettings
+from twin.config.sections.model import ModelSettings
 from twin.config.settings import Passwords, Settings
 from twin.tags.declarations import User
 

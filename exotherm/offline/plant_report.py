@@ -7,7 +7,7 @@ from itertools import groupby
 
 from exotherm.offline.protected import interlock_of
 from twin.compiler.defaults import rounded
-from twin.compiler.loops import gain_unit
+from twin.compiler.sections.loops import gain_unit
 from twin.description.expressions import evaluate
 from twin.description.plant import Plant
 from twin.description.quantities import measure

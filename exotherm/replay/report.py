@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from exotherm.replay.runner import Advice, Noticed, Replay
-from supervisor.live.wording import amounts, clock
+from supervisor.live.reporting.wording import amounts, clock
 from supervisor.planning.timescales import timescales
 
 _MOST_LINES = 60

@@ -8,7 +8,7 @@ import numpy as np
 from exotherm.logs.log import Log
 from exotherm.replay.completion import OURS, Completion
 from supervisor.core import Supervisor
-from supervisor.live.wording import explained
+from supervisor.live.reporting.wording import explained
 from supervisor.perception.diagnosis import Diagnosis, Finding
 from supervisor.planning.planner import Plan
 from twin.compiled import Array

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from supervisor.assistant.catalogue import spelt_out
-from supervisor.live.audit import read_audit
+from supervisor.live.reporting.audit import read_audit
 from supervisor.llm.tools import plain
 from twin.errors import UserError
 

@@ -15,9 +15,9 @@ from twin.description.plant import Plant
 from twin.errors import Refusal, Refused, choose
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
-from twin.live.feed import SupervisorFeed
 from twin.live.image import NO_LONGER_ESTIMATED, NOT_YET_ESTIMATED
-from twin.live.lockstep import WatchdogClock
+from twin.live.links.feed import SupervisorFeed
+from twin.live.links.lockstep import WatchdogClock
 from twin.live.saved import next_run
 from twin.live.stamps import Stamps
 from twin.opcua.backend import Caller

@@ -8,12 +8,12 @@ from typing import Any
 from supervisor.assistant.host import Fate, Proposal, Result, Veto
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
-from supervisor.live.audit import AuditLog
-from supervisor.live.logbook import Logbook
 from supervisor.live.overruling import Overruling
 from supervisor.live.pending import Pending
+from supervisor.live.reporting.audit import AuditLog
+from supervisor.live.reporting.logbook import Logbook
+from supervisor.live.reporting.wording import amounts, explained
 from supervisor.live.throttle import Throttle
-from supervisor.live.wording import amounts, explained
 from supervisor.planning.gate import PLANTS, Verdict
 from supervisor.planning.planner import PLANNER, Goal, Plan
 from supervisor.plausible import Plausible

@@ -8,7 +8,7 @@ import numpy as np
 
 from supervisor.core import Supervisor
 from supervisor.live.assistant import Assistant
-from supervisor.live.audit import AuditLog, audit_path
+from supervisor.live.reporting.audit import AuditLog, audit_path
 from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
 from supervisor.perception.estimation.model import step_length

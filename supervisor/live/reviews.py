@@ -7,7 +7,7 @@ from datetime import UTC
 from apscheduler.schedulers.asyncio import AsyncIOScheduler  # type: ignore[import-untyped]
 
 from twin.client import PlantClient
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 
 # Alarms come in bursts, and one review serves a whole burst.
 _GATHER_S = 0.5

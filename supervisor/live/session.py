@@ -6,10 +6,11 @@ import time
 from collections.abc import Awaitable
 
 from supervisor.core import Supervisor
-from supervisor.live import requests, status
+from supervisor.live import requests
 from supervisor.live.assistant import Assistant
-from supervisor.live.audit import AuditLog
 from supervisor.live.dispatcher import Dispatcher
+from supervisor.live.reporting import status
+from supervisor.live.reporting.audit import AuditLog
 from supervisor.live.reviews import Reviews
 from supervisor.llm.tools import Malformed, plain
 from supervisor.perception.detector import Detector

@@ -7,8 +7,8 @@ from typing import Any
 import httpx2
 
 from supervisor.llm.messages import Failure, ModelFailed
-from twin.config.history import plain_url
-from twin.config.model import ModelSettings
+from twin.config.sections.history import plain_url
+from twin.config.sections.model import ModelSettings
 from twin.config.settings import PREFIX, dotenv
 from twin.errors import UserError
 

@@ -10,8 +10,8 @@ import genai_prices
 from filelock import FileLock
 
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Usage
-from twin.config.model import ModelSettings
 from twin.config.secrets import private_folder, write_private
+from twin.config.sections.model import ModelSettings
 from twin.errors import UserError
 
 FORMAT_VERSION = 1

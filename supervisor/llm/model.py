@@ -11,7 +11,7 @@ from supervisor.llm.access import Access
 from supervisor.llm.budget import Budget, Prices
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Responder
 from supervisor.llm.text_calls import TextCalls
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 from twin.errors import UserError
 
 _FIRST_RETRY_S = 0.25
@@ -115,11 +115,11 @@ class Model:
 def _open_api(settings: ModelSettings, access: Access) -> Responder:
     """Importing an SDK takes seconds, so do this before anything waits on the event loop."""
     if settings.protocol == "anthropic":
-        from supervisor.llm.anthropic_api import AnthropicApi
+        from supervisor.llm.apis.anthropic_api import AnthropicApi
 
         return AnthropicApi(settings, access)
     try:
-        from supervisor.llm.openai_api import OpenAiApi
+        from supervisor.llm.apis.openai_api import OpenAiApi
     except ModuleNotFoundError:
         raise UserError("model.protocol is openai, which needs: pip install 'exotherm[openai]'") from None
     return OpenAiApi(settings, access)

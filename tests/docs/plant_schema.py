@@ -3,7 +3,7 @@
 import json
 
 from twin.config.plants import BUNDLED_PLANTS
-from twin.description.schema import Parameter, PlantFile
+from twin.description.schema.plant_file import Parameter, PlantFile
 
 FILE = BUNDLED_PLANTS / "schema.json"
 

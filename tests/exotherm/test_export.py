@@ -14,7 +14,7 @@ from exotherm.export import value_tables
 from exotherm.selection import parse_time
 from tests.live import plant_in_thread, running_plant
 from tests.simulated import TABLE
-from twin.config.history import HistorySettings
+from twin.config.sections.history import HistorySettings
 from twin.history.historian import Historian
 from twin.history.records import BAD, MINUTE, SECOND, Event, EventKind, from_us
 

@@ -7,7 +7,7 @@ import pytest
 
 from exotherm.reports.facts import incident, shift
 from tests.live import running_plant
-from twin.config.history import HistorySettings
+from twin.config.sections.history import HistorySettings
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, to_us
 

@@ -11,7 +11,7 @@ from tests.simulated import HIGH_RATE, HIGH_TEMPERATURE, TABLE
 from twin.config.scenario import Scenario
 from twin.config.settings import bundled_plant
 from twin.errors import Refused
-from twin.live.safety import InterlockLink
+from twin.live.links.safety import InterlockLink
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
 from twin.tags.methods import truth_frame

@@ -11,7 +11,7 @@ import pytest
 
 from exotherm.offline.protected import advance
 from exotherm.offline.runner import run
-from supervisor.live.audit import audit_path, read_audit
+from supervisor.live.reporting.audit import audit_path, read_audit
 from tests.live import running_plant
 from twin.config.scenario import load_scenario
 from twin.config.settings import bundled_plant

@@ -15,7 +15,7 @@ import psutil
 from tests.exotherm.console.serving import Cable
 from tests.influxd import Influxd, free_port
 from tests.live import DEADLINE_S, eventually, make_settings
-from twin.config.model import is_model_variable
+from twin.config.sections.model import is_model_variable
 from twin.config.settings import PREFIX
 
 ROLES = ("twin", "interlock", "supervisor", "console")

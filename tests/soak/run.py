@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import product
 
 from exotherm.reports.facts import Facts, shift
-from supervisor.live.audit import audit_path, read_audit
+from supervisor.live.reporting.audit import audit_path, read_audit
 from tests.live import DEADLINE_S, eventually
 from tests.soak.crowd import WITNESSED, Crowd
 from tests.soak.rig import ROLES, running_site

@@ -1,4 +1,4 @@
-"""An outside controller's end of its link to the plant. The other end is twin.live.controller."""
+"""An outside controller's end of its link to the plant. The other end is twin.live.links.controller."""
 
 import json
 import math

@@ -5,16 +5,16 @@ import json
 from dataclasses import replace
 
 from twin.compiler import starts
-from twin.compiler.calculations import Calculations
 from twin.compiler.checks import check_design, check_structure, check_trip_actions
 from twin.compiler.defaults import Defaults, Derived
-from twin.compiler.equipment import read_instrument, read_process, valve_areas
 from twin.compiler.logic.devices import read_logic, read_transmitters
 from twin.compiler.logic.sequences import Sequences
-from twin.compiler.loops import Wiring
+from twin.compiler.sections.calculations import Calculations
+from twin.compiler.sections.equipment import read_instrument, read_process, valve_areas
+from twin.compiler.sections.loops import Wiring
+from twin.compiler.sections.tasks import Tasks
+from twin.compiler.sections.trips import Trips
 from twin.compiler.tags import tag_table
-from twin.compiler.tasks import Tasks
-from twin.compiler.trips import Trips
 from twin.compiler.tuning import tune
 from twin.config import documents
 from twin.description.entries import Entry, Origin
@@ -22,7 +22,7 @@ from twin.description.expressions import evaluate, field
 from twin.description.flowsheet import Flowsheet, ProcessState
 from twin.description.parameters import Parameters
 from twin.description.plant import Plant, Source
-from twin.description.schema import PlantFile
+from twin.description.schema.plant_file import PlantFile
 from twin.library.process import Process
 
 SCAN_PERIODS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)

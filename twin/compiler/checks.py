@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twin.compiler.loops import moved_by
+from twin.compiler.sections.loops import moved_by
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Instrument, Loop

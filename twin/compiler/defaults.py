@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
-from twin.compiler.trips import Trips
+from twin.compiler.sections.trips import Trips
 from twin.description.expressions import Expr, evaluate, fields_in
 from twin.description.quantities import measure
 from twin.library.process import Process

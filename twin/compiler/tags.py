@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from twin.compiler.alarms import Alarms
 from twin.compiler.defaults import Defaults, rounded
-from twin.compiler.diagram import diagrams
 from twin.compiler.logic.tags import LogicTags
-from twin.compiler.loops import gain_unit
-from twin.compiler.trips import Trips
+from twin.compiler.sections.alarms import Alarms
+from twin.compiler.sections.diagram import diagrams
+from twin.compiler.sections.loops import gain_unit
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.flowsheet import Flowsheet, Loop
 from twin.library.blocks.pid import closed_mode

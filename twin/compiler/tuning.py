@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.compiler.defaults import Derived, rounded
-from twin.compiler.loops import gain_unit, moved_by
+from twin.compiler.sections.loops import gain_unit, moved_by
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Loop

@@ -11,8 +11,8 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from twin.config import documents
 from twin.config.documents import BUNDLED, Document, Location, Section, invalid
-from twin.config.hil import NO_SAFETY_OUTPUTS, SafetySystem
 from twin.config.plants import bundled_plants
+from twin.config.sections.hil import NO_SAFETY_OUTPUTS, SafetySystem
 from twin.config.settings import MAX_SEED
 from twin.description.plant import Overrides
 from twin.errors import UserError, choose, suggest

@@ -16,11 +16,11 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from twin.config import documents
 from twin.config.documents import Document, Location, Section
-from twin.config.hil import ControllerSettings, ModbusSettings
-from twin.config.history import HistorySettings
-from twin.config.model import ModelSettings
 from twin.config.plants import load_plant, plant_path
-from twin.config.server import ServerSettings
+from twin.config.sections.hil import ControllerSettings, ModbusSettings
+from twin.config.sections.history import HistorySettings
+from twin.config.sections.model import ModelSettings
+from twin.config.sections.server import ServerSettings
 from twin.description.plant import Overrides, Plant
 from twin.errors import UserError, choose, suggest
 from twin.tags.declarations import SupervisorMode

@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from twin.config.documents import Location
-from twin.description import schema
 from twin.description.entries import Entry, Located, Scope
 from twin.description.expressions import parameter
 from twin.description.flowsheet import PARAMETER
 from twin.description.grammar import Quantity, parse
 from twin.description.plant import Overrides, Parameter
 from twin.description.quantities import measure, usual_unit
-from twin.description.sections import lower
+from twin.description.schema import plant_file
+from twin.description.schema.sections import lower
 from twin.errors import UserError, suggest
 
 MAX_PARAMETERS = 1000
@@ -52,7 +52,7 @@ def _leaves(group: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
             yield from _leaves(entry, f"{name}.")
             continue
         try:
-            checked = schema.Parameter.model_validate(
+            checked = plant_file.Parameter.model_validate(
                 entry.value if isinstance(entry.value, dict) else {"value": entry.value}
             )
         except ValidationError as failure:

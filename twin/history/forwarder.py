@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from twin.config.history import InfluxSettings
+from twin.config.sections.history import InfluxSettings
 from twin.history.influx import Influx, event_line, value_lines
 from twin.history.journal import Journal
 from twin.history.recorder import Recorder

@@ -23,7 +23,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from twin.config.history import HistorySettings
+from twin.config.sections.history import HistorySettings
 from twin.errors import Refusal, Refused, StatusError, UserError
 from twin.history.journal import DAMAGE, Journal
 from twin.history.queries import Range, Track

@@ -10,7 +10,7 @@ from influxdb_client.client.write.point import Point
 from influxdb_client.rest import ApiException
 from urllib3.exceptions import HTTPError
 
-from twin.config.history import DEFAULT_BUCKET, InfluxSettings
+from twin.config.sections.history import DEFAULT_BUCKET, InfluxSettings
 from twin.history.records import BAD, Event, Series
 from twin.tags.declarations import Value
 

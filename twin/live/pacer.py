@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from twin.errors import Refusal, Refused
-from twin.live.lockstep import Partner
+from twin.live.links.lockstep import Partner
 
 MAX_BURST_S = 0.002
 MAX_CATCH_UP_S = 0.3

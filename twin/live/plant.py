@@ -13,16 +13,16 @@ from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
 from twin.live.calibrator import Calibrator
-from twin.live.controller import ControllerLink
 from twin.live.discrete import DiscreteEvents
 from twin.live.image import Image
-from twin.live.lockstep import WatchdogClock
+from twin.live.links.controller import ControllerLink
+from twin.live.links.lockstep import WatchdogClock
+from twin.live.links.safety import InterlockLink
+from twin.live.links.supervision import SupervisorLink
 from twin.live.pacer import Pacer
 from twin.live.peaks import Peaks
-from twin.live.safety import InterlockLink
 from twin.live.saved import Start, capture, next_run
 from twin.live.stamps import Stamps
-from twin.live.supervision import SupervisorLink
 from twin.opcua.backend import Caller
 from twin.opcua.server import PlantServer
 from twin.plc.alarms import Alarms, Change

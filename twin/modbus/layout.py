@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
-from twin.config.hil import ModbusSettings
+from twin.config.sections.hil import ModbusSettings
 from twin.modbus.registers import register_map, register_type
 from twin.tags.declarations import Kind, Tag
 from twin.tags.table import TagTable

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from twin.config.endpoint import is_loopback
-from twin.config.hil import ModbusSettings
+from twin.config.sections.hil import ModbusSettings
 from twin.errors import Refusal, Refused
 from twin.history.records import EventKind
 from twin.listeners import Listeners

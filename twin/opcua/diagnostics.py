@@ -11,7 +11,7 @@ from typing import Any
 
 from asyncua import ua
 
-from twin.config.server import ServerSettings
+from twin.config.sections.server import ServerSettings
 from twin.history import historian
 from twin.history.records import from_us
 from twin.opcua import wire

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from twin.config.hil import WordOrder
+from twin.config.sections.hil import WordOrder
 from twin.errors import UserError
 from twin.tags.declarations import Kind, Tag, User
 from twin.tags.hil import FRAME, HEARTBEAT, LAST_FRAME

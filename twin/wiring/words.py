@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Sequence
 
-from twin.config.hil import WordOrder
+from twin.config.sections.hil import WordOrder
 
 FORMATS = {"float32": "f", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"}
 _SLIVER = 1e-5  # of a command's span: less than any valve resolves

@@ -14,8 +14,8 @@ from supervisor.assistant.instructions import system_prompt
 from supervisor.llm.access import find_access, why_no_model
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
 from supervisor.llm.model import Model
-from twin.config.model import ModelSettings
 from twin.config.secrets import write_private
+from twin.config.sections.model import ModelSettings
 from twin.description.plant import Plant
 from twin.errors import UserError
 

@@ -18,8 +18,8 @@ from exotherm.campaign.tasks import Result, Task, complete
 from exotherm.campaign.watching import ask_model
 from supervisor.llm.access import find_access
 from supervisor.perception.detector import Detector
-from twin.config.model import ModelSettings
 from twin.config.scenario import Scenario
+from twin.config.sections.model import ModelSettings
 from twin.description.plant import Plant
 from twin.errors import UserError
 

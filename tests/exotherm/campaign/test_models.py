@@ -13,7 +13,7 @@ from exotherm.offline.runner import run
 from supervisor.perception.detector import Detector
 from tests.model_server import KEY, ModelServer, calls, last_result, review, says, tool_names
 from tests.simulated import PLANT, simulate
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 from twin.errors import UserError
 
 LOSS = {"at_min": 0.5, "kind": "capacity", "target": "coolant_valve", "size": 0.15}

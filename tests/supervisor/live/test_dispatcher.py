@@ -5,7 +5,8 @@ import re
 import pytest
 import pytest_asyncio
 
-from supervisor.live import audit, dispatcher
+from supervisor.live import dispatcher
+from supervisor.live.reporting import audit
 from tests.live import becomes, eventually
 from tests.supervised import FOULING, control_room
 from twin.client.supervision import SupervisorLink

@@ -9,7 +9,7 @@ from supervisor.live import throttle
 from tests.reckless import reckless_arguments
 from tests.supervised import control_room
 from twin.errors import Refused
-from twin.live import mailbox
+from twin.live.links import mailbox
 
 
 async def test_a_thousand_reckless_proposals_cause_no_trip_and_no_write_outside_the_limits(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-from supervisor.live.wording import shortfall
+from supervisor.live.reporting.wording import shortfall
 from twin.config.settings import bundled_plant
 
 

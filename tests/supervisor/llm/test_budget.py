@@ -4,7 +4,7 @@ import pytest
 
 from supervisor.llm.budget import Budget, Prices
 from supervisor.llm.messages import ModelFailed, Usage
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 from twin.errors import UserError
 
 

@@ -11,7 +11,7 @@ from supervisor.llm.messages import Failure, ModelFailed, Reply, Said
 from supervisor.llm.model import Breaker, Model
 from supervisor.llm.tools import Arguments, Tool, Toolbox
 from tests.model_server import KEY, ModelServer, Turn, calls, hangs, says
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 from twin.errors import UserError
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["anthropic", "openai"])

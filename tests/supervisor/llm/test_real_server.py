@@ -16,7 +16,7 @@ from supervisor.llm.messages import ModelFailed, Reply, Said, ToolCall, ToolResu
 from supervisor.llm.model import Model
 from supervisor.llm.tools import Tool, Toolbox
 from tests.supervised import control_room
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 
 URL = os.environ.get("LOCAL_MODEL_URL")
 

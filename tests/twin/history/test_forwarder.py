@@ -11,8 +11,8 @@ import pytest
 from exotherm.offline.protected import advance
 from tests.influxd import Influxd, free_port
 from tests.simulated import held
-from twin.config.history import HistorySettings
 from twin.config.scenario import Scenario
+from twin.config.sections.history import HistorySettings
 from twin.config.settings import bundled_plant, load_settings
 from twin.errors import UserError
 from twin.history import forwarder

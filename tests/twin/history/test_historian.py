@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from twin.config.history import HistorySettings
+from twin.config.sections.history import HistorySettings
 from twin.config.settings import bundled_plant
 from twin.errors import Refused, UserError
 from twin.history import historian, recorder
@@ -369,7 +369,7 @@ async def test_a_journal_of_format_1_opens_whole(start, tmp_path):
 WRITER = """
 import asyncio, itertools, sys
 from pathlib import Path
-from twin.config.history import HistorySettings
+from twin.config.sections.history import HistorySettings
 from twin.config.settings import bundled_plant
 from twin.history.historian import Historian
 

@@ -248,7 +248,7 @@ async def test_a_controller_that_is_still_there_takes_a_restored_plant_back_with
 async def test_a_heartbeat_that_stands_still_does_not_take_over_when_the_frames_come_round(
     instructor, controller, monkeypatch
 ):
-    monkeypatch.setattr("twin.live.controller.LAST_FRAME", 40)
+    monkeypatch.setattr("twin.live.links.controller.LAST_FRAME", 40)
     await instructor.step(2)
     stale = (await controller.value("Controller.Frame") + 10) % 40 + 1
     for _ in range(9):

@@ -8,7 +8,7 @@ from tests.live import becomes, eventually, make_settings, running_plant
 from twin.client import ConnectionLost, PlantClient, not_after
 from twin.errors import UserError
 from twin.history.journal import Journal
-from twin.live.lockstep import WatchdogClock
+from twin.live.links.lockstep import WatchdogClock
 from twin.tags.declarations import User
 
 KEPT = ["Sim.Time", "Truth.T", "TIC101.KC", "FIC101.MODE", "Supervisor.Mode", "SIS.FirstOut", "Truth.Faults"]
@@ -129,7 +129,7 @@ async def test_a_restored_snapshot_repeats_its_future_and_an_operator_can_recove
 
 def test_the_watchdog_counts_neither_a_pause_nor_the_twins_own_absence(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr("twin.live.lockstep.time", type("Time", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr("twin.live.links.lockstep.time", type("Time", (), {"monotonic": lambda: now[0]}))
     clock = WatchdogClock()
     for seconds, running in ((60, True), (0.1, True), (3600, False), (60, False)):
         now[0] += seconds

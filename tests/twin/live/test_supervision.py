@@ -11,7 +11,7 @@ from twin.client import PlantClient
 from twin.client.supervision import Frame, Landing, Request, Ruling, SupervisorLink
 from twin.config.scenario import load_scenario
 from twin.errors import Refusal, Refused, UserError
-from twin.live import feed, mailbox
+from twin.live.links import feed, mailbox
 from twin.measurements import Measurements, measured_columns
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import SupervisorMode, User

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from twin.compiler.defaults import Defaults
-from twin.compiler.equipment import RESERVED, area_of, read_instrument
 from twin.compiler.logic.inputs import actuated, command, commanded, members
-from twin.compiler.trips import Trips
+from twin.compiler.sections.equipment import RESERVED, area_of, read_instrument
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, any_of, field, fields_in, number
 from twin.description.flowsheet import Instrument, trip_field

@@ -10,7 +10,7 @@ from typing import Any
 
 from asyncua import ua
 
-from twin.config.server import ServerSettings
+from twin.config.sections.server import ServerSettings
 from twin.errors import StatusError
 from twin.opcua import wire
 from twin.opcua.channel import Request

@@ -13,7 +13,7 @@ from asyncua.server.browse_continuation import BrowseContinuationPoints
 from asyncua.ua.ua_binary import struct_to_binary
 from cryptography.exceptions import InvalidSignature
 
-from twin.config.server import ServerSettings
+from twin.config.sections.server import ServerSettings
 from twin.errors import StatusError
 from twin.opcua import wire
 from twin.opcua.channel import MAX_MESSAGE_BYTES, Channel, Request

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from supervisor.llm.apis.stop_reasons import failure_of
 from supervisor.llm.call_forms import parsed
 from supervisor.llm.messages import Failure, Prompt, Reply, Said, ToolCall, Usage
-from supervisor.llm.stop_reasons import failure_of
 
 
 def request(prompt: Prompt) -> dict[str, Any]:

@@ -4,10 +4,10 @@ import re
 from functools import partial
 
 from twin.compiler.defaults import Defaults
-from twin.compiler.equipment import RESERVED, area_of, tag_range
 from twin.compiler.logic.devices import name_flags
 from twin.compiler.logic.inputs import tag_unit
-from twin.compiler.trips import Trips
+from twin.compiler.sections.equipment import RESERVED, area_of, tag_range
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, any_of, field, fields_in, nodes, number
 from twin.description.flowsheet import Calculation, Instrument

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from twin.description.logic_schema import MOST_TRIPS, FailPosition, Motor, OnOffValve, Sequence, Switch, Trip
-from twin.description.sections import Keys, KeysAndNames, Names, Range, Text, Value, lower, short_form
-from twin.description.task_schema import Constraint, Coordination, Task
-from twin.description.unit_schema import AnyUnit
+from twin.description.schema.logic import MOST_TRIPS, FailPosition, Motor, OnOffValve, Sequence, Switch, Trip
+from twin.description.schema.sections import Keys, KeysAndNames, Names, Range, Text, Value, lower, short_form
+from twin.description.schema.tasks import Constraint, Coordination, Task
+from twin.description.schema.units import AnyUnit
 
 VERSION = 1
 

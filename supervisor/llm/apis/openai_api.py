@@ -5,10 +5,10 @@ from typing import Any
 
 import openai
 
-from supervisor.llm import openai_chat, openai_responses
 from supervisor.llm.access import Access
+from supervisor.llm.apis import openai_chat, openai_responses
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 
 # From this version on, Chat Completions refuses tools unless reasoning is switched off.
 _FIRST_GPT_ON_RESPONSES = (5, 6)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.live.lockstep import Outbox, Partner
+from twin.live.links.lockstep import Outbox, Partner
 from twin.opcua.backend import Caller
 from twin.tags.declarations import CAUSES, Cause
 from twin.tags.methods import truth_frame

@@ -1,6 +1,6 @@
 """The keys of a plant file's `tasks` and `coordination`."""
 
-from twin.description.sections import Keys, Names, Range, Text, Value
+from twin.description.schema.sections import Keys, Names, Range, Text, Value
 
 
 class Constraint(Keys):

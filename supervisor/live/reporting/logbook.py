@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from supervisor.assistant.host import Proposal
-from supervisor.live.audit import AuditLog
-from supervisor.live.wording import sentences
+from supervisor.live.reporting.audit import AuditLog
+from supervisor.live.reporting.wording import sentences
 from supervisor.planning.gate import Verdict
 
 log = logging.getLogger(__name__)

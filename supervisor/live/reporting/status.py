@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from supervisor.live.dispatcher import Dispatcher
-from supervisor.live.wording import amounts, clock, outlook, sentences, shortfall
+from supervisor.live.reporting.wording import amounts, clock, outlook, sentences, shortfall
 from supervisor.perception.summary import summary
 from supervisor.planning.gate import ATTENDED, PLANTS
 from twin.tags.declarations import Value

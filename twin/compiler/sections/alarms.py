@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from twin.compiler.defaults import Defaults, rounded
-from twin.compiler.trips import Trips
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.flowsheet import Flowsheet, Instrument
 from twin.tags.alarms import Alarm, AlarmKind, Priority, bad_input

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from twin.errors import Refusal, Refused
-from twin.live.approvals import Approvals
-from twin.live.feed import SupervisorFeed
+from twin.live.links.approvals import Approvals
+from twin.live.links.feed import SupervisorFeed
 from twin.opcua.backend import Caller
 from twin.simulation.simulation import Landed, Simulation
 from twin.tags.declarations import SupervisorMode, Tag, User

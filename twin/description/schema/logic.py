@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from twin.description.sections import Keys, Names, Text, Value, lower
+from twin.description.schema.sections import Keys, Names, Text, Value, lower
 
 MOST_TRIPS = 30  # a demand has a bit for each
 

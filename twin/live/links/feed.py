@@ -7,8 +7,8 @@ from typing import Any
 
 from twin.description.plant import Plant
 from twin.errors import Refusal, Refused
-from twin.live.lockstep import Outbox, Partner
-from twin.live.mailbox import Mailbox
+from twin.live.links.lockstep import Outbox, Partner
+from twin.live.links.mailbox import Mailbox
 from twin.opcua.backend import Caller
 
 WATCHDOG_S = 5.0

@@ -1,6 +1,6 @@
 """The outputs of the user's PLC, in a run in which it is the safety system."""
 
-from twin.config.hil import NO_SAFETY_OUTPUTS, ControllerSettings
+from twin.config.sections.hil import NO_SAFETY_OUTPUTS, ControllerSettings
 from twin.errors import UserError
 from twin.plc import safety
 from twin.simulation.simulation import Simulation

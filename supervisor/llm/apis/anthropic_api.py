@@ -6,10 +6,10 @@ import anthropic
 from anthropic.types import Message
 
 from supervisor.llm.access import Access
+from supervisor.llm.apis.stop_reasons import failure_of
 from supervisor.llm.call_forms import parsed
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Reply, Said, ToolCall, Usage
-from supervisor.llm.stop_reasons import failure_of
-from twin.config.model import ModelSettings
+from twin.config.sections.model import ModelSettings
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 

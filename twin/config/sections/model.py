@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, SecretStr, field_validator
 
 from twin.config.documents import Section
-from twin.config.history import plain_url
+from twin.config.sections.history import plain_url
 
 
 def is_model_variable(name: str) -> bool:

@@ -7,10 +7,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 
-from twin.config.hil import ControllerSettings
+from twin.config.sections.hil import ControllerSettings
 from twin.errors import Refusal, Refused
-from twin.live.lockstep import Partner
-from twin.live.safety_plc import SafetyOutputs
+from twin.live.links.lockstep import Partner
+from twin.live.links.safety_plc import SafetyOutputs
 from twin.opcua.backend import Caller
 from twin.plc import outside
 from twin.plc.forces import is_forced

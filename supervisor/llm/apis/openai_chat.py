@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
+from supervisor.llm.apis.stop_reasons import failure_of
 from supervisor.llm.call_forms import parsed
 from supervisor.llm.messages import Failure, Prompt, Reply, Said, ToolCall, Usage
-from supervisor.llm.stop_reasons import failure_of
 
 _NOT_FOR_REQUESTS = ("annotations", "refusal", "function_call", "tool_calls", "index")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from twin.config.documents import invalid
-from twin.description.sections import Keys, KeysAndNames, Names, Text, Value, lower, short_form
+from twin.description.schema.sections import Keys, KeysAndNames, Names, Text, Value, lower, short_form
 from twin.errors import suggest
 
 

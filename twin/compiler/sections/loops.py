@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from twin.compiler.calculations import in_si
 from twin.compiler.defaults import Defaults, rounded
-from twin.compiler.trips import Trips
+from twin.compiler.sections.calculations import in_si
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import clamp, field, number
 from twin.description.flowsheet import Instrument, Loop, Valve

@@ -6,7 +6,7 @@ from functools import partial
 
 from twin.compiler.defaults import Defaults, rounded
 from twin.compiler.logic.inputs import SECTIONS, declare_devices, members, tag_unit
-from twin.compiler.trips import Trips
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, field, number
 from twin.description.flowsheet import Disturbance, Instrument, ProcessState

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Iterator
 from typing import Literal
 
-from twin.compiler.trips import Trips
+from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry
 from twin.description.expressions import evaluate, fields_in
 from twin.description.flowsheet import Flowsheet, Instrument, Valve

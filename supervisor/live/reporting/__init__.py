@@ -1,0 +1,1 @@
+"""What a live supervisor tells people: its tags, its words and its records."""

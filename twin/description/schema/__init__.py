@@ -1,0 +1,1 @@
+"""The keys that a plant file may have."""
