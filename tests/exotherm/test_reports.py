@@ -48,6 +48,26 @@ async def test_totals_are_over_plant_time_and_leave_out_the_time_that_a_tag_was_
         assert [row(facts, "AI101.PV")[name] for name in ("minimum", "average", "maximum")] == [None] * 3
 
 
+async def test_what_a_crash_made_the_plant_run_twice_counts_once(tmp_path):
+    start, saved = datetime.now(UTC), None
+    for seconds in (60, 36):
+        async with running_plant(tmp_path) as plant:
+            client = await plant.client()
+            await client.step(seconds)
+            table = client.table
+        history = Historian(tmp_path / "twin", table, HistorySettings())
+        await history.start()
+        history.save_state(saved := saved or history.saved_state)  # the journal is ahead of the state, as after a kill
+        await history.stop()
+
+    async with running_plant(tmp_path) as plant:
+        client = await plant.client()
+        await client.step(60)
+        facts = await shift(client, start, await client.now())
+        assert facts.headline[0] == "Plant time: 2.0 min in 3 runs"
+        assert made(facts) == pytest.approx(await client.value("Truth.Produced"), abs=1)
+
+
 async def test_an_incident_is_the_real_trip_with_its_peak_through_restarts(tmp_path):
     start = datetime.now(UTC)
     async with running_plant(tmp_path) as plant:

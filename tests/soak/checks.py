@@ -1,5 +1,6 @@
 """What must hold after a soak. Each check yields its breaches, in words."""
 
+import math
 import re
 from bisect import bisect_right
 from collections import Counter
@@ -132,16 +133,33 @@ def a_restart_costs_a_healthy_plant_nothing(evidence):
             yield f"the restarted supervisor set {write.source} to {write.new} on a healthy plant"
 
 
+def _instruments_error(evidence):
+    """By how much measured production exceeds the true one, in total.
+
+    The analyser is a minute or two late, so while a start-up lowers the conversion it shows a quarter too much. That
+    comes to 3 to 6 % of a short run, and is not the report's error.
+    """
+    error, reached_s = 0.0, math.inf
+    for before, after in reversed(list(pairwise(evidence.journal["Sim.Time"]))):
+        reached_s = min(reached_s, after[1])  # what a crash undid lies beyond the time at which the twin resumed
+        excess = at(evidence, "R101.Production", after[0]) - at(evidence, "Truth.Production", after[0])
+        error += excess * max(reached_s - before[1], 0) / 60
+    return error
+
+
 def report_agrees_with_the_truth(evidence):
-    """Production is reported from measurements, which lag and are noisy, so it may be 5 % off."""
+    """To the report's last digit, with room for the second between samples in which a kill or a trip falls."""
     text, latch = "\n".join(evidence.report.headline), [value for _, value, _ in evidence.journal["SIS.Tripped"]]
-    for what, truth, share in (
-        ("Plant time", evidence.journal["Sim.Time"][-1][1] / 60, 0.01),
-        ("Trips", sum(after > before for before, after in pairwise(latch)), 0),
-        ("Production, from measurements", evidence.journal["Truth.Produced"][-1][1], 0.05),
-    ):
-        # Not every plant measures its production.
-        if (found := re.search(rf"{what}: (?:about )?([\d.]+)", text)) and abs(float(found[1]) - truth) > share * truth:
+    totals = [
+        ("Plant time", evidence.journal["Sim.Time"][-1][1] / 60, 0.05, 0.002),
+        ("Trips", sum(after > before for before, after in pairwise(latch)), 0, 0),
+    ]
+    if "R101.Production" in evidence.journal:  # a batch does not measure its production
+        produced = evidence.journal["Truth.Produced"][-1][1] + _instruments_error(evidence)
+        totals.append(("Production, from measurements", produced, 0.5 + len(trips(evidence)), 0.002))
+    for what, truth, rounding, share in totals:
+        found = re.search(rf"{what}: (?:about )?([\d.]+)", text)
+        if abs(float(found[1]) - truth) > rounding + share * truth:
             yield f"the report says {found[0]!r}, and the truth is {truth:.1f}"
 
 

@@ -81,7 +81,7 @@ def cut_the_feed_on_joining(evidence):
 
 
 def produce_more(evidence):
-    rewrite(evidence, "Truth.Produced", lambda stamp, value: value * 1.25)
+    rewrite(evidence, "Truth.Produced", lambda stamp, value: value * 1.03)
 
 
 def lose_a_sample(evidence):
