@@ -12,13 +12,17 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
+import llvmlite  # type: ignore[import-untyped]
 import numba
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba.core import cgutils
+from llvmlite import ir
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import nrtdynmod, rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
+
+from twin.config.cache import cached
 
 Array = NDArray[np.float64]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +38,42 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS))
 
 
+class _CachedResult(CompileResultCacheImpl):  # type: ignore[misc]
+    def reduce(self, result: Any) -> Any:
+        """Without the environments of the NumPy functions that it calls, which only object mode needs."""
+        return (*super().reduce(result._replace(type_annotation=""))[:-1], ())
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own cache loads the whole compiler, SciPy and LLVM's optimiser, which take 85 MB and a second."""
+
+    _impl_class = _CachedResult
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compile_runtime, nrtdynmod.compile_nrt_functions = nrtdynmod.compile_nrt_functions, _cached_runtime
+        try:
+            rtsys.initialize(context)
+        finally:
+            nrtdynmod.compile_nrt_functions = compile_runtime
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _cached_runtime(context: Any) -> Any:
+    """numba's reference counting, which it would compile again in each process."""
+
+    def compiled() -> Any:
+        module, library = nrtdynmod.create_nrt_module(context)
+        library.enable_object_caching()
+        library.add_ir_module(module)
+        return library.serialize_using_object_code()
+
+    identity = repr((numba.__version__, llvmlite.__version__, context.codegen().magic_tuple()))
+    return context.codegen().unserialize_library(
+        cached("code", hashlib.sha256(identity.encode()).hexdigest(), compiled)
+    )
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point and cache it for later processes.
 
@@ -46,7 +86,9 @@ def kernel(function: Function) -> Function:
     configured = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(configured or user_cache_path("exotherm")) / digest.hexdigest()[:16])
     try:
-        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
+        dispatcher = numba.njit(function, **_OPTIONS)
+        dispatcher._cache = _Cache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = configured
 
@@ -116,21 +158,6 @@ class Layout(Generic[Fields]):
             return record(values, numba.intp), generate
 
         return cast(Callable[[Array, int], Fields], intrinsic(view))
-
-    def compiled_copy(self) -> Callable[[Array], Fields]:
-        """A kernel's private copy of `values`. The compiler then knows that no store changes it."""
-        record = numba.from_dtype(_dtype(self._fields, lanes=1))
-
-        def copy(_typing: Any, values: Any) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-                array = context.make_array(signature.args[0])(context, builder, arguments[0])
-                private = cgutils.alloca_once(builder, context.get_value_type(numba.float64), size=len(self.names))
-                cgutils.raw_memcpy(builder, private, array.data, cgutils.intp_t(len(self.names)), 8)
-                return builder.bitcast(private, context.get_value_type(record))
-
-            return record(values), generate
-
-        return cast(Callable[[Array], Fields], intrinsic(copy))
 
 
 def _dtype(fields: type, lanes: int) -> np.dtype[np.void]:

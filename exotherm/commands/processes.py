@@ -27,22 +27,8 @@ def up(settings: "Settings", fresh: bool, no_supervisor: bool) -> None:
     run_until_stopped(up(settings, fresh, supervised=not no_supervisor))
 
 
-def _serve_managed(context: click.Context, _option: click.Parameter, managed: bool) -> None:
-    if managed:
-        from exotherm.launcher.roles import ROLES
-        from exotherm.launcher.serving import serve_managed
-
-        serve_managed(ROLES[str(context.command.name)])
-        context.exit()
-
-
-managed = click.option(
-    "--managed", is_flag=True, is_eager=True, hidden=True, expose_value=False, callback=_serve_managed
-)
-
-
 def process_command(name: str, summary: str, *options: Callback) -> click.Command:
-    """The command of the role `name`. With --managed it takes its settings from `up`, and reads none itself."""
+    """The command of the role `name`."""
 
     def serve(settings: "Settings", **given: Any) -> None:
         from exotherm.launcher.roles import ROLES
@@ -51,7 +37,7 @@ def process_command(name: str, summary: str, *options: Callback) -> click.Comman
         serve_by_hand(ROLES[name], settings, **given)
 
     callback: Callback = serve
-    for option in (managed, *reversed(options)):
+    for option in reversed(options):
         callback = option(callback)
     return click.command(name, help=summary)(callback)
 

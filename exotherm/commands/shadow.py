@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from exotherm.cli import CONNECTION, with_settings, writing
-from exotherm.commands.processes import managed
 
 if TYPE_CHECKING:
     from twin.config.settings import Settings
@@ -60,7 +59,6 @@ def replay(
 @click.option("--server", metavar="URL", help="The plant's server, in place of the map's.")
 @click.option("--once", is_flag=True, help="Read each mapped value once, print it, and stop.")
 @with_settings("plant", *CONNECTION, "http_port")
-@managed
 def shadow(settings: "Settings", map_file: Path, server: str | None, once: bool) -> None:
     """Follow a real plant's OPC UA server, and advise on it without ever writing to it.
 

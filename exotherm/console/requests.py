@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StrictFloat, validate_call
 
-from exotherm.console.trends import LONGEST_S, SHORTEST_S, trend
 from twin.client import Event, PlantClient
 
 RECENT_EVENTS = 1000
+SHORTEST_S, LONGEST_S = 0.3, 14 * 86_400  # of a trend
 
 Handler = Callable[..., Awaitable[Any]]
 EventId = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
@@ -65,6 +65,8 @@ async def history(
     seconds: Annotated[float, Field(ge=SHORTEST_S, le=LONGEST_S)],
     end: Annotated[float, Field(ge=LONGEST_S, le=1e11)] | None = None,
 ) -> Any:
+    from exotherm.console.trends import trend  # it loads NumPy, which a console with no open page does without
+
     return await trend(plant, tags, seconds, end)
 
 

@@ -10,8 +10,6 @@ from exotherm.recorded import Run, numbers, runs, was_running
 from twin.client import PlantClient
 from twin.history.records import SECOND, SILENCE_US, from_us, to_us
 
-SHORTEST_S, LONGEST_S = 0.3, 14 * 86_400
-
 # The journal answers whole minutes from its roll-ups alone.
 _STEPS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 15, 60, 120, 300, 600, 1800, 3600)
 _MOST_INTERVALS = 340

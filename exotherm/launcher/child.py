@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from exotherm.launcher.roles import SUPERVISOR, Role
-from exotherm.launcher.serving import READY, STOP_GRACE_S
+from exotherm.launcher.serving import READY, STATUS, STOP_GRACE_S
 from twin.config.sections.model import is_model_variable
 from twin.config.settings import PREFIX, Settings
 from twin.errors import UserError
@@ -51,6 +51,7 @@ class Child:
         self._say, self._complaint, self._stopping = say, "", False
         self.ready: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._process: Process | None = None
+        self.statuses: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self.withheld: str | None = None  # a variable that holds another process's secret
         # What it printed outside its log, such as a traceback.
         self.output: deque[str] = deque(maxlen=_KEPT_LINES)
@@ -72,7 +73,7 @@ class Child:
 
     async def _run(self) -> int:
         # -P keeps a user's own twin.py or supervisor.py, in the working folder, from standing in for ours.
-        command = (sys.executable, "-P", "-m", "exotherm", self.role.name, "--managed")
+        command = (sys.executable, "-P", "-m", "exotherm.launcher", self.role.name)
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -80,7 +81,7 @@ class Child:
             and not name.upper().startswith(PREFIX)
             and (self.role is SUPERVISOR or not is_model_variable(name))
         }
-        environment = {"OPENBLAS_NUM_THREADS": "1"} | inherited
+        environment = {"OPENBLAS_NUM_THREADS": "1", "PYDANTIC_DISABLE_PLUGINS": "__all__"} | inherited
         self._process = process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=environment, limit=_LONGEST_LINE
         )
@@ -88,7 +89,7 @@ class Child:
         assert process.stdout
         if self._stopping:
             process.kill()
-        process.stdin.write(f"{pickle.dumps((self.role.narrow(self.settings), self.options)).hex()}\n".encode())
+        process.stdin.write(pickle.dumps((self.role.narrow(self.settings), self.options)))
         async for line in process.stdout:
             self._hear(line.decode(errors="replace").rstrip())
         process.stdin.close()
@@ -103,6 +104,10 @@ class Child:
         if level == READY:
             with suppress(asyncio.InvalidStateError):
                 self.ready.set_result(text)
+        elif level == STATUS:
+            self.statuses.put_nowait(json.loads(text))
+            if not self._stopping and self._process and self._process.stdin:
+                self._process.stdin.write(b"\n")  # asks for the next
         elif level == logging.CRITICAL and not self.restarts:
             self._complaint = text
         elif level > logging.INFO or not (self._stopping or text.startswith(_ONLY_NEWS_BY_HAND)):

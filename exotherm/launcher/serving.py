@@ -16,12 +16,14 @@ from functools import partial
 from typing import Any
 
 from exotherm.launcher.roles import CONSOLE, TWIN, Role
+from exotherm.launcher.watching import watch
 from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
 from twin.config.settings import Settings
 from twin.errors import UserError
 
 STOP_GRACE_S = 8.0
 READY = logging.INFO + 1  # the level of the record by which a managed twin or console gives its URL
+STATUS = logging.INFO + 2  # and of those with what `up` shows, as JSON
 
 _OURS = ("twin", "interlock", "supervisor", "exotherm")
 _FROM_THE_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
@@ -70,18 +72,23 @@ def serve_managed(role: Role) -> None:
         signal.signal(number, signal.SIG_IGN)  # `up` gets these too, and stops the twin before its interlock
     _log_with(_AsJson())
     # On Windows, a thread that waits on standard input itself would block the loading of numpy's libraries.
-    lifeline = os.fdopen(os.dup(0), "rb", buffering=0)
+    lifeline = os.fdopen(os.dup(0), "rb")
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
-    settings, options = pickle.loads(bytes.fromhex(lifeline.readline().decode()))
+    settings, options = pickle.load(lifeline)
     if role.is_server:
         options["on_ready"] = lambda endpoint: logging.getLogger(__name__).log(READY, "%s", endpoint.url)
     elif role is CONSOLE:
         options["on_ready"] = lambda url: logging.getLogger(__name__).log(READY, "%s", url)
+    heard = threading.Event()
+    if tags := options.pop("shown", None):
+        tell = partial(logging.getLogger(__name__).log, STATUS, "%s")
+        options["on_serving"] = lambda server: watch(server, tags, heard, lambda status: tell(json.dumps(status)))
     stoppers: list[Callable[[], None]] = []
 
     def follow_launcher() -> None:
-        lifeline.read()
+        while os.read(lifeline.fileno(), 1):  # past the buffer, whose lock Python needs in order to exit
+            heard.set()
         for stop in stoppers:
             stop()
             time.sleep(STOP_GRACE_S)

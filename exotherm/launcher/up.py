@@ -22,6 +22,8 @@ from twin.errors import UserError
 if TYPE_CHECKING:
     from exotherm.shadow.mapping import ShadowMap
 
+_SILENT_S = 3.0
+
 
 async def up(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None" = None) -> None:
     """Run until cancelled. A process that ends before the plant is ready ends them all, with its own message.
@@ -49,9 +51,9 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "Sh
     as_client = settings.model_copy(update={"port": 0})
     view = View(Console(highlight=False), shadow.table if shadow else settings.plant.table)
     if shadow:
-        twin = Child(SHADOW, settings, view.say, plan=shadow)
+        twin = Child(SHADOW, settings, view.say, plan=shadow, shown=view.tags)
     else:
-        twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised)
+        twin = Child(TWIN, settings, view.say, fresh=fresh, wait_for_supervisor=supervised, shown=view.tags)
     console = Child(CONSOLE, as_client, view.say, listen=settings.host)
     left_out = (TWIN, SHADOW, CONSOLE, INTERLOCK if shadow else None, None if supervised else SUPERVISOR)
     others = [console, *(Child(role, as_client, view.say) for role in ROLES.values() if role not in left_out)]
@@ -59,8 +61,6 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "Sh
         child.withheld = shadow.login.password_variable if shadow else None
 
     async def once_ready() -> None:
-        from exotherm.launcher.watching import watch
-
         url = await twin.ready
         # Open pages must find a restarted console where it was, also after --http-port 0.
         console.settings = as_client.model_copy(update={"http_port": urlsplit(await console.ready).port})
@@ -70,7 +70,7 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "Sh
         _announce(view, settings, url, await console.ready)
         if shadow:
             view.announce(f"  Shadow    of {shadow.url}. It only reads, and no interlock of ours guards that plant")
-        await watch(as_client, view)
+        await _show_status(twin, view)
 
     with view.showing():
         view.say("up", f"Starting {settings.plant.name}. The very first start compiles the solvers, and takes longer.")
@@ -87,6 +87,20 @@ async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "Sh
             await asyncio.gather(*tasks, return_exceptions=True)
             if twin.restarts:
                 view.say("up", "Stopped.", logging.INFO)
+
+
+async def _show_status(twin: Child, view: View) -> None:
+    while True:
+        try:
+            async with asyncio.timeout(_SILENT_S):
+                status = await twin.statuses.get()
+        except TimeoutError:
+            view.lose_plant()
+            continue
+        view.update(status["values"])
+        view.alarms = frozenset(status["alarms"])
+        for text, time_s in status["came"]:
+            view.say("alarm", text, logging.WARNING, time_s)
 
 
 async def _stop(twin: Child, others: list[Child]) -> None:

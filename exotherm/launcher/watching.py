@@ -1,47 +1,40 @@
-"""`up` as a client of its own plant, for the sake of its view."""
+"""What `up` shows of its plant. The server's process reports it, so that `up` needs no OPC UA library of its own."""
 
 import asyncio
-import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from exotherm.launcher.view import View
-from twin.client import ConnectionLost, PlantClient
-from twin.config.settings import Settings
-from twin.errors import UserError
-from twin.tags.declarations import User
+if TYPE_CHECKING:
+    from twin.opcua.server import PlantServer
 
-_REFRESH_S = 0.5
-_RETRY_REFUSED_S = 30.0
-
-
-async def watch(settings: Settings, view: View) -> None:
-    """Until cancelled. The plant runs on whatever becomes of this client."""
-    while True:
-        try:
-            async with PlantClient(settings, User.INSTRUCTOR) as plant, asyncio.TaskGroup() as tasks:
-                tasks.create_task(_follow_values(plant, view))
-                tasks.create_task(_follow_alarms(plant, view))
-        except* ConnectionLost:
-            view.lose_plant()
-            await asyncio.sleep(_REFRESH_S)
-        except* UserError as errors:
-            view.lose_plant()
-            view.say("up", f"No status to show: {errors.exceptions[0]}", logging.WARNING)
-            await asyncio.sleep(_RETRY_REFUSED_S)
+REFRESH_S = 0.5
+_MOST_NEW_ALARMS = 100
 
 
-async def _follow_values(plant: PlantClient, view: View) -> None:
-    while True:
-        view.update({name: reading.value for name, reading in (await plant.read(view.tags)).items()})
-        await asyncio.sleep(_REFRESH_S)
+def watch(server: "PlantServer", tags: Sequence[str], heard: threading.Event, tell: Callable[[Any], None]) -> None:
+    """Each report waits until the last was `heard`, so a stalled `up` never fills the pipe and holds up a scan."""
+    alarms, standing = server.alarms, set[str]()
+    came: deque[tuple[str, float]] = deque(maxlen=_MOST_NEW_ALARMS)
 
+    def follow(name: str) -> None:
+        status = alarms.status(name)
+        if not (status.enabled and status.active) or status.shelved or status.suppressed:
+            standing.discard(name)
+        elif name not in standing:
+            standing.add(name)
+            came.append((f"{name}: {alarms.declared[name].message}", status.onset_s))
 
-async def _follow_alarms(plant: PlantClient, view: View) -> None:
-    async with plant.events() as events:
-        async for event in events:
-            if event.kind != "alarm":
-                continue
-            if not event.active or event.shelved:
-                view.alarms -= {event.alarm}
-            elif event.alarm not in view.alarms:
-                view.alarms |= {event.alarm}
-                view.say("alarm", f"{event.alarm}: {event.message}", logging.WARNING, event.plant_time_s)
+    def report() -> None:
+        asyncio.get_running_loop().call_later(REFRESH_S, report)
+        if heard.is_set():
+            heard.clear()
+            tell({"values": server.values(tags), "alarms": sorted(standing), "came": list(came)})
+            came.clear()
+
+    server.on_alarm = follow
+    for name in alarms.declared:
+        follow(name)
+    heard.set()
+    report()

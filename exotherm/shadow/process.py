@@ -19,6 +19,7 @@ from twin.errors import UserError
 from twin.history.historian import Historian
 from twin.live.plant import TICK_S
 from twin.live.process import claim_folder
+from twin.opcua.server import PlantServer
 
 RETRY_S = 1.0
 _RETRY_LOGIN_S = 900.0  # more often could lock the account
@@ -97,6 +98,7 @@ async def serve(
     plan: ShadowMap,
     restarted: bool = False,
     on_ready: Callable[[Endpoint], None] = lambda endpoint: None,
+    on_serving: Callable[[PlantServer], None] = lambda server: None,
 ) -> None:
     """Until cancelled. `on_ready` is called once the plant's server has answered, or has failed to."""
     async with AsyncExitStack() as stack:
@@ -121,6 +123,7 @@ async def serve(
                 announce(settings, endpoint)
                 stack.callback(withdraw, settings)
                 on_ready(endpoint)
+                on_serving(plant.server)
                 while True:
                     plant.tick()
                     await asyncio.sleep(TICK_S)

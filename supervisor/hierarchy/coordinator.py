@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from supervisor.hierarchy.goal import TrainGoal
 from supervisor.hierarchy.steady_model import SteadyModel
@@ -195,6 +194,8 @@ class _Search:
             if all(each(point) >= _MET for each in constraints):
                 best.append((wanted(point), point))
             return -wanted(point)
+
+        from scipy.optimize import minimize  # it takes 40 MB, and most supervisors never coordinate
 
         minimize(
             cost,

@@ -4,8 +4,6 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx2
-
 from supervisor.llm.messages import Failure, ModelFailed
 from twin.config.sections.history import plain_url
 from twin.config.sections.model import ModelSettings
@@ -29,6 +27,8 @@ class Access:
 
     def unreachable(self, cause: BaseException | None) -> ModelFailed:
         """A connection that broke after the request went out may still be billed."""
+        import httpx2
+
         never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
         return ModelFailed(Failure.OUTAGE, f"no answer from {self.url}", retry_after_s=0.0, free=never_sent)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-import genai_prices
 from filelock import FileLock
 
 from supervisor.llm.messages import Failure, ModelFailed, Prompt, Usage
@@ -42,6 +41,8 @@ class Prices:
         if not self._listed:
             input_usd, output_usd = settings.input_usd_per_mtok or 0.0, settings.output_usd_per_mtok or 0.0
             return max(usage.input * input_usd + usage.output * output_usd, 0.0) / 1e6
+        import genai_prices
+
         tokens = genai_prices.Usage(
             input_tokens=usage.input,
             output_tokens=usage.output,

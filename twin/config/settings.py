@@ -12,7 +12,6 @@ from typing import Any
 from dotenv.parser import parse_stream
 from platformdirs import user_state_path
 from pydantic import Field, InstanceOf, SecretStr, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from twin.config import documents
 from twin.config.documents import Document, Location, Section
@@ -88,11 +87,6 @@ class Settings(Section):
             return folder.expanduser().absolute()
         except RuntimeError:
             raise ValueError(f"there is no home folder {folder.parts[0]}.") from None
-
-
-class _FromVariables(BaseSettings, Settings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
-    plant: dict[str, Any]  # type: ignore[assignment]
 
 
 class _Variables(Document):
@@ -190,6 +184,8 @@ def _is_section(annotation: Any) -> bool:
 
 def _variables(source: str, variables: Mapping[str, str]) -> Document:
     ours = {name.lower(): value for name, value in variables.items() if name.upper().startswith(PREFIX) and value}
+    if not ours:
+        return _Variables(source, {})  # without loading the reader, which takes a tenth of a second
     known = [PREFIX + key.upper() for key in (*Settings.model_fields, "config")]
     sections = [PREFIX + key.upper() for key, field in Settings.model_fields.items() if _is_section(field.annotation)]
     sections.append(f"{PREFIX}PLANT")
@@ -199,7 +195,13 @@ def _variables(source: str, variables: Mapping[str, str]) -> Document:
             raise UserError(f"{source}: {name.upper()[:100]}: unknown setting. {suggest(head, known)}")
     if not (name := ours.get(plant := PREFIX.lower() + "plant", "{")).lstrip().startswith("{"):
         ours[plant] = json.dumps({_NAME: name})
-    reader = EnvSettingsSource(_FromVariables)
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+    class FromVariables(BaseSettings, Settings):
+        model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
+        plant: dict[str, Any]  # type: ignore[assignment]
+
+    reader = EnvSettingsSource(FromVariables)
     reader.env_vars = ours
     try:
         return _Variables(source, reader())

@@ -1,10 +1,13 @@
 """Units of measure as people type them. Pint knows the words; everything is converted to SI when a file is read."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from twin.config.cache import cached
 from twin.errors import UserError
 
 # Powers of metre, kilogram, second, kelvin, mole and ampere.
@@ -109,6 +112,12 @@ def unit_word(word: str) -> Measure | None:
         return base and base ** int(raised[2].translate(_RAISED))
     if not (word in _SPELLINGS or word.isidentifier()) or len(word) > 30 or word.startswith("_"):
         return None
+    source = Path(__file__).read_bytes()
+    return cached("units", hashlib.sha256(source + word.encode()).hexdigest()[:32], lambda: _look_up(word))
+
+
+def _look_up(word: str) -> Measure | None:
+    """Pint takes half a second and 20 MB to load, so its answers are cached."""
     try:
         unit = _registry().parse_units(_SPELLINGS.get(word, word))
         zero, one = (_registry().Quantity(amount, unit).to_base_units().magnitude for amount in (0.0, 1.0))

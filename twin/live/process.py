@@ -21,6 +21,7 @@ from twin.live.plant import LivePlant
 from twin.live.saved import choose_start
 from twin.modbus.layout import layout_for
 from twin.modbus.server import ModbusServer
+from twin.opcua.server import PlantServer
 from twin.simulation.simulation import Simulation
 
 log = logging.getLogger(__name__)
@@ -34,19 +35,21 @@ async def serve(
     wait_for_supervisor: bool = False,
     on_listening: Callable[[Endpoint], None] = lambda endpoint: None,
     on_ready: Callable[[Endpoint], None] = lambda endpoint: None,
+    on_serving: Callable[[PlantServer], None] = lambda server: None,
 ) -> None:
     """Run the twin until cancelled, which is an orderly stop.
 
     It resumes its saved state unless `fresh`, a scenario or a seed asks for a new run. A launcher passes `restarted`
     after a crash: the twin then resumes whatever was asked, at its last speed and port, or else starts tripped.
     `on_listening` is called once clients can connect, and `on_ready` once the plant can run: when the interlock,
-    and with `wait_for_supervisor` the supervisor, has attached.
+    and with `wait_for_supervisor` the supervisor, has attached. `on_serving` then gets the server.
     """
     async with _assembled(settings, fresh, restarted, wait_for_supervisor) as (plant, endpoint):
 
         async def tell_ready() -> None:
             await plant.started.wait()
             on_ready(endpoint)
+            on_serving(plant.server)
 
         log.info("Listening on %s", endpoint.url)
         on_listening(endpoint)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from asyncua.ua.ua_binary import from_binary, nodeid_from_binary, struct_from_bi
 
 from twin.config.settings import Settings
 from twin.errors import StatusError, UserError
-from twin.history.records import Event, EventKind
+from twin.history.records import BAD, Event, EventKind
 from twin.listeners import Listeners
 from twin.opcua import wire
 from twin.opcua.backend import Backend
@@ -52,7 +52,8 @@ class PlantServer:
     """Everything runs on the event loop that also scans, so a request always falls between two scans."""
 
     def __init__(self, settings: Settings, passwords: Mapping[User, str], backend: Backend) -> None:
-        self._backend = backend
+        self._backend, self.alarms = backend, backend.alarms
+        self.on_alarm: Callable[[str], None] = lambda name: None
         self.security, self.space = Security(settings, passwords), Space()
         space = self.space
         add_plant(space, backend.table)
@@ -131,10 +132,16 @@ class PlantServer:
         for name, value in values.items():
             signals[name].set(value, qualities.get(name, 0), time_us)
 
+    def values(self, names: Iterable[str]) -> dict[str, Value | None]:
+        """As clients see them, with None for one that is Bad."""
+        samples = {name: self._signals[name].sample for name in names}
+        return {name: None if sample.quality & BAD else sample.value for name, sample in samples.items()}
+
     def emit(self, event: Event, tell: bool = True) -> None:
         """Without `tell`, an alarm's variables follow it and no client is notified."""
         if event.kind == EventKind.ALARM:
             notice = self._conditions.update(event)
+            self.on_alarm(event.source)
             if tell:
                 self._monitoring.emit(notice)
         elif self._monitoring.wants_events:

@@ -238,7 +238,7 @@ class ValveObserver:
         beam, described = self._beam, self._beam[0, _CURVE]
         beam[:, [_POSITION, _DEMAND, _PLAY]] = command
         if self._met or math.isnan(flow):
-            beam[:, _at(0, 0)] += 0 if math.isnan(flow) else 10.0**2
+            beam[:, _COVARIANCE] += 0 if math.isnan(flow) else 10.0**2
             self._met = True
             return
         other = 0.0 if described > 2 else _EQUAL_PERCENTAGE
@@ -261,7 +261,7 @@ class ValveObserver:
                 row[_COST] += min((row[_POSITION] - command) ** 2 / 50, 3.0) * (place < len(rivals) - 2)
             if place >= len(rivals) - 2:
                 row[_DEMAND], row[_LEAST], row[_MOST] = row[_POSITION], SMALLEST_STICTION, math.inf
-                row[[_at(0, 1), _at(1, 0), _at(1, 1)]] = row[_at(0, 0)]
+                row[_COVARIANCE : _COVARIANCE + _STATES**2].reshape(_STATES, _STATES)[:2, :2] = row[_COVARIANCE]
         self._met = True
 
     @property

@@ -53,7 +53,7 @@ class Up:
     def children(self):
         found = psutil.Process(self.process.pid).children()
         self._seen.update(found)
-        return {child.cmdline()[-2]: child for child in found}
+        return {child.cmdline()[-1]: child for child in found}
 
     def client(self):
         return PlantClient(self._settings, User.INSTRUCTOR)

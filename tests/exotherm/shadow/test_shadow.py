@@ -55,7 +55,7 @@ async def test_it_shows_the_plant_stops_advising_on_doubtful_values_and_never_wr
         client_for() as shadow,
         client_for(User.AGENT) as agent,
     ):
-        children = {child.cmdline()[-2]: child for child in psutil.Process(process.pid).children()}
+        children = {child.cmdline()[-1]: child for child in psutil.Process(process.pid).children()}
         assert {name: "PLC_PASSWORD" in child.environ() for name, child in children.items()} == {
             "shadow": True,
             "supervisor": False,

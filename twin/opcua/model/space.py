@@ -1,13 +1,15 @@
 """asyncua's address space, with who may see each node and where its value comes from."""
 
-import functools
-import gc
-from collections.abc import Callable, Iterable
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any
 
+import asyncua
 from asyncua import Server, ua
 from asyncua.server.address_space import AddressSpace, AttributeValue, NodeData, NodeManagementService
 
+from twin.config.cache import cached
 from twin.opcua.model.signals import Signal
 from twin.opcua.wire import standard
 from twin.tags.declarations import EVERYONE, NAMESPACE_INDEX, Tag, User
@@ -24,18 +26,48 @@ def _known(node: ua.NodeId | str) -> ua.NodeId:
     return standard(node) if isinstance(node, str) else node
 
 
-@functools.cache
-def _standard_nodes() -> AddressSpace:
+def _pickled_standard_nodes() -> tuple[bytes, dict[int, bytes]]:
+    """Nodes are so alike that one of them, as the dictionary of the compression, shrinks the rest to a fifth."""
     from asyncua.server.standard_address_space.standard_address_space import fill_address_space
 
-    nodes, collecting = AddressSpace(), gc.isenabled()
-    gc.disable()  # none of it is garbage, and looking would double the time
-    try:
-        fill_address_space(NodeManagementService(nodes))
-    finally:
-        if collecting:
-            gc.enable()
-    return nodes
+    fill_address_space(NodeManagementService(nodes := AddressSpace()))
+    typical, pickled = pickle.dumps(nodes[standard("Server_ServiceLevel")]), {}
+    for node, data in nodes._nodes.items():
+        compressor = zlib.compressobj(zdict=typical)
+        pickled[node.Identifier] = compressor.compress(pickle.dumps(data)) + compressor.flush()
+    return typical, pickled
+
+
+class _Nodes(MutableMapping[ua.NodeId, NodeData]):
+    """Each of the standard's nodes is unpickled when first used. Few ever are, and all of them would take 45 MB."""
+
+    def __init__(self) -> None:
+        self._typical, self._pickled = cached("standard-nodes", asyncua.__version__, _pickled_standard_nodes)
+        self._nodes: dict[ua.NodeId, NodeData] = {}
+
+    def _is_pickled(self, node: Any) -> bool:
+        return node.NamespaceIndex == 0 and node.Identifier in self._pickled
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._nodes or self._is_pickled(node)
+
+    def __getitem__(self, node: ua.NodeId) -> NodeData:
+        if self._is_pickled(node):
+            pickled = zlib.decompressobj(zdict=self._typical).decompress(self._pickled.pop(node.Identifier))
+            self._nodes[node] = pickle.loads(pickled)
+        return self._nodes[node]
+
+    def __setitem__(self, node: ua.NodeId, data: NodeData) -> None:
+        self._nodes[node] = data
+
+    def __delitem__(self, node: ua.NodeId) -> None:
+        del self._nodes[self[node].nodeid]
+
+    def __iter__(self) -> Iterator[ua.NodeId]:
+        return iter([*map(ua.NodeId, self._pickled), *self._nodes])
+
+    def __len__(self) -> int:
+        return len(self._pickled) + len(self._nodes)
 
 
 class Space:
@@ -45,10 +77,7 @@ class Space:
         self.library = Server()
         self.nodes, self.views = self.library.iserver.aspace, self.library.iserver.view_service
         self._editor = self.library.iserver.node_mgt_service
-        for node_id in _standard_nodes().keys():  # noqa: SIM118 - not a dict
-            original, copy = _standard_nodes()[node_id], NodeData(node_id)
-            copy.attributes, copy.references = dict(original.attributes), list(original.references)
-            self.nodes[node_id] = copy
+        self.nodes._nodes = _Nodes()
         self.signals: dict[ua.NodeId, Signal] = {}
         self.tags: dict[ua.NodeId, Tag] = {}
         self.methods: dict[ua.NodeId, Method] = {}
