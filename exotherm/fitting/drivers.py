@@ -36,21 +36,22 @@ class Drivers:
 
 @cache
 def gauges(plant: Plant) -> dict[str, tuple[str, float]]:
-    """The instruments that read in proportion to one state: its field, and its change for one unit of the reading."""
+    """The instruments whose reading is a straight line in one state: its field, and its change for one unit read."""
     found = {}
     for each in plant.flowsheet.instruments.values():
-        names = fields_in(each.measures)
+        names = [name for name in fields_in(each.measures) if not name.startswith("change.")]
         if len(names) == 1 and names[0].startswith("state."):
             none, half, whole = (evaluate(each.measures, {names[0]: value}) for value in (0.0, 0.5, 1.0))
-            if not none and whole and np.isclose(whole, 2 * half, atol=0):
-                found[each.name] = names[0], each.measure.scale / whole
+            if whole != none and np.isclose(whole - none, 2 * (half - none), atol=0):
+                found[each.name] = names[0], each.measure.scale / (whole - none)
     return found
 
 
 def implied(instrument: Instrument, name: str, reading: Expr) -> Expr:
-    """The value of the field `name`, to which the instrument's reading is proportional."""
+    """The value of the field `name`, in which the instrument's reading is a straight line."""
     in_si = reading * instrument.measure.scale + instrument.measure.offset
-    return in_si / Substitution({name: 1})(instrument.measures)
+    none, whole = (Substitution({name: value})(instrument.measures) for value in (0, 1))
+    return (in_si - none) / (whole - none)
 
 
 def unit_of(state_field: str) -> str:

@@ -7,12 +7,13 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from exotherm.fitting.drivers import drivers_of, gauges
+from exotherm.fitting.drivers import drivers_of, gauges, implied
 from exotherm.fitting.simulator import Rows, Schedule, Simulator, simulator_of
 from exotherm.fitting.unknowns import EVEN_SHARE, Unknown, conditions_of
 from exotherm.logs.log import Log, Series
 from supervisor.perception.followed import is_temperature
 from twin.compiled import Array
+from twin.description.expressions import Substitution, evaluate, number
 from twin.description.plant import Plant
 from twin.errors import UserError
 
@@ -165,7 +166,7 @@ class Stretch:
         self.start_note = f"Starts {'at rest' if name is None else f'from the start {name!r}'}, at its first readings."
         for each in shut:
             self.start_note += f" {each.removeprefix('logged.')} is Bad at first, and taken as 0 until it reads."
-        self.own = [each for each in self._own(name is not None) if each.field in self.index and each.deviation]
+        self.own = [each for each in self._own(shared) if each.field in self.index and each.deviation]
 
     def _is_late(self, series: Series) -> bool:
         return bool(series.times_s[0] > self._from_s + 2 * self.bin_s)
@@ -182,14 +183,14 @@ class Stretch:
         """A named start, or with None a steady state, in which all that was logged has its first value."""
         plant = self.plant
         values = dict(zip(plant.fields, plant.starts[name or next(iter(plant.starts))], strict=True))
-        values |= {each.field: float(each.at(np.array(z))) for each, z in zip(self.shared, shared, strict=True)}
+        values |= self._values(shared)
         for loop in plant.flowsheet.loops.values():
             signs = (self.first(tag) for tag in (f"{loop.name}.OP", f"{loop.slave}.SP", f"{loop.slave}.PV"))
             values[f"{loop.field}.op"] = next((x for x in signs if x is not None), values[f"{loop.field}.op"])
         for field, series in self._given.items():
             now = series.values[max(int(np.searchsorted(series.times_s, self._from_s + 1e-9, "right")) - 1, 0)]
             values[field] = 0.0 if field in shut else values.get(field, 0.0) if np.isnan(now) else now
-        read = self._read_states()
+        read = self._read_states(shared)
         start = self.simulator.at_rest(np.array([(values | read).get(field, 0.0) for field in self.simulator.fields]))
         free = [place for place, state in enumerate(self.simulator.states) if state.field not in read]
         if name is not None:  # a wall or a jacket that nobody measures is as much warmer as the rest
@@ -202,13 +203,16 @@ class Stretch:
                 start[self.index[state.field]] += np.median(warmer) if warmer and is_temperature(state.unit) else 0
         return self.simulator.at_rest(start if name or not free else self._settled(start, free))
 
-    def _read_states(self) -> dict[str, float]:
-        found = {}
-        for name, (state, slope) in gauges(self.plant).items():
+    def _read_states(self, shared: Array) -> dict[str, float]:
+        found, calibrated = {}, Substitution(self._values(shared))
+        for name, (state, _) in gauges(self.plant).items():
             each = self.plant.flowsheet.instruments[name]
             if (reading := self.first(each.tag)) is not None:
-                found[state] = (reading + each.measure.offset / each.measure.scale) * slope
+                found[state] = evaluate(calibrated(implied(each, state, number(reading))), {})
         return found
+
+    def _values(self, shared: Array) -> dict[str, float]:
+        return {each.field: float(each.at(np.array(z))) for each, z in zip(self.shared, shared, strict=True)}
 
     def _settled(self, start: Array, free: list[int]) -> Array:
         """The states at `free` come to rest by ever longer implicit Euler steps, with the others held."""
@@ -224,9 +228,9 @@ class Stretch:
             start[rows] = np.where([x.non_negative for x in states], np.maximum(moved, 0), moved)
         return start
 
-    def _own(self, is_named: bool) -> Iterator[Unknown]:
+    def _own(self, shared: Array) -> Iterator[Unknown]:
         """The start's errors, the conditions of the day, and any tuning that the log does not state."""
-        read, states = self._read_states(), self.simulator.states
+        read, states = self._read_states(shared), self.simulator.states
 
         def near(field: str, deviation: float, low: float = -math.inf) -> Unknown:
             return Unknown(field, field, self._base[self.index[field]], deviation, kind="start", low=low)

@@ -55,6 +55,11 @@ def _repeats(tag: Rhythm) -> bool:
     return tag.repeats > _RARELY * tag.samples
 
 
+def _is_round(value: float) -> bool:
+    """Whether it has few decimals, or is a 32-bit number, which a historian prints to 15 digits."""
+    return round(value, 5) == value or math.isclose(float(np.float32(value)), value, rel_tol=1e-13)
+
+
 class Screening:
     """`noise` moves only in steps, as each change of it reopens the plan. `white` follows the signal closely."""
 
@@ -111,7 +116,9 @@ class Screening:
                 self._errors[sensor], self.frozen[sensor] = error, False
             else:
                 rhythm = RHYTHM.view(self.cadence.rhythms[sensor])
-                rhythm.frozen = self.frozen[sensor] = self._is_frozen(sensor, rhythm, error - self._errors[sensor])
+                # A model that was behind at the last change, and has since caught up, has not left the reading.
+                departure = min(abs(error - self._errors[sensor]), abs(error))
+                rhythm.frozen = self.frozen[sensor] = self._is_frozen(sensor, rhythm, departure)
                 # In a tag that has never repeated itself, this may be the beginning of a freeze.
                 if rhythm.frozen or (self.noise_is_on and rhythm.changes >= _WINDOW and not _repeats(rhythm)):
                     samples[samples[:, sensor] == rhythm.value, sensor] = math.nan
@@ -129,12 +136,15 @@ class Screening:
         coarse = self._sensors_repeat and not is_slow
         overdue = not coarse or tag.since_change > 10 * self._longest_scans
         step = min(tag.quantum, 0.01 * self._spans[sensor])
-        if overdue and (tag.frozen or abs(departure) > (4 if coarse else 2) * step + 4 * self.rated[sensor]):
+        if overdue and (tag.frozen or departure > (4 if coarse else 2) * step + 4 * self.rated[sensor]):
             return True
         # A transmitter stops at the ends of its range, and a signal with no noise may really be still.
         if not (self.noise_is_on and instrument.noise.constant and instrument.low != tag.value != instrument.high):
             return False
-        is_round = round(tag.value, 5) == tag.value or float(np.float32(tag.value)) == tag.value
+        # Another system's tag may be calculated or compressed, so one that has never scattered need not begin to.
+        if not (self.exact or is_slow) and tag.changes < _WINDOW:
+            return False
+        is_round = _is_round(tag.value)
         may_repeat = is_round or self._sensors_repeat or self.cadence["changes"].sum() < _WINDOW
         # Noise that is slight beside the resolution moves a reading only while it is near a step.
         if (
