@@ -1,6 +1,6 @@
 description: A laboratory stirred tank in which acetic anhydride reacts with water. It has no jacket
 parameters:  # first guesses, for `exotherm fit` to improve
-  k25: {value: 0.16 1/min, uncertainty: 40 %, can_fail: true, description: The rate constant at 25 °C}
+  k25: {value: 0.16 1/min, uncertainty: 80 %, varies: false, can_fail: true, description: The rate constant at 25 °C}
   activation_energy: {value: 45 kJ/mol, uncertainty: 30 %}
   holdup: {value: 567 ml, uncertainty: 20 %}
   heat_loss: {value: 2 W/K, uncertainty: 80 %, description: The heat transfer to the room}
@@ -11,9 +11,9 @@ parameters:  # first guesses, for `exotherm fit` to improve
   conductivity: {value: 1200 uS/cm, uncertainty: 30 %, description: The conductivity of 1 mol/L of acid}
   water_conductivity: {value: 50 uS/cm, uncertainty: 80 %}
   conductivity_lag: {value: 1 min, uncertainty: 90 %}
-  # Each feed goes this share of the way from the bath's temperature to that of its line's surroundings.
-  water_line: {loss: {value: 10 %, uncertainty: 80 %}, ambient: {value: 21 °C, uncertainty: 10 K}}
-  anhydride_line: {loss: {value: 10 %, uncertainty: 80 %}, ambient: {value: 21 °C, uncertainty: 10 K}}
+  # Each feed goes a share of the way from the bath's temperature to the room's, and its thermometer has an offset.
+  water_line: {loss: {value: 10 %, uncertainty: 80 %}, offset: {value: 0 K, uncertainty: 2 K}}
+  anhydride_line: {loss: {value: 10 %, uncertainty: 80 %}, offset: {value: 0 K, uncertainty: 2 K}}
 scan: 0.5 s
 
 units:
@@ -36,8 +36,8 @@ units:
     description: The bath that warms the feeds. Its heater and size are assumed
     states:
       T: {initial: 27 °C, rate: (heater - 25 W/K * (T - 15 °C)) / 20 kJ/K}
-      water: {initial: 27 °C, rate: (T - water_line.loss * (T - water_line.ambient) - water) / 1 min}
-      anhydride: {initial: 27 °C, rate: (T - anhydride_line.loss * (T - anhydride_line.ambient) - anhydride) / 1 min}
+      water: {initial: 27 °C, rate: (T - water_line.loss * (T - room_temperature) - water) / 1 min}
+      anhydride: {initial: 27 °C, rate: (T - anhydride_line.loss * (T - room_temperature) - anhydride) / 1 min}
 
 valves:
   P100: {flow: 350 ml/min, description: water pump}
@@ -53,8 +53,12 @@ instruments:
      measures: (water_conductivity + conductivity * sqrt(R200.acid / 1 mol/L)) * (1 + (R200.T - 25 °C) / 50 K)}
   FIC100: {description: Water flow, measures: P100, unit: ml/min, noise: 1 ml/min, aliases: [P100_Flow]}
   FIC120: {description: Anhydride flow, measures: P120, unit: ml/min, noise: 0.05 ml/min, aliases: [P120_Flow]}
-  TI151: {description: Water temperature, measures: B400.water, unit: °C, noise: 0.1 K, aliases: [T151_PV]}
-  TI150: {description: Anhydride temperature, measures: B400.anhydride, unit: °C, noise: 0.1 K, aliases: [T150_PV]}
+  TI151:
+    {description: Water temperature, measures: B400.water + water_line.offset, unit: °C, noise: 0.1 K,
+     aliases: [T151_PV]}
+  TI150:
+    {description: Anhydride temperature, measures: B400.anhydride + anhydride_line.offset, unit: °C, noise: 0.1 K,
+     aliases: [T150_PV]}
   TIC400: {description: Bath temperature, measures: B400.T, unit: °C, range: [0, 150], aliases: [T400_PV]}
 
 loops:

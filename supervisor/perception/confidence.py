@@ -86,7 +86,7 @@ def _learned(estimator: Estimator) -> Iterator[str]:
             estimator.departs(f"{each.field}.value")
             and not each.variation[0] - margin < value < each.variation[1] + margin
         ):
-            yield f"{each.name.replace('_', ' ')} has been at {value:+.2g} {each.unit} from the start"
+            yield f"{each.name.replace('_', ' ')} has been at {value:+.3g} {each.unit} from the start"
     for valve, observer in zip(model.part.valves, estimator.valves, strict=True):
         best = observer.best
         if abs(np.log((best.lag_s + 0.1) / (valve.lag_s.constant + 0.1))) > 3 * best.lag_deviation + 0.2:

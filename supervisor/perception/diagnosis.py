@@ -97,6 +97,7 @@ class Diagnoser:
         for place, fault in enumerate(estimator.model.faults):
             if isinstance(fault.target, Instrument):
                 self._negligible[place] = max(self._negligible[place], _NOISES * rated_noise(fault.target))
+        self._of_sensors = [place for place, target in enumerate(targets) if isinstance(target, Instrument)]
         self._in_the_process = np.array([isinstance(target, Disturbance) for target in targets])
         self._outlook_min = _OUTLOOK_MIN * estimator.model.part.pace
 
@@ -117,6 +118,9 @@ class Diagnoser:
             name = each.name
             if screening.failed[sensor] and estimator.intake.has[sensor]:
                 yield Finding(name, "fail", 1.0, "its quality is Bad", sentence=f"{name} has failed.")
+            elif short := screening.shortfalls[sensor]:
+                evidence = f"it reads {short:.3g} {each.unit} less than the balances give, so it is not used"
+                yield Finding(name, "bias", 1.0, evidence, -short, each.unit, sentence=f"{name} is implausibly low.")
             elif screening.frozen[sensor]:
                 yield Finding(name, "freeze", 1.0, "its reading has stopped moving", sentence=f"{name} is frozen.")
             elif screening.noisy(sensor):
@@ -138,7 +142,7 @@ class Diagnoser:
                 yield Finding(valve.name, "stiction", probability, evidence, held, "%", sentence=f"{words} sticks.")
 
     def _from_hypotheses(self, detection: Detection | None) -> tuple[list[Finding], float]:
-        bank = self._estimator.bank
+        bank, screening = self._estimator.bank, self._estimator.screening
         rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys & 2 * UNKNOWN - 1 != 0))
         weights = bank.weights[rows]
         self.stirring = 0.0
@@ -148,6 +152,11 @@ class Diagnoser:
         noisy, unknown = manners == NOISY, bank.keys[rows] & UNKNOWN > 0
         # It takes more to stand out in a plant whose feed wanders.
         negligible = self._negligible * (1 + self._in_the_process * bool(self._estimator.leader >> WANDER_SHIFT))
+        for sensor, fault in enumerate(self._of_sensors):
+            # An error within a reading's last digit is none, and an implausible reading has been named already.
+            negligible[fault] = (
+                np.inf if screening.shortfalls[sensor] else max(negligible[fault], screening.step(sensor))
+            )
         outlook = np.abs(levels) + self._outlook_min * np.abs(slopes)
         self.stirring = float(weights @ (outlook > _STIRRING * self._estimator.events.steps).any(axis=1))
         # A wander that begins only now is a change too.

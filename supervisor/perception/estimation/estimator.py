@@ -11,6 +11,8 @@ from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, STEADY, 
 from supervisor.perception.estimation.kalman import Step
 from supervisor.perception.estimation.model import Model, model_for
 from supervisor.perception.estimation.noise import Noise
+from supervisor.perception.followed import is_temperature
+from supervisor.perception.learnable import learnable
 from supervisor.perception.signals.cadence import Flags
 from supervisor.perception.signals.intake import Expected, Intake, Scans
 from twin.compiled import Array
@@ -72,6 +74,14 @@ def _events(model: Model) -> Events:
     )
 
 
+def _calibrations(model: Model) -> list[int]:
+    """The constants that act on a reading and on nothing else. A thermometer is never implausible, so has none."""
+    sheet = learnable(model.plant).flowsheet
+    read = set(fields_in(*(each.measures for each in sheet.instruments.values() if not is_temperature(each.unit))))
+    read -= {*fields_in(*(state.rate for state in sheet.states)), *(state.field for state in sheet.states)}
+    return [place for name, place in model.index.items() if name.removesuffix(".departure") in read]
+
+
 @lru_cache(maxsize=32)
 def _weights(scans: int) -> tuple[Array, Array]:
     """Of a step's start, middle and end in each scan's reading, and of the openings at its scans' ends in each half."""
@@ -96,6 +106,9 @@ class Estimator:
         self.surprises, self.lost_s, self.misfit, self._tangled_s = 0, 0.0, 1.0, 0.0
         self.following, self._has_bank, self._steps, self._boosted_until = False, False, 0, 0
         self._capacities = [self.model.index[f"{valve.field}.capacity"] for valve in self.model.part.valves]
+        # What a reading should be is judged by the described calibration, since a learned one excuses any reading.
+        self._calibrations = _calibrations(self.model)
+        self._calibrated = self.model.column("mean")[self._calibrations]
         # A valve whose command is not known is whatever its meter or the balances say, so neither can be at fault.
         blind = [
             (capacity, meter)
@@ -281,7 +294,9 @@ class Estimator:
 
     def _expect(self) -> None:
         model, point, expected = self.model, self.point, self.expected
-        expected.values[:] = model.true_readings(np.append(point[: model.colours], self._valves))
+        calibrated = np.append(point[: model.colours], self._valves)
+        calibrated[self._calibrations] = self._calibrated
+        expected.values[:] = model.true_readings(calibrated)
         leading = self.bank.weights.argmax()
         expected.offsets[:] = point[model.colours :] - self.bank.means[leading, model.colours : model.variations]
         for place, meter in enumerate(self.intake.meters):

@@ -10,6 +10,7 @@ from supervisor.perception.signals.cadence import Flags
 from supervisor.perception.signals.screening import Screening
 from supervisor.perception.signals.valves import COLOUR_S
 from twin.compiled import Array
+from twin.description.quantities import measure
 
 # Coloured noise is taken to be stronger while the innovations persist by more than this, and there being none is
 # the likelier for the benefit of the doubt.
@@ -17,6 +18,8 @@ _PERSISTENCE, _DOUBT = 0.85, 0.6
 # A model is a little more wrong after each move to another operating point: a temperature by so many kelvin, and a
 # constant by this share of a typical fault. One move is this far, and what stays within the play is no move.
 _MOVED_K, _MOVED_SHARE = 0.15, 0.01
+# A parameter as uncertain as this is a lumped one, so what was learned of it does not hold after a move.
+_LUMPED, _LUMPED_K = 0.25, 2.0
 _MOVE_K, _PLAY_K = 10.0, 0.7
 _MOVE_OPENING, _PLAY_OPENING = 0.5, 0.15
 # The first steps are linearised about a guess, so a share of the prior's variance comes back each second, for a while.
@@ -40,6 +43,14 @@ class Noise:
             self._per_move[model.index[f"{each.field}.value"]] = (_MOVED_SHARE * each.typical) ** 2
         for valve in model.part.valves:
             self._per_move[model.index[f"{valve.field}.capacity"]] = (_MOVED_SHARE / 2) ** 2
+        for name, each in model.plant.parameters.items():
+            least = _LUMPED_K / measure(each.unit).scale if is_temperature(each.unit) else _LUMPED * abs(each.value)
+            if each.uncertainty >= least > 0:
+                for quantity in model.index.keys() & {
+                    f"change.{name.replace('.', '_')}.value",
+                    f"learned.{name}.departure",
+                }:
+                    self._per_move[model.index[quantity]] = model.quantities[model.index[quantity]].deviation ** 2
         constants = slice(model.moving, model.colours)
         self._at_first[constants] = (
             model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace

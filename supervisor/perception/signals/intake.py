@@ -48,7 +48,7 @@ class Intake:
 
     def __init__(self, plant: Plant, columns: Mapping[str, int]) -> None:
         self._plant, self._part, part = plant, followed(plant), followed(plant)
-        self.mirror, self.screening = Mirror(plant, columns), Screening(part, plant.scan_s)
+        self.mirror, self.screening = Mirror(plant, columns), Screening(part, plant.scan_s, plant.flowsheet.loops)
         self.has = [each.tag in columns for each in part.instruments]
         self._columns = np.array([columns.get(each.tag, 0) for each in part.instruments], dtype=np.int64)
         self._trip_column, count = columns.get("SIS.Tripped"), len(part.valves)

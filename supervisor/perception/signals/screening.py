@@ -1,6 +1,7 @@
-"""Judges each instrument by its own signal: how it scatters, and whether it is Bad, frozen or noisy."""
+"""Judges each instrument by its own signal: how it scatters, and whether it is Bad, frozen, noisy or implausible."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _CHANCE = 1e-8
 _STILL_S = 0.5
 # Even a finely resolved reading repeats itself in up to this share of its samples.
 _RARELY = 0.01
+# A reading is implausible if it stays under this share of what the balances give, and this share of its range below.
+_FAINT, _MISSING = 0.25, 0.1
+_FAINT_S, _FAINT_SAMPLES = 30, 3
 
 
 @kernel
@@ -63,7 +67,7 @@ def _is_round(value: float) -> bool:
 class Screening:
     """`noise` moves only in steps, as each change of it reopens the plan. `white` follows the signal closely."""
 
-    def __init__(self, part: Followed, scan_s: float) -> None:
+    def __init__(self, part: Followed, scan_s: float, loops: Collection[str]) -> None:
         self._instruments, self._scan_s, count = part.instruments, scan_s, len(part.instruments)
         self._spans = np.array([each.high - each.low for each in part.instruments])
         quanta = np.array([each.resolution or 0.001 * (each.high - each.low) for each in part.instruments])
@@ -72,6 +76,14 @@ class Screening:
         self.usual, self.noise, self.white = self.rated.copy(), self.rated.copy(), 0.8 * self.rated
         self.misfits = np.ones(count)  # the estimator's recent squared innovations
         self.failed, self.frozen = [False] * count, [False] * count
+        self.shortfalls = [0.0] * count  # by how much each implausible reading is too low
+        # A meter may be right about a blocked line, and what a loop acts on has to stay in the model.
+        self._faint = {
+            place: (0, 0)
+            for place, each in enumerate(part.instruments)
+            if not (each.name in loops or place in part.meters.values() or is_temperature(each.unit))
+        }
+        self._faint_scans = _FAINT_S * part.pace / scan_s
         self.noise_is_on = self._sensors_repeat = False
         # Between samples further apart, the plant's own movement would pass for noise.
         self._longest_scans = 2 * max(part.pace, 1) / scan_s
@@ -79,10 +91,18 @@ class Screening:
         self._seen, self._lively, self._errors = [0.0] * count, [False] * count, [0.0] * count
 
     def live(self, sensor: int) -> bool:
-        return not (self.failed[sensor] or self.frozen[sensor])
+        return not (self.failed[sensor] or self.frozen[sensor] or self.shortfalls[sensor])
 
     def noisy(self, sensor: int) -> bool:
-        return self.live(sensor) and bool(self.noise[sensor] > _NOISY_RATIO * self.usual[sensor])
+        """A reading that flickers between two steps is not."""
+        noise = self.noise[sensor] / _NOISY_RATIO
+        return self.live(sensor) and bool(noise > self.usual[sensor] and noise > self.step(sensor))
+
+    def step(self, sensor: int) -> float:
+        """The resolution that a reading has shown by repeating itself, or else 0."""
+        tag = RHYTHM.view(self.cadence.rhythms[sensor])
+        is_coarse = tag.shortest <= 1 and tag.changes > 2 and tag.repeats > 0.2 * tag.samples
+        return float(min(tag.quantum, 0.01 * self._spans[sensor])) if is_coarse else 0.0
 
     @property
     def exact(self) -> bool:
@@ -124,7 +144,21 @@ class Screening:
                     samples[samples[:, sensor] == rhythm.value, sensor] = math.nan
                 elif rhythm.shortest > 1 and self.noise_is_on:
                     samples[:, sensor] = math.nan
+        for sensor in self._faint:
+            self._doubt(sensor, float(scans[-1, sensor]), float(expected[sensor]), samples[:, sensor])
         return samples
+
+    def _doubt(self, sensor: int, reading: float, expected: float, samples: Array) -> None:
+        """A dry or fouled probe shows a fraction of the truth. No bias or drift fits that, so it is left out."""
+        was_faint = bool(self.shortfalls[sensor])
+        missing = (expected - reading) / self._spans[sensor]
+        if not (reading < _FAINT * (1 + was_faint) * expected and missing > _MISSING / (1 + was_faint)):
+            self._faint[sensor], self.shortfalls[sensor] = (0, 0), 0.0
+            return
+        scans, seen = self._faint[sensor]
+        self._faint[sensor] = scans, seen = scans + len(samples), seen + int(np.isfinite(samples).sum())
+        if scans >= self._faint_scans and seen >= _FAINT_SAMPLES:
+            self.shortfalls[sensor], samples[:] = expected - reading, math.nan
 
     def _is_frozen(self, sensor: int, tag: Rhythm, departure: float) -> bool:
         instrument, is_slow = self._instruments[sensor], tag.shortest > 1

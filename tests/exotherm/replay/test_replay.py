@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
@@ -15,7 +16,6 @@ from twin.config.plants import bundled_plants
 from twin.config.settings import bundled_plant
 
 RIG = Path(__file__).parents[4] / "shared" / "reference" / "lab-reactor"
-FALSE_FAULT = pytest.mark.xfail(reason="it names a change of feed concentration that did not happen", strict=False)
 ONSET_S = 150
 FOULING = f"""
 duration_min: 6.5
@@ -59,15 +59,25 @@ def test_fouling_is_named_and_advised_on_before_the_first_alarm(fouling, tmp_pat
 
 
 @pytest.mark.skipif(not RIG.is_dir(), reason="the real rig's logs are not part of the project")
-@pytest.mark.parametrize(
-    ("run", "conductivity"),
-    [("42C", {"bias", "drift"}), ("steps", set()), pytest.param("27C", set(), marks=FALSE_FAULT), ("22C", {"fail"})],
-)
+@pytest.mark.parametrize(("run", "conductivity"), [("42C", ["bias"]), ("steps", []), ("27C", []), ("22C", ["fail"])])
 def test_on_a_real_rig_it_names_no_process_fault_and_doubts_the_conductivity(run, conductivity, tmp_path):
     findings = replay(RIG / f"run-{run}.csv", tmp_path, "--plant", "anhydride")["findings"]
-    assert not [each for each in findings if each["kind"] == "change"]
-    said = {each["kind"] for each in findings if each["target"] == "QI210"}
-    assert said & conductivity if conductivity else not said
+    assert not [each for each in findings if each["kind"] in ("change", "capacity", "freeze", "unknown")]
+    said = [(each["kind"], each["time_s"] < 300, each["until_s"]) for each in findings if each["target"] == "QI210"]
+    assert said == [(kind, True, None) for kind in conductivity]
+
+
+def test_a_dry_probe_is_implausible_until_it_recovers_and_a_calculated_flow_is_not_frozen(tmp_path):
+    (tmp_path / "start.yaml").write_text("{duration_min: 10, start: water}", encoding="utf-8")
+    assert exotherm("run", tmp_path / "start.yaml", "--plant", "anhydride", "--out", tmp_path / "run").exit_code == 0
+    table = pq.read_table(tmp_path / "run" / "trajectory.parquet")
+    log = {name: table[name].to_numpy()[::15].copy() for name in table.column_names if name.endswith((".PV", "m.Time"))}
+    log["QI210.PV"] *= np.where(log["Sim.Time"] < 450, 0.03, 1)
+    log["FIC120.PV"] = np.where(log["Sim.Time"] > 0, 14.8123456789, 0)
+    pq.write_table(pa.table(log), tmp_path / "log.parquet")
+    (finding,) = replay(tmp_path / "log.parquet", tmp_path, "--plant", "anhydride")["findings"]
+    assert (finding["target"], finding["text"]) == ("QI210", "QI210 is implausibly low.")
+    assert finding["time_s"] < 200 < 450 <= finding["until_s"]
 
 
 def test_what_a_source_lacks_follows_from_the_rest_or_is_assumed_or_left_out():
