@@ -1,6 +1,7 @@
 """How much the filters allow for what they do not model. Part is learned, and part follows the plant's moves."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from supervisor.perception.signals.cadence import Flags
 from supervisor.perception.signals.screening import Screening
 from supervisor.perception.signals.valves import COLOUR_S
 from twin.compiled import Array
+from twin.description.expressions import Substitution, fields_in
+from twin.description.flowsheet import PARAMETER
 from twin.description.quantities import measure
 
 # Coloured noise is taken to be stronger while the innovations persist by more than this, and there being none is
@@ -20,11 +23,30 @@ _PERSISTENCE, _DOUBT = 0.85, 0.6
 _MOVED_K, _MOVED_SHARE = 0.15, 0.01
 # A parameter as uncertain as this is a lumped one, so what was learned of it does not hold after a move.
 _LUMPED, _LUMPED_K = 0.25, 2.0
+_AT_REST = 1e-7
 _MOVE_K, _PLAY_K = 10.0, 0.7
 _MOVE_OPENING, _PLAY_OPENING = 0.5, 0.15
 # The first steps are linearised about a guess, so a share of the prior's variance comes back each second, for a while.
 _FORGOTTEN, _FIRST_S = 0.01, 8.0
 _FREE_INPUT = 0.05
+
+
+def _lumped(model: Model) -> Iterator[int]:
+    """The places of the lumped parameters. One that acts on no steady state, such as a jacket's volume, is none."""
+    plant, equations = model.plant, model.part.equations
+    design = {name: plant.design[name] for name in fields_in(*equations)}
+    for name, each in plant.parameters.items():
+        unit = measure(each.unit)
+        least = _LUMPED_K / unit.scale if is_temperature(each.unit) else _LUMPED * abs(each.value)
+        if each.uncertainty >= least > 0:
+            ends = [(each.value + change) * unit.scale + unit.offset for change in (0, each.uncertainty)]
+            values = [
+                [x.constant for x in map(Substitution(design | {PARAMETER + name: end}, True), equations)]
+                for end in ends
+            ]
+            if not np.allclose(values[0], values[1], rtol=0, atol=_AT_REST):
+                names = (f"change.{name.replace('.', '_')}.value", f"learned.{name}.departure")
+                yield from (model.index[name] for name in names if name in model.index)
 
 
 class Noise:
@@ -43,14 +65,8 @@ class Noise:
             self._per_move[model.index[f"{each.field}.value"]] = (_MOVED_SHARE * each.typical) ** 2
         for valve in model.part.valves:
             self._per_move[model.index[f"{valve.field}.capacity"]] = (_MOVED_SHARE / 2) ** 2
-        for name, each in model.plant.parameters.items():
-            least = _LUMPED_K / measure(each.unit).scale if is_temperature(each.unit) else _LUMPED * abs(each.value)
-            if each.uncertainty >= least > 0:
-                for quantity in model.index.keys() & {
-                    f"change.{name.replace('.', '_')}.value",
-                    f"learned.{name}.departure",
-                }:
-                    self._per_move[model.index[quantity]] = model.quantities[model.index[quantity]].deviation ** 2
+        for place in _lumped(model):
+            self._per_move[place] = model.quantities[place].deviation ** 2
         constants = slice(model.moving, model.colours)
         self._at_first[constants] = (
             model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace
