@@ -188,7 +188,7 @@ async def main():
         what = f"CPU per value (all CPU), {name}, {results[name][2]:.0f} values/s"
         report(what, f"{net * 1e6:.1f} ({gross * 1e6:.1f}) µs")
     net, gross = costs["twin"] / costs["plain asyncua"]
-    report("Twin over plain asyncua", f"{net:.2f} ({gross:.2f})", "≤ 0.5")
+    report("Twin over plain asyncua", f"{net:.2f} ({gross:.2f})", "≤ 0.3, with nothing subtracted")
 
 
 if __name__ == "__main__":

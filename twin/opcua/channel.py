@@ -15,7 +15,7 @@ from asyncua.common.connection import SecureConnection, TransportLimits
 from asyncua.common.utils import Buffer
 from asyncua.crypto.security_policies import SecurityPolicyNone
 from asyncua.ua import ua_binary
-from asyncua.ua.ua_binary import header_from_binary, struct_from_binary, struct_to_binary, uatcp_to_binary
+from asyncua.ua.ua_binary import header_from_binary, nodeid_from_binary, struct_from_binary, struct_to_binary, uatcp_to_binary
 
 from twin.errors import StatusError
 from twin.history.records import to_us
@@ -29,6 +29,9 @@ MAX_DEBT_S, MAX_REST_S = 0.0015, 0.5
 _MIN_CHUNK_BYTES = 8192
 _SERVICE_FAULT = wire.encoding_id("ServiceFault")
 _chunk_size = struct.Struct("<4xI").unpack_from
+# A whole message in one chunk: MSGF, its size, and the numbers of its channel, token, chunk and request.
+_PLAIN_HEAD = struct.Struct("<4sIIIII")
+_HEADER_REST = struct.Struct("<8xIIiI3s")
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +39,32 @@ log = logging.getLogger(__name__)
 ua_binary.MAX_RESHAPE_ELEMENTS = 16
 
 
+class Header(NamedTuple):
+    """What is used of a RequestHeader."""
+
+    AuthenticationToken: ua.NodeId
+    RequestHandle: int
+    ReturnDiagnostics: int
+    TimeoutHint: int
+    AuditEntryId: str | None = None
+    AdditionalHeader: Any = None
+
+    @classmethod
+    def read(cls, body: Buffer) -> "Header":
+        start, token = body.cur_pos, nodeid_from_binary(body)
+        handle, diagnostics, audit_id_size, hint, additional = _HEADER_REST.unpack(body.read(_HEADER_REST.size))
+        if audit_id_size <= 0 and not any(additional):
+            return cls(token, handle, diagnostics, hint)
+        body.rewind(start)
+        whole = struct_from_binary(ua.RequestHeader, body)
+        return cls(*(getattr(whole, name) for name in cls._fields))
+
+
 @dataclass(slots=True)
 class Request:
     channel: "Channel"
     id: int
-    header: ua.RequestHeader
+    header: Header
     response_type: bytes = b""
     received: float = 0.0
 
@@ -125,7 +149,7 @@ class Channel(asyncio.BufferedProtocol):
         self._secure = SecureConnection(SecurityPolicyNone(), self._limits)
         self._secure.set_policy_factories(host.trust.policies)
         self._landing, self._received = memoryview(bytearray(16_384)), bytearray()
-        self._greeted = self._queued = self._stalled = self.urgent = False
+        self._greeted = self._queued = self._stalled = self._plain = self.urgent = False
         self.max_response_bytes = 0
         self.tasks: set[asyncio.Future[Any]] = set()
         self.idle_since = time.monotonic()
@@ -179,7 +203,7 @@ class Channel(asyncio.BufferedProtocol):
             elif size <= len(self._received):
                 chunk = bytes(self._received[:size])
                 del self._received[:size]
-                self._handle_safely(Buffer(chunk))
+                self._handle_safely(chunk)
                 if self._received:
                     return True
         self._queued = False
@@ -187,9 +211,10 @@ class Channel(asyncio.BufferedProtocol):
             self._transport.resume_reading()
         return False
 
-    def _handle_safely(self, chunk: Buffer) -> None:
+    def _handle_safely(self, chunk: bytes) -> None:
         try:
-            self._handle(chunk)
+            if not self._handle_plain(chunk):
+                self._handle(Buffer(chunk))
         except StatusError as error:
             self.refuse(error.status, str(error))
         except ua.uaerrors.BadRequestTooLarge:
@@ -201,6 +226,19 @@ class Channel(asyncio.BufferedProtocol):
             else:
                 reason = f"a message could not be read or verified ({type(error).__name__})."
                 self.refuse("BadSecurityChecksFailed", f"{reason} Fetch the server's endpoints and certificate again.")
+
+    def _handle_plain(self, chunk: bytes) -> bool:
+        """The usual message on an unsecured channel, without the cost of asyncua's layers. False for any other."""
+        secure = self._secure
+        if not self._plain or secure._incoming_parts or len(chunk) < _PLAIN_HEAD.size:
+            return False
+        kind, _, channel, token, sequence, request_id = _PLAIN_HEAD.unpack_from(chunk)
+        expected = (b"MSGF", secure.security_token.ChannelId, secure.security_token.TokenId)
+        if (kind, channel, token) != expected or sequence - 1 != secure._peer_sequence_number:
+            return False
+        secure._peer_sequence_number = sequence
+        self._host.dispatch(self, request_id, Buffer(chunk, _PLAIN_HEAD.size))
+        return True
 
     def _handle(self, chunk: Buffer) -> None:
         header = header_from_binary(chunk)
@@ -245,10 +283,19 @@ class Channel(asyncio.BufferedProtocol):
         response = ua.OpenSecureChannelResponse(Parameters=self._secure.open(parameters, self._host.library))
         response.ResponseHeader.RequestHandle = request.RequestHeader.RequestHandle
         self.send(message.request_id(), struct_to_binary(response), ua.MessageType.SecureOpen)
+        self._plain = isinstance(self.policy, SecurityPolicyNone)
 
     def send(self, request_id: int, message: bytes, kind: ua.MessageType = ua.MessageType.SecureMessage) -> None:
-        if not self._transport.is_closing():
-            self._transport.write(self._secure.message_to_binary(message, kind, request_id))
+        if self._transport.is_closing():
+            return
+        secure, size = self._secure, _PLAIN_HEAD.size + len(message)
+        is_usual = self._plain and kind is ua.MessageType.SecureMessage and secure._sequence_number < 2**32 - 1
+        if is_usual and size <= self._limits.max_send_buffer:
+            secure._sequence_number += 1
+            numbers = (secure.security_token.ChannelId, secure.security_token.TokenId, secure._sequence_number)
+            self._transport.write(_PLAIN_HEAD.pack(b"MSGF", size, *numbers, request_id) + message)
+        else:
+            self._transport.write(secure.message_to_binary(message, kind, request_id))
 
     def refuse(self, status: str, reason: str) -> None:
         """Tell the client and the log why, and hang up."""

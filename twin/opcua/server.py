@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from asyncua import ua
 from asyncua.common.utils import Buffer
-from asyncua.ua.ua_binary import from_binary, nodeid_from_binary, struct_from_binary
+from asyncua.ua.ua_binary import from_binary, nodeid_from_binary
 
 from twin.config.settings import Settings
 from twin.errors import StatusError, UserError
@@ -18,7 +18,7 @@ from twin.history.records import BAD, Event, EventKind
 from twin.listeners import Listeners
 from twin.opcua import wire
 from twin.opcua.backend import Backend
-from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Host, Request, Turns
+from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Header, Host, Request, Turns
 from twin.opcua.diagnostics import add_diagnostics, describe_server
 from twin.opcua.model.conditions import Conditions
 from twin.opcua.model.events import Notice, Notices
@@ -171,7 +171,7 @@ class PlantServer:
 
     def dispatch(self, channel: Channel, request_id: int, body: Buffer) -> None:
         kind = nodeid_from_binary(body)
-        request = Request(channel, request_id, struct_from_binary(ua.RequestHeader, body), received=time.monotonic())
+        request = Request(channel, request_id, Header.read(body), received=time.monotonic())
         service = self._services.get(kind.Identifier)
         try:
             if service is None:

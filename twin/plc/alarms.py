@@ -10,7 +10,7 @@ Every call returns the changes that it made, each with the alarm's whole status 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -274,7 +274,7 @@ class Alarms:
     def snapshot(self) -> dict[str, Any]:
         """Fit for JSON."""
         alarms = {
-            name: {"status": asdict(machine.status), "flip_s": machine.flip_s, "release_s": machine.release_s}
+            name: {"status": vars(machine.status).copy(), "flip_s": machine.flip_s, "release_s": machine.release_s}
             for name, machine in self._machines.items()
         }
         return {"version": SNAPSHOT_VERSION, "time_s": self.time_s, "alarms": alarms}

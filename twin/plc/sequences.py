@@ -13,7 +13,7 @@ _UNDER_WAY = (SequenceState.RUNNING, SequenceState.HELD)
 
 
 def start(values: Array, plant: Plant, name: str) -> None:
-    """From its first step. The built-in start-up can be begun again at any time, and does nothing if it is done."""
+    """From its first step. The built-in start-up does nothing if it is done, and never resets a running plant."""
     sequence = _find(plant, name)
     if sequence.stated:
         _require(values, plant, sequence, "started", *(set(SequenceState) - set(_UNDER_WAY)))
@@ -25,8 +25,15 @@ def start(values: Array, plant: Plant, name: str) -> None:
         for loop in (loop for loop in plant.flowsheet.loops.values() if f"{loop.field}.mode" in wanted):
             if values[plant.index[f"sensor.{loop.name}.failed"]]:
                 raise Refused(Refusal.WRONG_MODE, f"{loop.name}.PV is Bad, so its loop cannot be closed.")
-        if all(values[plant.index[field]] == value for field, value in wanted.items()):
+        if not (changed := [field for field, value in wanted.items() if values[plant.index[field]] != value]):
             return
+        was_cut_short = _state(values, plant, sequence) in (SequenceState.HELD, SequenceState.ABORTED)
+        if not was_cut_short and all(field.endswith((".sp", ".target")) for field in changed):
+            raise Refused(
+                Refusal.WRONG_MODE,
+                "The plant is running with its loops closed, so a start-up would only replace its setpoints. "
+                "Write those that you want changed.",
+            )
     with between_scans(values, plant) as registers:
         registers[f"{sequence.field}.held_by"] = HeldBy.NONE
         sequences.enter(registers, sequence, {1: 1})

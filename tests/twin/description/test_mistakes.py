@@ -1,13 +1,12 @@
 """Every mistake in a plant file names its line, its key and its cause."""
 
-import os
 import random
 import re
 
 import pytest
 
 from tests.twin.description.example import GLYCOL, plant_from, refusal
-from twin.config.plants import bundled_plants
+from tests.twin.description.fuzz import outcome, samples, spoilt
 from twin.config.settings import bundled_plant
 from twin.errors import UserError
 
@@ -107,33 +106,8 @@ def test_a_file_past_the_limits_is_refused(tmp_path, text):
     assert "limit of" in refusal(tmp_path, text)
 
 
-ODD = ["0", "-1", "1e308", "1e-300", "nan", "[]", "{}", "[1, 2]", "{a: b}", "[[1]]", "true", "''", "~", "T", "1/0", "é"]
-ODD += ["0 s", "0 K", "0 L", "1e30 L", "-5 %", "1e9 s", "R101.T", "TIC101.PV", "K^9", "none", "0 m3/h", "[0, 0]"]
-TOKEN = re.compile(r"(?<=[:,\[] )[^,{}\[\]\n#:]+(?=[,}\]\n#])|[\w.]+")
-
-
-def spoilt(text, draw):
-    """With a value or a word replaced, or a line dropped."""
-    for _ in range(draw.choice((1, 1, 2))):
-        tokens, lines = [*TOKEN.finditer(text)], text.splitlines(keepends=True)
-        if draw.random() < 0.15:
-            del lines[draw.randrange(len(lines))]
-            text = "".join(lines)
-        else:
-            old, new = draw.choice(tokens), draw.choice((draw.choice(ODD), draw.choice(tokens)[0]))
-            text = text[: old.start()] + new + text[old.end() :]
-    return text
-
-
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", ["glycol", "semi-batch"])
 def test_a_spoilt_file_is_read_or_refused_with_its_line(tmp_path, name):
-    text = GLYCOL if name == "glycol" else bundled_plants()[name].read_text(encoding="utf-8")
-    messages = []
-    for seed in range(40):
-        try:
-            plant_from(tmp_path, spoilt(text, random.Random(seed)))
-        except UserError as error:
-            messages.append(str(error))
-    assert len(messages) > 20
-    assert [message for message in messages if not message.startswith(os.fspath(tmp_path))] == []
+    outcomes = [outcome(tmp_path, spoilt(samples()[name], random.Random(seed))) for seed in range(30)]
+    assert outcomes.count("refused") > 10

@@ -110,6 +110,15 @@ def test_one_sequence_starts_the_plant_after_a_trip(seed, wait_s):
     assert simulation.read("Truth.Peak") < 352
 
 
+def test_start_up_does_not_reset_the_setpoints_of_a_running_plant():
+    simulation = simulate()
+    simulation.start_up()
+    simulation.write("FIC101.SP", 60)
+    with pytest.raises(Refused, match="running with its loops closed"):
+        simulation.start_up()
+    assert simulation.read("FIC101.SP") == 60
+
+
 def test_start_up_is_refused_while_an_input_is_bad():
     simulation = simulate({"kind": "fail", "target": "TIC102"})
     simulation.scan()

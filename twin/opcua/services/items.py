@@ -140,7 +140,10 @@ class DataItem(Item):
         if self.reporting and not self._filtered and not self.queue and not self.triggers:
             self._last = sample
             self.queue.append(sample)
-            self.subscription.wake(self)
+            if pending := self.subscription.pending:  # then it is awake already
+                pending[self] = None
+            else:
+                self.subscription.wake(self)
             return
         # A change of quality is never sampled away.
         between_samples = self.every and self._last and sample.quality == self._last.quality
