@@ -12,7 +12,7 @@ run: .venv/.has-run
 test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.has-dev
 	$(BIN)/python -m tests.warm_up
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 soak: .venv/.has-dev
 	$(BIN)/python -m tests.soak $(ARGS)

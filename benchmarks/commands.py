@@ -1,72 +1,41 @@
-"""The commands as a user meets them: wall time of the whole process, median of 5 (3 for `up`).
+"""The commands as a user meets them: wall time of the whole process, and its CPU time, median of 3.
 
-`up` is timed from its launch to its `Ready` line, with the twin, the interlock and the supervisor. The first start
-has an empty state folder and an empty compile cache, and is run once. Python's own bytecode cache is left as it is.
+The first `up` has an empty state folder and an empty cache, and is run once, as are the 400 minutes under the planner.
+plants.py has the later starts. Python's own bytecode cache is left as it is.
 """
 
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-EXOTHERM = (sys.executable, "-m", "exotherm")
+from _running import running_plant, timed
 
 
-def report(what: str, seconds: float, target_s: float | None) -> None:
-    verdict = "" if target_s is None else f"target {target_s:g} s: {'met' if seconds <= target_s else 'MISSED'}"
-    print(f"{what:44}{seconds:7.2f} s   {verdict}", flush=True)
+def report(what: str, wall_s: float, cpu_s: float, target_s: float | None = None) -> None:
+    verdict = "" if target_s is None else f"target {target_s:g} s: {'met' if wall_s <= target_s else 'MISSED'}"
+    print(f"{what:44}{wall_s:7.2f} s{cpu_s:7.2f} s of CPU   {verdict}", flush=True)
 
 
-def median_s(*arguments: str | Path) -> float:
-    times = []
-    for _ in range(5):
-        started = time.perf_counter()
-        subprocess.run([*EXOTHERM, *arguments], check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
-
-
-@contextmanager
-def running_plant(state: Path) -> Iterator[float]:
-    """Yields the seconds that it took to get ready."""
-    started = time.perf_counter()
-    command = [*EXOTHERM, "up", "--port", "0", "--http-port", "0", "--state-dir", state]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            if not any(line.startswith("Ready") for line in process.stdout):
-                raise SystemExit("exotherm up ended before it was ready")
-            yield time.perf_counter() - started
-        finally:
-            process.terminate()
+def median(*arguments: str | Path) -> list[float]:
+    return [statistics.median(times) for times in zip(*(timed(*arguments) for _ in range(3)), strict=True)]
 
 
 def main(folder: Path) -> None:
-    os.environ["NUMBA_CACHE_DIR"] = str(folder / "compiled")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    state = folder / "state"
-    with running_plant(state) as seconds:
-        report("up: Ready, first start", seconds, 45)
-        report("tags TIC101.PV, against a running plant", median_s("tags", "TIC101.PV", "--state-dir", state), 1.5)
-        report("tags, all of them", median_s("tags", "--state-dir", state), 1.5)
-        report("write TIC101.SP 350", median_s("write", "TIC101.SP", "350", "--state-dir", state), 1.5)
-    starts = []
-    for _ in range(3):
-        with running_plant(state) as seconds:
-            starts.append(seconds)
-    report("up: Ready", statistics.median(starts), 10)
-    report("--help", median_s("--help"), 0.3)
-    run = ("--policy", "none", "--out", folder / "run")
-    report("run fouling-mild --policy none, 40 min", median_s("run", "fouling-mild", *run), 3)
+    os.environ["XDG_CACHE_HOME"] = os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
+    state = ("--state-dir", folder / "state")
+    with running_plant(*state) as up:
+        report("up: Ready, first start", *up.ready, 45)
+        report("tags TIC101.PV, against a running plant", *median("tags", "TIC101.PV", *state), 1.5)
+        report("tags, all of them", *median("tags", *state), 1.5)
+        report("write TIC101.SP 350", *median("write", "TIC101.SP", "350", *state), 1.5)
+    report("--help", *median("--help"), 0.3)
     (long := folder / "long.yaml").write_text("duration_min: 400\nvariation: true\n")
-    report("run --policy none, 400 min", median_s("run", long, *run), None)
-    planner = ("--policy", "planner", "--out", folder / "run")
-    report("run fouling-severe --policy planner, 40 min", median_s("run", "fouling-severe", *planner), 15)
-    report("run --policy planner, 400 min", median_s("run", long, *planner), None)
+    none, planner = (("--policy", policy, "--out", folder / "run") for policy in ("none", "planner"))
+    report("run fouling-mild --policy none, 40 min", *median("run", "fouling-mild", *none), 3)
+    report("run --policy none, 400 min", *median("run", long, *none))
+    report("run fouling-severe --policy planner, 40 min", *median("run", "fouling-severe", *planner), 15)
+    report("run --policy planner, 400 min", *timed("run", long, *planner))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The Gymnasium environments beside PC-Gym's `cstr`, and the train offline. Wall time, median of 5 rounds.
+"""The Gymnasium environments beside PC-Gym's `cstr`, and the train offline. CPU time, on one core, median of 5 rounds.
 
 Every environment takes 1 s steps with noise on, through its public `step`, with a fresh small random action each step
 and with its resets counted. Exotherm's is made by `gymnasium.make`, wrappers included. PC-Gym's uses its default CasADi
@@ -39,13 +39,13 @@ def report(what: str, figure: float, unit: str, target: float | None = None) -> 
 def steps_per_s(env: Any, steps: int) -> float:
     actions = np.random.default_rng(0).uniform(-0.2, 0.2, (steps, *env.action_space.shape)).astype(np.float32)
     many = isinstance(env, gymnasium.vector.VectorEnv)
-    started = time.perf_counter()
+    started = time.process_time()
     env.reset(seed=0)
     for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
         if not many and (terminated or truncated):
             env.reset()
-    return steps * (env.num_envs if many else 1) / (time.perf_counter() - started)
+    return steps * (env.num_envs if many else 1) / (time.process_time() - started)
 
 
 def medians(*measures: Callable[[], float]) -> list[float]:
@@ -80,11 +80,11 @@ def pc_gym() -> Any:
 
 def times_real_time(policy: str, minutes: float) -> float:
     """As `exotherm run --plant train`, less start-up and writing the files."""
-    started = time.perf_counter()
+    started = time.process_time()
     scenario = Scenario(duration_min=minutes, variation=True)
     simulation = Simulation(exotherm.bundled_plant(train={}), scenario, SupervisorMode.AUTO)
     runner.run(simulation, policies.make_policy(policy, simulation))
-    return 60 * minutes / (time.perf_counter() - started)
+    return 60 * minutes / (time.process_time() - started)
 
 
 def main() -> None:
@@ -100,13 +100,13 @@ def main() -> None:
         envs = gymnasium.make_vec("Exotherm/Reactor-v0", count, **options)
         (rate,) = medians(partial(steps_per_s, envs, EPISODE_S))
         report(f"Reactor-v0, a vector of {count}", rate, "steps/s", 1e6 if count > 16 else None)
-    for name, env in (
-        ("Train-v0", gymnasium.make("Exotherm/Train-v0", **options)),
-        ("Reactor-v0 behind the gate", exotherm.Gated(gymnasium.make("Exotherm/Reactor-v0", **options))),
-    ):
-        report(name, medians(partial(steps_per_s, env, 100 if "gate" in name else 6000))[0], "steps/s")
+    train = gymnasium.make("Exotherm/Train-v0", **options)
+    report("Train-v0", medians(partial(steps_per_s, train, 6000))[0], "steps/s")
+    gated = exotherm.Gated(gymnasium.make("Exotherm/Reactor-v0", **options))
+    report("Reactor-v0 behind the gate", medians(partial(steps_per_s, gated, 100))[0], "steps/s", 1000)
     report("The train offline", medians(partial(times_real_time, "none", 240))[0], "x real time", 2000)
-    report("The train offline, under the planner", medians(partial(times_real_time, "planner", 20))[0], "x real time")
+    (planned,) = medians(partial(times_real_time, "planner", 20))
+    report("The train offline, under the planner", planned, "x real time", 2500)
 
 
 if __name__ == "__main__":

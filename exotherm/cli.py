@@ -1,6 +1,6 @@
 """The `exotherm` command, and the options that its subcommands share.
 
-A subcommand is any click command or group at the top level of a module in `exotherm/commands/`:
+A subcommand is any click command or group at the top level of a module under `exotherm/commands/`:
 
     @click.command()
     @with_settings(*CONNECTION)
@@ -101,7 +101,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def _discover() -> Iterator[click.Command]:
-    for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    for found in pkgutil.walk_packages(commands.__path__, f"{commands.__name__}."):
         defined = [v for v in vars(importlib.import_module(found.name)).values() if isinstance(v, click.Command)]
         nested = [sub for group in defined if isinstance(group, click.Group) for sub in group.commands.values()]
         yield from (command for command in defined if command not in nested and command is not main)

@@ -12,6 +12,14 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+# Workers take whole files in order. The longest go first, so that no worker is left alone with one at the end.
+LONGEST = ("plugin", "planner", "evaluate", "command", "soak", "compose", "up", "environments", "bench", "release_0_1")
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):

@@ -1,1 +1,1 @@
-"""Every click command defined in a module here joins `exotherm`. Heavy imports go inside the command."""
+"""Every click command defined in a module here or below joins `exotherm`. Heavy imports go inside the command."""

@@ -1,17 +1,21 @@
 """`exotherm prove` and examples/fat, as users run them."""
 
+import asyncio
 import json
-import socket
+import runpy
 import subprocess
 import sys
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
+from asyncua import Client, ua
 from click.testing import CliRunner
 
 from exotherm.cli import main
 from tests.exotherm.proof.mistakes import EXAMPLE
 from tests.exotherm.testing.test_plugin import run_pytest
+from tests.influxd import free_port
 
 
 def prove(folder, *arguments):
@@ -33,8 +37,7 @@ def test_our_own_logic_passes_in_every_cell(tmp_path):
 
 
 def test_a_plc_that_is_the_modbus_master_passes(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     with subprocess.Popen([sys.executable, EXAMPLE / "standin_plc.py", "master", port]) as plc:
         try:
             wiring = ("--modbus-port", port, "--modbus-io-list", EXAMPLE / "io-list.csv")
@@ -42,6 +45,43 @@ def test_a_plc_that_is_the_modbus_master_passes(tmp_path):
         finally:
             plc.terminate()
     assert (summary["logic"], summary["failed"]) == ("An outside PLC", 0)
+
+
+async def test_a_plc_that_is_a_plain_opc_ua_client_passes(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXOTHERM_PASSWORDS__CONTROLLER", "the PLC's own")
+    port, program = free_port(), runpy.run_path(EXAMPLE / "logic.py")["Program"]()
+    client = Client(f"opc.tcp://localhost:{port}", timeout=30)
+    client.set_user("controller")
+    client.set_password("the PLC's own")
+
+    def nodes(names):
+        return [client.get_node(f"ns=2;s={name}") for name in names.split()]
+
+    inputs = nodes(
+        "Controller.Frame Sim.Time TT104A.mA TT104B.mA TT104C.mA PT105A.mA PT105B.mA LSHH103.Contact HS100.Contact "
+        "A101.Running P101.Running XV101.ZSC SafetyPLC.Reset HighLevel.Bypassed AgitatorStopped.Bypassed"
+    )
+    elements = " ".join(f"SafetyPLC.{name}" for name in ("XV101", "XV102", "feed_valve", "coolant_valve", "P101"))
+    outputs = nodes(f"{elements} Controller.Heartbeat")
+
+    async def poll():
+        answered = None
+        async with client:
+            while True:
+                frame, time_s, *signals = await client.read_values(inputs)
+                if frame != answered:
+                    energised = program.scan([1000 * mA for mA in signals[:5]], signals[5:], round(1000 * time_s))
+                    answered = frame
+                    await client.write_values(outputs, [*energised[:5], ua.Variant(frame, ua.VariantType.UInt32)])
+
+    proof = asyncio.create_task(
+        asyncio.to_thread(prove, tmp_path, "--outside", "--port", port, "--cause", "emergency stop")
+    )
+    while not proof.done():
+        with suppress(OSError, ua.UaError):  # before the plant listens, and after it has stopped
+            await poll()
+        await asyncio.wait([proof], timeout=0.2)
+    assert (proof.result()["logic"], proof.result()["failed"]) == ("An outside PLC", 0)
 
 
 def test_the_example_passes_against_its_stand_in_plc(tmp_path):

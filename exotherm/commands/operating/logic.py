@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from exotherm.commands.operate import plant_command
+from exotherm.commands.operating.operate import plant_command
 from twin.errors import UserError, choose
 from twin.tags.logic import HORIZON_S, NOT_YET, STARTUP, CauseRow, SequenceState
 

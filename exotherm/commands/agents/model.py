@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from exotherm.cli import CONNECTION, user_option, with_settings, writing
-from exotherm.commands.operate import plant_command
+from exotherm.commands.operating.operate import plant_command
 from exotherm.selection import period
 from twin.errors import UserError
 from twin.tags.declarations import User

@@ -1,0 +1,1 @@
+"""Commands for language models, outside agents and learned workers."""

@@ -1,0 +1,1 @@
+"""Commands that start the processes, and set up their volumes and certificates."""
