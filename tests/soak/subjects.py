@@ -43,7 +43,7 @@ SEMI_BATCH = Subject(
     {"UA": 8.2, "k60": 0.011},
     (
         {"kind": "capacity", "target": "coolant_valve", "size": 0.05, "for_min": 12},
-        {"kind": "change", "target": "coolant_temperature", "size": 85, "for_min": 25},
+        {"kind": "change", "target": "coolant_temperature", "size": 150, "for_min": 20},
         {"kind": "change", "target": "UA", "size": -50, "over_min": 5, "for_min": 12},
     ),
     trip_k=353.15,
