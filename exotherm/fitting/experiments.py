@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from exotherm.fitting.estimation import Estimation, linearised
+from exotherm.fitting.estimation import BROKEN, Estimation, linearised
 from exotherm.fitting.result import IDENTIFIED, Estimate
 from exotherm.fitting.stretch import Stretch
 from exotherm.logs.log import Log, Series
@@ -118,7 +118,7 @@ def _experiments(plant: Plant, times: Array) -> Iterator[tuple[float, str, Log]]
 
 def _is_safe(stretch: Stretch, residuals: Array) -> bool:
     sheet = stretch.plant.flowsheet
-    if abs(residuals).max() >= 1e9:
+    if abs(residuals).max() >= BROKEN:
         return False
     if not (gauge := sheet.thermometer) or sheet.trip_temperature_k is None:
         return True

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from exotherm.fitting.estimation import Estimation
+from exotherm.fitting.estimation import Estimation, rms
 from exotherm.fitting.experiments import advise
 from exotherm.fitting.noise import noise_estimates, noise_shifts
 from exotherm.fitting.result import Z95, Comparison, Estimate, Fit, Trace
@@ -84,14 +84,14 @@ def estimate(
 
     for astray in (_ASTRAY, np.inf):
         estimation = Estimation([x for log in logs for x in _set_up(plant, unknowns, log, shared, astray)], shared)
-        for stretch, used in zip(estimation.stretches, estimation.used, strict=True):
-            if not np.isfinite(errors := _errors(stretch, shared)).all():
+        for stretch, used, errors in zip(estimation.stretches, estimation.used, estimation.errors(), strict=True):
+            if not np.isfinite(errors).all():
                 raise UserError(
                     f"the simulation of {stretch.log.name} stops giving finite numbers. "
                     "Check the log's units, leave out any runaway, or give the plant a shorter `scan`."
                 )
-            moves = np.nanstd(stretch.schedule.measured, axis=0) / _spans(stretch)
-            implausible = errors > np.maximum(_IMPLAUSIBLE, 5 * moves)
+            moves = np.nanstd(stretch.schedule.measured, axis=0)
+            implausible = errors > np.maximum(_IMPLAUSIBLE * _spans(stretch), 5 * moves)
             used &= ~implausible | implausible.all()
         estimation.solve(on_step, rough=True)
         shared = estimation.departures[: len(unknowns)]
@@ -143,8 +143,7 @@ def _spans(stretch: Stretch) -> Array:
 def _errors(stretch: Stretch, departures: Array) -> Array:
     """Each tag's root-mean-square residual, as a share of its range."""
     with np.errstate(all="ignore"):
-        squares = (stretch.residuals(departures[None])[:, :, 0] ** 2).sum(axis=0)
-    return np.asarray(np.sqrt(squares / (stretch.counts > 0).sum(axis=0)) / _spans(stretch))
+        return np.asarray(rms(stretch, stretch.residuals(departures[None])[:, :, 0]) / _spans(stretch))
 
 
 def _compare(log: Log, was_fitted: bool, parts: Sequence[tuple[Stretch, Array]]) -> Comparison:

@@ -46,8 +46,12 @@ class Schedule(NamedTuple):
 
 
 @kernel
-def _follow(step: int, bank: Array, schedule: Schedule, gains: Array, bins: Rows, sums: Array) -> None:
-    """Adds each residual to its bin. With `gains`, a residual also corrects its state, which makes this a predictor."""
+def _follow(step: int, bank: Array, schedule: Schedule, gains: Array, bins: Rows, sums: Array, first: int) -> None:
+    """Adds each residual to its bin, for the copies from `first` on.
+
+    With `gains`, a residual also corrects its state, which makes this a predictor.
+    """
+    lanes = min(LANES, sums.shape[2] - first)
     scans, input_rows, inputs, output_rows, measured, corrected_rows = schedule
     for time in range(len(scans)):
         for column in range(len(input_rows)):
@@ -58,11 +62,11 @@ def _follow(step: int, bank: Array, schedule: Schedule, gains: Array, bins: Rows
             call(step, bank, bank)
         for column in range(len(output_rows)):
             if not math.isnan(measured[time, column]):
-                for lane in range(sums.shape[2]):
-                    residual = measured[time, column] - bank[output_rows[column], lane]
-                    sums[bins[time], column, lane] += residual
-                    if gains[column]:
-                        bank[corrected_rows[column], lane] += gains[column] * residual
+                value, row, into = measured[time, column], output_rows[column], bins[time]
+                for lane in range(lanes):
+                    sums[into, column, np.uint64(first + lane)] += value - bank[row, lane]
+                for lane in range(lanes if gains[column] else 0):
+                    bank[corrected_rows[column], lane] += gains[column] * (value - bank[row, lane])
 
 
 class Simulator:
@@ -105,13 +109,12 @@ class Simulator:
 
     def residual_sums(self, starts: Array, schedule: Schedule, gains: Array, bins: Rows) -> Array:
         """`starts` has a row of fields for each copy. The result's shape is (bins, compared tags, copies)."""
-        parts = []
+        sums = np.zeros((bins[-1] + 1, len(gains), len(starts)))
         for first in range(0, len(starts), LANES):
             some = starts[first : first + LANES]
-            parts.append(np.zeros((bins[-1] + 1, len(gains), len(some))))
             bank = np.ascontiguousarray(some[np.arange(LANES) % len(some)].T)
-            _follow(self.step.address, bank, schedule, gains, bins, parts[-1])
-        return np.concatenate(parts, axis=2)
+            _follow(self.step.address, bank, schedule, gains, bins, sums, first)
+        return sums
 
 
 _built: dict[object, Simulator] = {}

@@ -150,10 +150,10 @@ class Stretch:
         metered = [
             name for name in late if name.removeprefix("logged.") in (x.name for x in self.drivers.meters.values())
         ]
-        names, starts = [], []
+        names, starts, read = [], [], self._read_states(shared)
         for name, shut in product([*([None] * self.plant.starts_steady), *self.plant.starts], {(), tuple(metered)}):
             names.append((name, shut))
-            starts.append(self._start(name, shut, shared))
+            starts.append(self._start(name, shut, shared, read))
         known_s = max((self._given[name].times_s[0] for name in late), default=0.0)
         end_s = max(known_s, self._from_s + _OPENING_SHARE * (self.times_s[-1] - self._from_s))
         opening = self._schedule_for(self.simulator, rows := int(np.searchsorted(self.times_s, end_s, "right")) + 1)
@@ -166,7 +166,7 @@ class Stretch:
         self.start_note = f"Starts {'at rest' if name is None else f'from the start {name!r}'}, at its first readings."
         for each in shut:
             self.start_note += f" {each.removeprefix('logged.')} is Bad at first, and taken as 0 until it reads."
-        self.own = [each for each in self._own(shared) if each.field in self.index and each.deviation]
+        self.own = [each for each in self._own(read) if each.field in self.index and each.deviation]
 
     def _is_late(self, series: Series) -> bool:
         return bool(series.times_s[0] > self._from_s + 2 * self.bin_s)
@@ -179,7 +179,7 @@ class Stretch:
         sizes = [math.hypot(x.noise.constant, x.resolution / 12**0.5) if x else _OUTPUT_NOISE for x in found]
         return np.maximum(sizes, [1e-6 * span for span in spans])
 
-    def _start(self, name: str | None, shut: Sequence[str], shared: Array) -> Array:
+    def _start(self, name: str | None, shut: Sequence[str], shared: Array, read: dict[str, float]) -> Array:
         """A named start, or with None a steady state, in which all that was logged has its first value."""
         plant = self.plant
         values = dict(zip(plant.fields, plant.starts[name or next(iter(plant.starts))], strict=True))
@@ -190,7 +190,6 @@ class Stretch:
         for field, series in self._given.items():
             now = series.values[max(int(np.searchsorted(series.times_s, self._from_s + 1e-9, "right")) - 1, 0)]
             values[field] = 0.0 if field in shut else values.get(field, 0.0) if np.isnan(now) else now
-        read = self._read_states(shared)
         start = self.simulator.at_rest(np.array([(values | read).get(field, 0.0) for field in self.simulator.fields]))
         free = [place for place, state in enumerate(self.simulator.states) if state.field not in read]
         if name is not None:  # a wall or a jacket that nobody measures is as much warmer as the rest
@@ -228,9 +227,9 @@ class Stretch:
             start[rows] = np.where([x.non_negative for x in states], np.maximum(moved, 0), moved)
         return start
 
-    def _own(self, shared: Array) -> Iterator[Unknown]:
+    def _own(self, read: dict[str, float]) -> Iterator[Unknown]:
         """The start's errors, the conditions of the day, and any tuning that the log does not state."""
-        read, states = self._read_states(shared), self.simulator.states
+        states = self.simulator.states
 
         def near(field: str, deviation: float, low: float = -math.inf) -> Unknown:
             return Unknown(field, field, self._base[self.index[field]], deviation, kind="start", low=low)
@@ -268,7 +267,8 @@ class Stretch:
 
     def residuals_from(self, starts: Array, simulator: Simulator) -> Array:
         sums = simulator.residual_sums(starts, self._schedule_for(simulator), self._gains * self.predicts, self._bins)
-        sums /= np.maximum(self.counts, 1)[:, :, None]
+        if self.counts.max() > 1:
+            sums /= np.maximum(self.counts, 1)[:, :, None]
         return sums
 
     def simulated(self, starts: Array, simulator: Simulator | None = None, samples: int | None = None) -> Array:

@@ -122,20 +122,27 @@ def test_the_command_finds_hidden_values_and_writes_a_plant_with_the_users_comme
     assert (out / "plant.yaml").read_text("utf-8").endswith("# my edit\n")
 
 
-def test_a_log_that_starts_midway_with_uneven_times_a_gap_and_bad_values_is_fitted(tank):
-    whole = log_of(tank, [*TANK_STEPS, (26, "FIC1.SP", 17)], 35, truth=TRUTH)
-    generator, series = np.random.default_rng(0), {}
+def ragged(whole, seed):
+    generator, series = np.random.default_rng(seed), {}
     for tag, each in whole.series.items():
         if tag.endswith((".PV", ".SP", ".OP")):
             kept = (each.times_s >= 200) & ((each.times_s < 1000) | (each.times_s > 1400))
             kept &= (generator.random(len(kept)) < 0.5) | tag.endswith(".SP")
             values = np.where(generator.random(len(kept)) < 0.05 * tag.endswith(".PV"), np.nan, each.values)
             series[tag] = Series(each.times_s[kept] - 200, values[kept])
-    result = fit(tank, [Log("ragged", None, series, [])])
-    assert {x.unknown.name: x.value for x in result.estimates if x.unknown.name in TRUTH} == pytest.approx(
-        TRUTH, rel=0.03
-    )
-    assert sum(note.startswith("From") for note in result.logs[0].notes) == 2
+    return Log("ragged", None, series, [])
+
+
+def test_intervals_hold_nine_times_in_ten_on_logs_that_start_midway_with_uneven_times_a_gap_and_bad_values(tank):
+    held = []
+    for seed in range(10):
+        result = fit(tank, [ragged(log_of(tank, [*TANK_STEPS, (26, "FIC1.SP", 17)], 35, truth=TRUTH, seed=seed), seed)])
+        assert sum(note.startswith("From") for note in result.logs[0].notes) == 2
+        for each in (each for each in result.estimates if each.unknown.name in TRUTH):
+            (low, high), value = each.interval, TRUTH[each.unknown.name]
+            assert high - low < 0.05 * value
+            held.append(low <= value <= high)
+    assert sum(held) >= 18
 
 
 def test_a_log_with_no_steps_gets_an_experiment_for_what_it_cannot_identify(tank):
