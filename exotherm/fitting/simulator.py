@@ -29,6 +29,8 @@ Rows = NDArray[np.int64]
 _HEALTHY = (".frozen", ".failed", ".repaired", ".forced", ".failure_masked", ".extra_noise", ".stiction", ".stuck")
 _HEALTHY_TOO = (".offset.value", ".per_min", ".wander", "trip_demand", "tripped")
 _MOST_KEPT = 16
+# A large plant's step keeps the processor busy with fewer lanes, and then compiles far sooner.
+_MANY_STATES, _FEW_LANES = 30, 4
 
 
 class Schedule(NamedTuple):
@@ -51,12 +53,12 @@ def _follow(step: int, bank: Array, schedule: Schedule, gains: Array, bins: Rows
 
     With `gains`, a residual also corrects its state, which makes this a predictor.
     """
-    lanes = min(LANES, sums.shape[2] - first)
+    lanes = min(bank.shape[1], sums.shape[2] - first)
     scans, input_rows, inputs, output_rows, measured, corrected_rows = schedule
     for time in range(len(scans)):
         for column in range(len(input_rows)):
             if not math.isnan(inputs[time, column]):
-                for lane in range(LANES):
+                for lane in range(bank.shape[1]):
                     bank[input_rows[column], lane] = inputs[time, column]
         for _ in range(scans[time]):
             call(step, bank, bank)
@@ -96,7 +98,7 @@ class Simulator:
         self.moving = [self.index[name] for name, value in updates.items() if value.name != name]
         self.states = [state for state in sheet.states if state.field in self.index]
         self._rates = [rates[state.field] for state in self.states]
-        self.step = Function(self.fields, updates, LANES)
+        self.step = Function(self.fields, updates, LANES if len(self.states) <= _MANY_STATES else _FEW_LANES)
 
     @cached_property
     def at_rest(self) -> Function:
@@ -110,9 +112,10 @@ class Simulator:
     def residual_sums(self, starts: Array, schedule: Schedule, gains: Array, bins: Rows) -> Array:
         """`starts` has a row of fields for each copy. The result's shape is (bins, compared tags, copies)."""
         sums = np.zeros((bins[-1] + 1, len(gains), len(starts)))
-        for first in range(0, len(starts), LANES):
-            some = starts[first : first + LANES]
-            bank = np.ascontiguousarray(some[np.arange(LANES) % len(some)].T)
+        lanes = self.step.lanes
+        for first in range(0, len(starts), lanes):
+            some = starts[first : first + lanes]
+            bank = np.ascontiguousarray(some[np.arange(lanes) % len(some)].T)
             _follow(self.step.address, bank, schedule, gains, bins, sums, first)
         return sums
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise, product
 
 import numpy as np
@@ -25,6 +26,7 @@ _FEWEST_SAMPLES = 10
 # In a plant with more states, only the measured ones have their start estimated.
 _FEW_STATES = 16
 _OPENING_SHARE = 0.1
+_SLOW_S = 10.0
 _E_FOLDINGS = 5
 _OUTPUT_NOISE = 0.5  # %
 
@@ -200,7 +202,15 @@ class Stretch:
             ]
             for state in (self.simulator.states[place] for place in free):
                 start[self.index[state.field]] += np.median(warmer) if warmer and is_temperature(state.unit) else 0
-        return self.simulator.at_rest(start if name or not free else self._settled(start, free))
+        start = self.simulator.at_rest(start if name or not free else self._settled(start, free))
+        start[self._rows(self._lagging)] = [*self._lagging.values()]
+        return start
+
+    @cached_property
+    def _lagging(self) -> dict[str, float]:
+        """A slow instrument need not be at rest, so its own state starts at its first reading."""
+        slow = (x for x in self._instruments.values() if x.lag_s.constant > _SLOW_S and x.tag in self.tags)
+        return {f"{x.field}.sensed": first for x in slow if (first := self.first(x.tag)) is not None}
 
     def _read_states(self, shared: Array) -> dict[str, float]:
         found, calibrated = {}, Substitution(self._values(shared))
@@ -240,6 +250,9 @@ class Stretch:
             yield near(
                 state.field, spread if size > 1e-9 * state.typical else 0.0, 0 if state.non_negative else -math.inf
             )
+        for tag, noise in zip(self.tags, self.noise, strict=True):
+            if tag in self._instruments and (name := f"{self._instruments[tag].field}.sensed") in self._lagging:
+                yield near(name, noise)
         for loop in (loop for loop in self.drivers.closed if f"{loop.field}.op" in self.index):
             yield near(f"{loop.field}.op", 0.1 * (loop.op_high - loop.op_low))
             for item in ("kc", "ti"):
@@ -259,7 +272,11 @@ class Stretch:
         for each, column in zip([*self.shared, *self.own], departures.T, strict=False):
             if each.field in simulator.index:
                 starts[:, simulator.index[each.field]] = each.at(column)
-        return simulator.at_rest(starts)
+        rested = simulator.at_rest(starts)
+        for name in self._lagging:
+            for item in (name, name.replace(".sensed", ".reading")):
+                rested[:, simulator.index[item]] = starts[:, simulator.index[name]]
+        return rested
 
     def residuals(self, departures: Array) -> Array:
         """Measured less simulated, as (bins, tags, copies). An empty bin has 0."""
