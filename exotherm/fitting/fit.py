@@ -66,7 +66,7 @@ def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say 
     for entry in compared:  # every run's file is trajectory.parquet
         seen[entry.name] += 1
         entry.name += f" ({seen[entry.name]})" * (seen[entry.name] > 1)
-    return Fit(plant, estimates, compared, _warnings(estimation, estimates))
+    return Fit(plant, estimates, compared, _warnings(estimation, estimates) + _extrapolations(plant, logs, checks))
 
 
 def _is_present(term: Estimate) -> bool:
@@ -187,3 +187,23 @@ def _warnings(estimation: Estimation, estimates: Sequence[Estimate]) -> list[str
     if not estimation.converged:
         found.append("The search had not settled when it ended. Fit again from the fitted file.")
     return list(dict.fromkeys(found))
+
+
+def _extrapolations(plant: Plant, logs: Sequence[Log], checks: Sequence[Log]) -> list[str]:
+    """A checked log's error is the one to expect only within the conditions that were fitted."""
+
+    def good(tag: str, logs: Sequence[Log]) -> Array:
+        values = np.concatenate([[], *(log.series[tag].values for log in logs if tag in log.series)])
+        return np.asarray(values[np.isfinite(values)])
+
+    found = []
+    for log in checks:
+        outside = []
+        for each in plant.flowsheet.instruments.values():
+            if (own := good(each.tag, [log])).size and (fitted := good(each.tag, logs)).size:
+                usual, low, high = np.median(own), fitted.min(), fitted.max()
+                if max(low - usual, usual - high) > 0.1 * (high - low) + 0.01 * (each.high - each.low):
+                    outside.append(f"{each.tag} is about {usual:.4g} {each.unit}, against {low:.4g} to {high:.4g}")
+        if outside:
+            found.append(f"{log.name} lies outside the fitted logs, so the model extrapolates: {'; '.join(outside)}.")
+    return found

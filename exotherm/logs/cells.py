@@ -19,6 +19,8 @@ _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GOOD_WORDS = re.compile(r"(?i)good|ok\b|gut\b|true|normal|valid")
 _BAD_WORDS = re.compile(r"(?i)bad|uncertain|false|invalid")
 _OPC_DA_GOOD = range(192, 256)
+# Some systems log the largest number that they can hold, such as 3.4e38, where they have none.
+_NO_VALUE = 1e30
 
 
 def has_decimal_comma(cells: Iterable[str], answers: LogMap) -> bool:
@@ -50,7 +52,7 @@ def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array
     ):
         values = np.array(pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False), copy=None)
         filled = pc.is_valid(column).to_numpy(zero_copy_only=False) if column.null_count else None
-        return (values if np.isfinite(values).all() else np.where(np.isfinite(values), values, np.nan)), filled
+        return _sane(values), filled
     texts, rows = distinct(column)
     tidy = pc.replace_substring_regex(pa.array(texts, pa.string()), r"[\s\x{a0}\x{202f}'’" + ",."[comma] + "]", "")
     tidy = pc.replace_substring(pc.replace_substring(tidy, ",", "."), "−", "-")
@@ -59,10 +61,16 @@ def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array
         .cast(pa.float64())
         .to_numpy(zero_copy_only=False)
     )
-    known = np.where(np.isfinite(known), known, np.nan)
+    known = _sane(known).copy()
     for place in np.flatnonzero(np.isnan(known)):
         known[place] = words.get(texts[place].casefold(), np.nan)
     return known[rows], np.array([*map(bool, texts)])[rows] if "" in texts else None
+
+
+def _sane(values: Array) -> Array:
+    if -_NO_VALUE < values.min(initial=0) and values.max(initial=0) < _NO_VALUE:
+        return values
+    return np.where(abs(values) < _NO_VALUE, values, np.nan)
 
 
 def is_good(column: Any, answers: LogMap, header: str) -> Flags:

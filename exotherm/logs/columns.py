@@ -11,7 +11,7 @@ from exotherm.logs import cells
 from exotherm.logs.log import Array
 from exotherm.logs.mapping import LogMap, Question, plain
 from exotherm.logs.sheets import Sheet
-from exotherm.logs.times import read_times
+from exotherm.logs.times import read_times, without_strays
 from twin.tags.declarations import Mode
 
 # Plain headers, best first.
@@ -103,6 +103,7 @@ class Table:
         seconds, kind = read_times(
             columns[time], None if self._clock is None else columns[self._clock], unit, comma, self._answers
         )
+        seconds = without_strays(seconds)
         self.timeless_rows = int(np.isnan(seconds).sum())
         return columns, seconds, kind, comma
 

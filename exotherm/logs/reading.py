@@ -67,6 +67,8 @@ def read_logs(paths: Sequence[Path], plant: Plant, map_file: Path | None = None,
             parts += reader.parts(source)
     except Question as question:
         raise reader.ask(source, drafts, question) from None
+    except (UnicodeError, OSError, pa.ArrowException) as error:
+        raise UserError(f"{source} is damaged or cut short: {error}") from None
     if reader.problems or not any(part.samples for part in parts):
         raise reader.ask(source, drafts, None)
     if empty := {file.name for file in files} - {part.name for part in parts if part.samples}:

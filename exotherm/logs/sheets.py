@@ -192,6 +192,8 @@ def _parquet(path: Path) -> Sheet:
     except (pa.ArrowInvalid, OSError) as error:
         raise UserError(f"cannot read {path} as Parquet: {error}") from None
     schema = file.schema_arrow
+    if twice := [name for name, times in Counter(schema.names).items() if times > 1]:
+        raise UserError(f"{path} has two columns named {twice[0]!r}.")
     columns = (
         []
         if first is None

@@ -19,6 +19,7 @@ from twin.errors import UserError
 _DAY_S, _HOUR_S = 86_400, 3600
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH_S = (date(1899, 12, 30) - _EPOCH).days * _DAY_S
+_STRAY_S, _LAST_S = 20 * 365 * _DAY_S, 500 * 365 * _DAY_S
 _STAMP = (
     r"(?i)^\s*(?:(?P<date>.*?[\d.])(?:T|[\s,_]+|\s+at\s+))?(?P<h>\d{1,4}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,:]\d+)?))?"
     r"\s*(?P<half>[AP]\.?M\.?)?\s*(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?)?\s*(?P<year>\d{4})?\s*$"
@@ -58,6 +59,15 @@ def read_times(column: Any, clock: Any | None, unit: str, comma: bool, answers: 
         except pa.ArrowInvalid:
             pass
     return _spelt(text, answers)
+
+
+def without_strays(seconds: Array) -> Array:
+    """A database's word for no time, such as 1970-01-01 or 9999-12-31, lies decades from the rest."""
+    if not np.fmax.reduce(seconds, initial=-np.inf) - np.fmin.reduce(seconds, initial=np.inf) <= _STRAY_S:
+        seconds = np.where(abs(seconds - np.nanquantile(seconds, 0.5, method="lower")) <= _STRAY_S, seconds, np.nan)
+    if np.fmax.reduce(seconds, initial=0) > _LAST_S or np.fmin.reduce(seconds, initial=0) < _EXCEL_EPOCH_S:
+        raise UserError("its times lie centuries away. Check `time_column` and `time_unit` in a map.")
+    return seconds
 
 
 def _counted(values: Array, unit: str) -> Times:

@@ -96,7 +96,7 @@ def save(log, path):
 
 def test_the_command_finds_hidden_values_and_writes_a_plant_with_the_users_comments(tank, tank_file, tmp_path):
     fitted = save(log_of(tank, TANK_STEPS, truth=TRUTH), tmp_path / "a&b.csv")
-    checked = save(log_of(tank, [(3, "TIC1.SP", 62)], truth=TRUTH, seed=2), tmp_path / "other.csv")
+    checked = save(log_of(tank, [(3, "TIC1.SP", 63)], truth=TRUTH, seed=2), tmp_path / "other.csv")
     command = ["fit", fitted, "--check", checked, "--plant", tank_file, "--out", out := tmp_path / "out", "--json"]
     result = exotherm(*command)
     assert "Fitting, step 1" in result.stderr
@@ -104,6 +104,7 @@ def test_the_command_finds_hidden_values_and_writes_a_plant_with_the_users_comme
     for name, value in TRUTH.items():
         assert summary["parameters"][name]["identified"]
         assert summary["parameters"][name]["low"] <= value <= summary["parameters"][name]["high"]
+    assert "other.csv lies outside the fitted logs, so the model extrapolates: TIC1.PV" in summary["warnings"][0]
     assert not summary["parameters"]["unused"]["identified"]
     assert summary["rmse"]["other.csv"]["TT_1"] == summary["rmse"]["other.csv"]["TIC1.PV"] < 0.1
     text, page = ((out / name).read_text("utf-8") for name in ("plant.yaml", "report.html"))
