@@ -6,9 +6,9 @@ follows all urgent advice.
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -81,9 +81,10 @@ def day(folder):
     (folder / "day.yaml").write_text(f"duration_min: 1440\n{TRUTH}", encoding="utf-8")
     exotherm = [sys.executable, "-m", "exotherm"]
     subprocess.run([*exotherm, "run", "day.yaml", "--out", "day"], cwd=folder, check=True)
-    started = time.perf_counter()
+    before = os.times()
     subprocess.run([*exotherm, "replay", "day/trajectory.parquet"], cwd=folder, check=True)
-    print(f"A day at 1 Hz took {time.perf_counter() - started:.0f} s.")
+    _, _, user_s, system_s, wall_s = (now - then for now, then in zip(os.times(), before, strict=True))
+    print(f"A day at 1 Hz took {user_s + system_s:.0f} s of processor time, and {wall_s:.0f} s by the clock.")
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array
 
 
 def _sane(values: Array) -> Array:
-    if -_NO_VALUE < values.min(initial=0) and values.max(initial=0) < _NO_VALUE:
+    if values.min(initial=0) > -_NO_VALUE and values.max(initial=0) < _NO_VALUE:
         return values
     return np.where(abs(values) < _NO_VALUE, values, np.nan)
 

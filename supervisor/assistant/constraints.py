@@ -19,7 +19,9 @@ def _now(host: ToolHost, limit: Limit) -> float | None:
     if not limit.on_rate:
         return perception.estimator[watched.name] if watched.name in sheet.variables else None
     sensor = next((each for each in sheet.instruments.values() if each.measures is watched.value), None)
-    if sensor is None or (slope := host.trends.summary(sensor.tag, _RISE_MIN).get("slope_per_min")) is None:
+    if sensor is None or sensor.tag not in host.measurements.columns:
+        return None
+    if (slope := host.trends.summary(sensor.tag, _RISE_MIN).get("slope_per_min")) is None:
         return None
     return float(slope * sensor.measure.scale / watched.measure.scale)
 
@@ -40,7 +42,8 @@ def checks(host: ToolHost) -> Iterator[dict[str, Any]]:
         if any(value is not None for value in values.values()):  # the others show in the trip risk
             yield check(f"clear of the trip on {trip.name}", values, f"trips when {in_words(sheet, trip)}", is_clear)
     for valve in sheet.valves.values():
-        if valve.on_trip == "open" and valve.loop and not sheet.loops[valve.loop].is_hand_station:
+        is_known = f"{valve.loop}.OP" in now.columns  # a shadow's map may lack it
+        if valve.on_trip == "open" and is_known and not sheet.loops[valve.loop].is_hand_station:
             opening = host.trends.summary(f"{valve.loop}.OP", _RESERVE_MIN).get("mean")
             reserve, least = None if opening is None else 100 - opening, _LEAST_RESERVE_PERCENT
             name = f"{valve.name.replace('_', ' ')} travel in reserve over 30 s, %"

@@ -59,6 +59,9 @@ class Intake:
             any(name.startswith("device.") for name in fields_in(x.measures)) for x in part.instruments
         ]
         self.meters = [part.meters.get(valve.name) for valve in part.valves]
+        for place, meter in enumerate(self.meters):
+            if meter is not None and not (self.has[meter] or self.mirror.commanded[place]):
+                self.meters[place] = None  # only the balances can tell what this valve passes
         self.valves, self.full_flows = [], []
         for valve, place in zip(part.valves, self.meters, strict=True):
             meter = None if place is None else part.instruments[place]
