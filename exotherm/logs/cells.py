@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -54,8 +55,10 @@ def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array
         filled = pc.is_valid(column).to_numpy(zero_copy_only=False) if column.null_count else None
         return _sane(values), filled
     texts, rows = distinct(column)
-    tidy = pc.replace_substring_regex(pa.array(texts, pa.string()), r"[\s\x{a0}\x{202f}'’" + ",."[comma] + "]", "")
+    tidy = pc.utf8_normalize(pa.array(texts, pa.string()), "NFKC")
+    tidy = pc.replace_substring_regex(tidy, r"[\s\x00'’" + ",."[comma] + "]", "")
     tidy = pc.replace_substring(pc.replace_substring(tidy, ",", "."), "−", "-")
+    tidy = pc.replace_substring_regex(tidy, r"^\(([\d.]+)\)$|^([\d.]+)-$", r"-\1\2")  # as accountants write it
     known = (
         pc.if_else(pc.match_substring_regex(tidy, _NUMBER), tidy, None)
         .cast(pa.float64())
@@ -63,7 +66,7 @@ def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array
     )
     known = _sane(known).copy()
     for place in np.flatnonzero(np.isnan(known)):
-        known[place] = words.get(texts[place].casefold(), np.nan)
+        known[place] = words.get(normalize("NFKC", texts[place]).rstrip(".\0").casefold(), np.nan)
     return known[rows], np.array([*map(bool, texts)])[rows] if "" in texts else None
 
 
@@ -81,7 +84,7 @@ def is_good(column: Any, answers: LogMap, header: str) -> Flags:
     good: Iterable[int | str | None]
     if answers.good_quality is not None:
         good = [answers.good_quality, _code(answers.good_quality)]
-    elif words and not any(_GOOD_WORDS.match(word) or _BAD_WORDS.match(word) for word in words) and not codes:
+    elif not (codes or any(map(_GOOD_WORDS.match, words)) or all(map(_BAD_WORDS.match, words))):
         raise _which_is_good(header, words)
     elif any(code in _OPC_DA_GOOD for code in codes.values()):
         good = _OPC_DA_GOOD

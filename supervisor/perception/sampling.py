@@ -11,6 +11,7 @@ from supervisor.perception.estimation.hypotheses import SLOTS, slots_of
 from supervisor.perception.estimation.model import model_for
 from supervisor.perception.followed import followed
 from supervisor.perception.learnable import learnable, rangeability, unknowns
+from supervisor.perception.signals.valves import position_for
 from supervisor.plausible import Growth
 from twin.compiled import Array
 from twin.compiler.native import LANES, Function
@@ -200,6 +201,12 @@ class Sampler:
             f"learned.{valve.name}.rangeability": [rangeability(best.curve + each) for each in bend.tolist()],
         }
         if valve.loop and not self._estimator.intake.mirror.commanded[place]:
-            fields |= {f"loop.{valve.loop}.{item}": best.position for item in ("op", "reset")}
+            position: Array | float = best.position
+            if self._estimator.intake.meters[place] is None:  # its capacity has stood for its opening
+                opening = np.clip(observer.opening * states[:, index[f"{valve.field}.capacity"]], 0, 1)
+                position = position_for(opening, best.curve)
+                fields |= {f"{valve.field}.{item}": position for item in ("demand", "position")}
+                fields[f"{valve.field}.capacity"] = 1.0
+            fields |= {f"loop.{valve.loop}.{item}": position for item in ("op", "reset")}
         for name, value in fields.items():
             states[:, index[name]] = value

@@ -12,7 +12,7 @@ from supervisor.perception.estimation.kalman import Step
 from supervisor.perception.estimation.model import Model, model_for
 from supervisor.perception.estimation.noise import Noise
 from supervisor.perception.followed import is_temperature
-from supervisor.perception.learnable import learnable
+from supervisor.perception.learnable import learnable, unknowns
 from supervisor.perception.signals.cadence import Flags
 from supervisor.perception.signals.intake import Expected, Intake, Scans
 from twin.compiled import Array
@@ -82,6 +82,15 @@ def _calibrations(model: Model) -> list[int]:
     return [place for name, place in model.index.items() if name.removesuffix(".departure") in read]
 
 
+def _hidden_by(model: Model, free: list[int]) -> list[int]:
+    """The constants that act only where valves of unknown opening do. What the filters made of them would be wrong."""
+    openings = {model.quantities[place].name.replace(".capacity", ".opening") for place in free}
+    sheet, hidden, shown = learnable(model.plant).flowsheet, set[str](), set[str]()
+    for names in (fields_in(state.rate) for state in sheet.states):
+        (hidden if openings.intersection(names) else shown).update(names)
+    return [model.index[each.departure] for each in unknowns(model.plant) if each.field in hidden - shown]
+
+
 @lru_cache(maxsize=32)
 def _weights(scans: int) -> tuple[Array, Array]:
     """Of a step's start, middle and end in each scan's reading, and of the openings at its scans' ends in each half."""
@@ -122,7 +131,9 @@ class Estimator:
             [x for capacity, meter in blind for x in (capacity, -1 if meter is None else self.model.colours + meter)],
         )
         self.events.steps[unjudged] = self.events.slopes[unjudged] = 0.0
-        self.noise = Noise(self.model, self.screening, [capacity for capacity, meter in blind if meter is None])
+        free = [capacity for capacity, meter in blind if meter is None]
+        self._hidden = _hidden_by(self.model, free)
+        self.noise = Noise(self.model, self.screening, free, self._hidden)
         self._time, self._last, self._gap = first.columns["Sim.Time"], first.scans[0], 0
         self._scan, self._met_at, self._known_since = -(2**60), 0, round(first.time_s / plant.scan_s)
         self.bank: hypotheses.Bank  # from the first scan on
@@ -227,6 +238,7 @@ class Estimator:
                 )
             }
             self.bank = joining.first_sight(model, self.events, sight, trims, _KEPT_AT_FIRST, scan[self._time] <= 1)
+            self.bank.covariances[:, self._hidden] = self.bank.covariances[:, :, self._hidden] = 0.0
             self._boosted_until = self._steps and self._steps + round(_BOOSTED_S * self._pace / model.step_s)
         self.point[: model.moving] = self.bank.means[self.bank.weights.argmax(), : model.moving]
         self._met_at = self._met_at if self.following else self._scan

@@ -52,8 +52,11 @@ def _lumped(model: Model) -> Iterator[int]:
 class Noise:
     """`colours` has the learned variance of each instrument's coloured noise, of which a step leaves `colour_kept`."""
 
-    def __init__(self, model: Model, screening: Screening, free: list[int]) -> None:
-        """`free` has the capacities of the valves of which nothing is known. They stand for their openings."""
+    def __init__(self, model: Model, screening: Screening, free: list[int], hidden: list[int]) -> None:
+        """`free` has the capacities of the valves of which nothing is known. They stand for their openings.
+
+        The constants at `hidden` stay as described.
+        """
         self._model, self._screening, valves = model, screening, len(model.part.valves)
         self.colours, self._persisting, self._weighed = np.zeros((3, len(model.part.instruments)))
         self.colour_kept = math.exp(-model.step_s / max(COLOUR_S, 2 * model.step_s))
@@ -71,6 +74,7 @@ class Noise:
         self._at_first[constants] = (
             model.column("deviation")[constants] ** 2 * _FORGOTTEN * model.step_s / model.part.pace
         )
+        self._at_first[hidden] = self._per_move[hidden] = 0.0
         self._at_rest[free] = _FREE_INPUT**2 * model.step_s / model.part.pace
         self._moves = np.array([_MOVE_K] * len(self._temperatures) + [_MOVE_OPENING] * valves)
         self._play = np.array([_PLAY_K] * len(self._temperatures) + [_PLAY_OPENING] * valves)

@@ -312,3 +312,16 @@ def test_a_damaged_log_is_read_or_refused_and_never_crashes(seed):
         except UserError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def test_numbers_and_modes_are_read_as_people_type_them_and_a_databases_words_for_nothing_are_left_out():
+    cells = ["(7.5),Auto.", "7.5-,MAN\0", "\uff17.5,\uff21UTO", "3.4e38,MAN"]
+    rows = [f"2026-03-17 12:00:0{second},{cell}" for second, cell in enumerate(cells)]
+    (log,) = read("\n".join(["Time,TIC101.PV [K],TIC101.MODE", "1970-01-01 00:00:00,1,MAN", *rows]))
+    assert log.series["TIC101.PV"].values == pytest.approx([-7.5, -7.5, 7.5, np.nan], nan_ok=True)
+    assert (log.series["TIC101.MODE"].values.tolist(), log.duration_s) == ([1, 0, 1, 0], 3)
+
+
+def test_an_unknown_word_for_good_is_asked_for_beside_a_known_word_for_bad():
+    with pytest.raises(UserError, match="Which one means Good"):
+        read("Time [s],TIC101.PV [K],Quality\n0,350,Bueno\n1,350,Bad\n")

@@ -11,7 +11,9 @@ import pytest
 from click.testing import CliRunner
 
 from exotherm.cli import main
+from exotherm.logs.log import Log, Series
 from exotherm.replay.completion import Completion
+from exotherm.replay.runner import Replay
 from twin.config.plants import bundled_plants
 from twin.config.settings import bundled_plant
 
@@ -56,6 +58,15 @@ def test_fouling_is_named_and_advised_on_before_the_first_alarm(fouling, tmp_pat
     assert (advice["urgent"], advice["lead_s"]) == (True, pytest.approx(alarm_s - advice["time_s"]))
     assert any("No setpoint" in line for line in result["account"]) == only_measurements
     assert (tmp_path / "replay.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_with_nothing_known_of_the_coolant_valve_a_healthy_plant_is_still_seen_to_be_safe(fouling):
+    table, tags = pq.read_table(fouling)[:ONSET_S], ("TIC101.PV", "TIC102.PV", "TI103.PV", "FIC101.PV")
+    series = {tag: Series(table["Sim.Time"].to_numpy(), table[tag].to_numpy()) for tag in tags}
+    result = Replay(bundled_plant(), Log("partial", None, series, []))
+    for second in result.seconds:
+        result.take(second)
+    assert (result.findings, result.advice, result.risks[-1][1]) == ([], [], 0)
 
 
 @pytest.mark.skipif(not RIG.is_dir(), reason="the real rig's logs are not part of the project")

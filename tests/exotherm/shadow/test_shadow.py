@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import psutil
 import pytest
@@ -49,7 +50,7 @@ async def advise(agent):
 
 
 async def test_it_shows_the_plant_stops_advising_on_doubtful_values_and_never_writes(foreign, tmp_path):
-    text = map_text(foreign.port) + "stale_after_s: 3\n"
+    text = re.sub(r".*TIC102\.OP.*\n", "", map_text(foreign.port)) + "stale_after_s: 3\n"
     async with (
         shadowing(tmp_path, text) as (client_for, process),
         client_for() as shadow,
@@ -94,6 +95,8 @@ async def test_it_shows_the_plant_stops_advising_on_doubtful_values_and_never_wr
         await says(shadow, "Supervisor.Status", "Advisory")
         await advise(agent)
         await says(shadow, "Supervisor.Forecast", "hold")
+        assert now["TIC102.OP"].status == "BadNoDataAvailable"
+        assert "clear of the trip" in await use(agent, "check_constraints")
         foreign.statuses["RX1.TT_2216.PNT"] = "BadSensorFailure"
         await doubted("BadQuality", "TI103.PV is BadSensorFailure")
         assert (await shadow.read(["TI103.PV"]))["TI103.PV"].status == "BadSensorFailure"
