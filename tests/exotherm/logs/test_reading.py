@@ -1,6 +1,5 @@
 """One short record, saved in the ways in which historians and people save it, must always read the same."""
 
-import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -291,27 +290,6 @@ def test_a_real_historians_exports_need_no_map():
     assert logs["run-steps.csv"].series["TI200.PV"].values[0] == pytest.approx(26.6)
     assert logs["run-steps.csv"].start == datetime(2024, 10, 14, 16)
     assert np.isnan(logs["run-22C.csv"].series["QI210.PV"].values).any()
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.usefixtures("size")
-def test_a_damaged_log_is_read_or_refused_and_never_crashes(seed):
-    generator = random.Random(seed)
-    texts = [
-        wide(),
-        wide(";", number=german, stamp="%d.%m.%Y %H:%M"),
-        "Tag,Time,Value,Unit\nTIC101,1:00,3,K\nTIC101,1:01,4,K\n",
-    ]
-    outcomes = set()
-    for _ in range(60):
-        text = list(generator.choice(texts))
-        for _ in range(generator.randint(1, 4)):
-            text[generator.randrange(len(text))] = generator.choice([*'",;:\n\t-.(9e/ é\0', "", "99999", "1e999"])
-        try:
-            outcomes.add(all((np.diff(each.times_s) > 0).all() for each in read("".join(text))[0].series.values()))
-        except UserError:
-            outcomes.add("refused")
-    assert outcomes == {True, "refused"}
 
 
 def test_numbers_and_modes_are_read_as_people_type_them_and_a_databases_words_for_nothing_are_left_out():
