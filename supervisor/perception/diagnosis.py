@@ -90,7 +90,8 @@ class Diagnoser:
     """`stirring` is the probability that some fault is under way, even if it is still too slight to be named."""
 
     def __init__(self, estimator: Estimator) -> None:
-        self._estimator, self.stirring = estimator, 0.0
+        self._estimator, self.stirring, self._steps = estimator, 0.0, 0
+        self._modelled: tuple[list[Finding], float] | None = None
         targets = [fault.target for fault in estimator.model.faults]
         normal = [np.ptp(x.variation) if x in estimator.model.arriving else 0.0 for x in targets]
         self._negligible = np.maximum(_NEGLIGIBLE * estimator.events.steps, _NORMAL_SHARE * np.array(normal))
@@ -102,7 +103,9 @@ class Diagnoser:
         self._outlook_min = _OUTLOOK_MIN * estimator.model.part.pace
 
     def __call__(self, detection: Detection | None) -> Diagnosis:
-        modelled, probability = self._from_hypotheses(detection)
+        if self._modelled is None or self._steps != self._estimator.steps:
+            self._modelled, self._steps = self._from_hypotheses(detection), self._estimator.steps
+        modelled, probability = self._modelled
         findings = [*self._from_signals(), *modelled]
         probability = max([probability, *(finding.probability for finding in findings)])
         findings.sort(key=lambda finding: -round(finding.probability, 2))

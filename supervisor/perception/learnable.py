@@ -40,6 +40,11 @@ class Unknown:
     def departure(self) -> str:
         return f"{self.field}.departure"
 
+    @property
+    def is_omitted(self) -> bool:
+        """An effect that is described as 0. Most plants have none of it at all, which no Gaussian can say."""
+        return self.low == 0
+
 
 def _scaled(name: str, words: str, described: float, deviation: float, sign: float = 1.0) -> Unknown:
     return Unknown(f"learned.{name}", words, described * exp(sign * field(f"learned.{name}.departure")), deviation)

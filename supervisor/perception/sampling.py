@@ -131,7 +131,7 @@ class Sampler:
         for each in unknowns(self._estimator.plant):
             drawn = point[:, self._estimator.model.index[each.departure]]
             # Even a trace of an effect can decide a rollout, so one that is described as absent must show clearly.
-            if each.low == 0 and not self._estimator.departs(each.departure):
+            if each.is_omitted and not self._estimator.departs(each.departure):
                 drawn[:] = 0.0
             elif each.field.endswith(".lag"):
                 # In a calm plant, noise passes for a little more lag.

@@ -1,7 +1,6 @@
 """Decides when to move the setpoints: away from the targets when holding is unsafe, and back when it safely can."""
 
 import math
-from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -69,7 +68,7 @@ class Planner:
         self._production = ProductionMap(plant, list(self.gate.critical.values()))
         self._wait_s = _WAIT * self.gate.times.response_s
         self._symptoms = Symptoms(plant, self.gate.times.response_s)
-        self._news: Hashable = None
+        self._news: tuple[object, object] = None, None
         self._found_faulty, self._in_auto = joins, list[bool]()
         self._schedule = ReviewSchedule(self.gate.times.response_s)
 
@@ -102,10 +101,10 @@ class Planner:
         if in_auto != self._in_auto:  # a loop that comes back may open a way out that was closed
             self._in_auto = in_auto
             schedule.retry_s = schedule.review_s = now_s
-        news = belief.news, belief.trust, healthy, self._symptoms.worst is None, overrides, *targets.values()
-        if news != self._news:
-            self._news = news
-            schedule.hear_news(now_s)
+        news, orders = (belief.news, belief.trust, healthy, self._symptoms.worst is None), (overrides, targets)
+        if (news, orders) != self._news:
+            schedule.hear_news(now_s, from_a_person=orders != self._news[1])
+            self._news = news, orders
         if belief.trust == Trust.MEETING:
             return None
         if healthy and measurements["Controller.Active"] == 1:  # rollouts cannot know how it will move the valves
@@ -162,7 +161,7 @@ class Planner:
             pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK
             if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
                 return None
-        self.holding, lingers = holding, self._schedule.review(now_s, risk)
+        self.holding, lingers = holding, self._schedule.review(now_s, risk, holding.first_trip_s)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
         clear = (certain or lingers) and now_s - self._schedule.retreated_s >= self._wait_s
         if risk and (clear or trial.outcome({}, hold_s=self._wait_s).trip_risk >= _PRESSING_RISK):

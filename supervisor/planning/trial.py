@@ -142,6 +142,11 @@ class Trial:
     def survivors(self, setpoints: Setpoints) -> Banks | None:
         """The plants at the end of the horizon, if the setpoints are safe. It stops at the first trip."""
         # Most unsafe setpoints fail on the first bank of plants, at a fraction of the cost.
+        if self._without_cooling and not self._criteria.unattended:
+            first = Banks(self._start.lanes, self._start.values[:1]).fork()
+            held, _ = self._hold(first, setpoints, self._hold_s, give_up=True)
+            if first["tripped"].any() or not self._park(first, held, give_up=True):
+                return None
         for count in sorted({1, len(self._start.values)}):
             banks = Banks(self._start.lanes, self._start.values[:count]).fork()
             held, _ = self._hold(banks, setpoints, give_up=True)
@@ -217,7 +222,7 @@ class Trial:
             self._advance(banks, start, end, setpoints, write, give_up)
             return
         # A batch must be fit to park all along, and not only at the end.
-        stride = max(self._ahead.steps(self._prospects.times.response_s), 1) * (2 if self._criteria.unattended else 1)
+        stride = max(self._ahead.steps(2 * self._prospects.times.response_s), 1)
         for step in range(start, end, stride):
             if step % stride < min(end - start, stride):
                 self._park(parked := banks.fork(), step, give_up=give_up)

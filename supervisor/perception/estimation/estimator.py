@@ -30,11 +30,12 @@ _BOOSTED_S, _BOOST = 15, 100.0
 _MIDDLE_AGE_S = 48
 # Lost or tangled for this long, it forgets its explanations and looks afresh.
 _PATIENCE_S = 60
-_KEPT, _KEPT_AT_FIRST = 72, 128
+_KEPT, _KEPT_AT_FIRST = 48, 96
 _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
 _SURPRISING, MISFIT_LIMIT = 7.0, 4.5
 _MOST_AT_ONCE = 3
+_DRY_FLOW = 0.2
 _RESHAPED = 0.003  # a share of an opening that is more than the usual jitter
 
 
@@ -55,6 +56,9 @@ def _events(model: Model) -> Events:
     upsets[: len(model.part.states)] = 0.25 * model.column("deviation")[: len(model.part.states)]
     for fault in faults:
         upsets[fault.column] = fault.size
+    omitted = np.zeros(model.common)
+    for each in filter(lambda each: each.is_omitted, unknowns(model.plant)):
+        omitted[model.index[each.departure]] = each.deviation
     spans = [(each.variation[1] - each.variation[0], each.arrives_min) for each in model.arriving]
     wanders = [
         (fault.column, (share * fault.size) ** 2 * model.step_s / pace)
@@ -71,6 +75,7 @@ def _events(model: Model) -> Events:
         upsets,
         np.array([0.4 * span / minutes for span, minutes in spans]),
         np.array(wanders).reshape(-1, 2),
+        omitted,
     )
 
 
@@ -113,7 +118,7 @@ class Estimator:
             np.full(sensors, math.nan), np.zeros(sensors), self.screening.rated**2 / 2, [True] * len(self.valves)
         )
         self.surprises, self.lost_s, self.misfit, self._tangled_s = 0, 0.0, 1.0, 0.0
-        self.following, self._has_bank, self._steps, self._boosted_until = False, False, 0, 0
+        self.following, self._has_bank, self.steps, self._boosted_until = False, False, 0, 0
         self._capacities = [self.model.index[f"{valve.field}.capacity"] for valve in self.model.part.valves]
         # What a reading should be is judged by the described calibration, since a learned one excuses any reading.
         self._calibrations = _calibrations(self.model)
@@ -175,7 +180,7 @@ class Estimator:
     @property
     def afresh(self) -> bool:
         return (
-            self._steps < self._boosted_until + _BOOSTED_S * self._pace / self.model.step_s and self._boosted_until > 0
+            self.steps < self._boosted_until + _BOOSTED_S * self._pace / self.model.step_s and self._boosted_until > 0
         )
 
     def follow(self, measurements: Measurements) -> Iterator[Array]:
@@ -228,34 +233,25 @@ class Estimator:
         if self._has_bank and not self._tangled_s:
             joining.see_again(model, self.bank, sight)
         else:
-            index, loops = self.plant.index, self.plant.flowsheet.loops
-            trims = {
-                model.colours + place: trim
-                for place, each in enumerate(model.part.instruments)
-                if f"{each.name}.SP" in self.plant.table.movables
-                and (
-                    trim := plc[index[f"{loops[each.name].field}.sp"]] - plc[index[f"{loops[each.name].field}.target"]]
-                )
-            }
-            self.bank = joining.first_sight(model, self.events, sight, trims, _KEPT_AT_FIRST, scan[self._time] <= 1)
+            self.bank = joining.first_sight(model, self.events, sight, _KEPT_AT_FIRST, scan[self._time] <= 1)
             self.bank.covariances[:, self._hidden] = self.bank.covariances[:, :, self._hidden] = 0.0
-            self._boosted_until = self._steps and self._steps + round(_BOOSTED_S * self._pace / model.step_s)
+            self._boosted_until = self.steps and self.steps + round(_BOOSTED_S * self._pace / model.step_s)
         self.point[: model.moving] = self.bank.means[self.bank.weights.argmax(), : model.moving]
         self._met_at = self._met_at if self.following else self._scan
         self.following, self._has_bank, self._tangled_s = True, True, 0.0
 
     def _step(self, scans: Scans) -> bool:
         model, seconds = self.model, self.model.step_s
-        step, self._steps = self._inputs(scans), self._steps + 1
+        step, self.steps = self._inputs(scans), self.steps + 1
         moment = Moment(
-            self._steps,
+            self.steps,
             seconds / self._pace,
             6 * max(round(_MIDDLE_AGE_S * self._pace / seconds / 6), 2),
             _KEPT_AT_FIRST if self.met_s < 2 * hypotheses.NEW_S * self._pace else _KEPT,
-            _BOOST if self._steps < self._boosted_until else 1.0,
+            _BOOST if self.steps < self._boosted_until else 1.0,
             self.known_s / self._pace,
         )
-        if self._known_since * self.plant.scan_s <= 1 and self._steps == round(_PATIENCE_S * self._pace / seconds):
+        if self._known_since * self.plant.scan_s <= 1 and self.steps == round(_PATIENCE_S * self._pace / seconds):
             joining.dismiss_standing(self.bank)
         innovations = np.full(len(step.readings), math.nan)
         if not hypotheses.update(self.bank, model.equations, self.events, step, moment, innovations, self.point):
@@ -290,6 +286,8 @@ class Estimator:
                     0.2 * variances[meter] / full**2 + self.valves[place].sticks * (0.01 * seen[place]) ** 2
                 ) * (seen[place] > 1e-3)
                 variances[meter] += full**2 * (spreads[place] + (0.05 * travel[place]) ** 2)
+                # A flow that has run dry would be fitted best by a valve that has failed, so it counts for little.
+                variances[meter] += (_DRY_FLOW * full) ** 2 * (not self.expected.valves_act[place])
                 seen[place] = shares[:, meter] @ scans.openings[:, place] if counts[meter] else seen[place]
         for place, (made_up, rest) in enumerate(intake.reshaped.T.tolist()):
             # What an observer has just learned of a curve, the capacity had been making up for.

@@ -19,10 +19,11 @@ from twin.simulation.solver import Places
 # plus the fault's manner.
 SLOTS, SLOT_BITS = 4, 12
 STEADY, RAMPING, NOISY = range(3)
-# Then come whether something unknown has happened, and whether the feed is on its way within its normal range.
-UNKNOWN, VARYING = 1 << SLOTS * SLOT_BITS, 2 << SLOTS * SLOT_BITS
+# Then come whether something unknown has happened, whether the feed is on its way within its normal range, and whether
+# the plant has the effects that its description gives as 0 but uncertain.
+UNKNOWN, VARYING, OMITTED = (bit << SLOTS * SLOT_BITS for bit in (1, 2, 4))
 # Last is a quantity that wanders although the description does not say so: 1 + its row in `Events.wanders`.
-WANDER_SHIFT = SLOTS * SLOT_BITS + 2
+WANDER_SHIFT = SLOTS * SLOT_BITS + 3
 _SLOT, _FAULTS = (1 << SLOT_BITS) - 1, UNKNOWN - 1
 
 OLD = 2
@@ -45,6 +46,7 @@ _CLEARS = 1e-3
 _UNKNOWN_ONSET = 1e-9
 _VARIATION_BEGINS, _VARIATION_ENDS = 1e-7, 1e-2
 _WANDER_BEGINS = 5e-8
+_OMISSION_SHOWS = 1e-7
 # A plant's habits show in its first minutes, so these two are far likelier then.
 NEW_S, _NOVELTY = 120, 1e3
 # A slight change that has ended becomes part of how the plant is: a larger one, while the plant is still new to it.
@@ -62,6 +64,7 @@ class Events(NamedTuple):
     upsets: Array  # the deviation of each common state in an unknown event
     variation: Array  # and of each slope of the normal variation
     wanders: Array  # rows of a state and its variance in a step
+    omitted: Array  # for each common state, the deviation of an effect that is described as 0
 
 
 class Moment(NamedTuple):
@@ -84,7 +87,7 @@ class Bank(NamedTuple):
 
     @classmethod
     def empty(cls, kept: int, common: int, events: Events) -> "Bank":
-        rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 4 * SLOTS + 4) + 2
+        rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 4 * SLOTS + 5) + 2
         keys, ages = np.zeros((2, rows), dtype=np.int64)
         size = common + 2 * SLOTS
         return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
@@ -196,7 +199,7 @@ def _with(key: int, fault: int, manner: int) -> int:
 
 # A drifting thermometer and a process ramp that begin together can mimic another pair closely, and neither alone
 # leads for long enough to have the other branch from it. So that pair is an event of its own.
-_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR, _SCATTER, _ABSORB, _UPSET, _VARY, _WANDER = range(10)
+_STEP, _RAMP, _RAMP_WITH_DRIFT, _STOP, _CLEAR, _SCATTER, _ABSORB, _UPSET, _VARY, _SHOW, _WANDER = range(11)
 
 
 @inlined
@@ -208,7 +211,10 @@ def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -
     if event == _VARY:
         is_new = moment.known_s < NEW_S
         ends = _VARIATION_ENDS * (1 if is_new else 4)
-        return ends if key & VARYING else _VARIATION_BEGINS * (_NOVELTY if is_new else 1), key ^ VARYING
+        begins = _VARIATION_BEGINS * (_NOVELTY if is_new else 1) * (len(events.variation) > 0)
+        return ends if key & VARYING else begins, key ^ VARYING
+    if event == _SHOW:
+        return _OMISSION_SHOWS * (key & OMITTED == 0 and events.omitted.any()), key | OMITTED
     if event == _WANDER:
         novelty = 1 + _NOVELTY / (1 + (moment.known_s / (2 * NEW_S)) ** 4)
         wandering, new = key >> WANDER_SHIFT, which + 1 if which < len(events.wanders) else 0
@@ -257,6 +263,10 @@ def _happen(bank: Bank, key: int, event: int, which: int, equations: Equations, 
             slope = equations.variations + place
             kalman.forget(mean, covariance, slope, size)
             covariance[slope, slope] = events.variation[place] ** 2 * (key & VARYING > 0)
+    elif event == _SHOW:
+        for state in range(equations.common):
+            mean[state] += events.omitted[state] / 2
+            covariance[state, state] += events.omitted[state] ** 2
 
 
 @inlined
@@ -297,7 +307,7 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
         if rank > 0 and weight < _PARENT_WEIGHT:
             break
         for event in range(_WANDER + 1):
-            count = len(events.columns) if event < _UPSET else 2 if event == _UPSET else min(len(events.variation), 1)
+            count = len(events.columns) if event < _UPSET else 2 if event == _UPSET else 1
             # What shows only slowly need not be dated to the step.
             every = _YOUTH if event == _WANDER else 1 if event in (_STEP, _CLEAR, _SCATTER, _UPSET) else 2
             for which in range(0 if moment.number % every else len(events.wanders) + 1 if event == _WANDER else count):

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from supervisor.perception.estimation.hypotheses import OLD, RAMPING, STEADY, VARYING, Bank, Events, key_of, slots_of
+from supervisor.perception.estimation.hypotheses import (
+    OLD,
+    OMITTED,
+    RAMPING,
+    STEADY,
+    VARYING,
+    Bank,
+    Events,
+    key_of,
+    slots_of,
+)
 from supervisor.perception.estimation.model import Model
 from supervisor.perception.followed import is_temperature
 from supervisor.perception.learnable import unknowns
@@ -17,6 +27,8 @@ from twin.simulation.model import model_of
 
 # Prior weights, against 1 for a healthy plant.
 _STANDING_FAULT = 0.005
+_FOUND_RETREATED = 20.0  # multiplies that, since setpoints do not leave their targets for nothing
+_HAS_OMITTED = 0.03
 _MISCALIBRATED = 0.25  # against a standing fault of the process, which nobody checks for
 _RIGHT_TRIM = 10.0  # a setpoint that stands a little off its target was most likely put there for a reason
 _STALE_SAMPLE = 0.05
@@ -110,6 +122,9 @@ def _explanations(
             under_way = spread.copy()
             under_way[slopes] = events.variation
             yield 0.3 * weight, VARYING, mean, under_way
+        if events.omitted.any():
+            omitted = np.append(events.omitted, (0, 0))
+            yield _HAS_OMITTED * weight, OMITTED, mean + omitted / 2, spread + omitted
     for number, fault in enumerate(model.faults):
         if new and isinstance(fault.target, Disturbance):
             # What was so from the very start is how this plant is, however it was described.
@@ -118,7 +133,8 @@ def _explanations(
             yield _STANDING_FAULT, 0, mean, spread
         if not events.steps[number]:
             continue
-        standing = _STANDING_FAULT * (0.1 if new else 1) * (_MISCALIBRATED if fault.column >= model.colours else 1)
+        standing = _STANDING_FAULT * (0.1 if new else 1)
+        standing *= _MISCALIBRATED if model.colours <= fault.column else _FOUND_RETREATED if trims else 1
         trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
         for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
             steady = () if new and isinstance(fault.target, Disturbance) else (0.0,)
@@ -132,10 +148,19 @@ def _explanations(
                 yield weight, key_of(number, RAMPING if slope else STEADY), own, spread
 
 
-def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, float], kept: int, new: bool) -> Bank:
+def _trims(model: Model, plc: Array) -> dict[int, float]:
+    """How far each setpoint stands from its target, by its instrument's column. It may trim out that one's error."""
+    plant, trims = model.plant, {}
+    for place, each in enumerate(model.part.instruments):
+        if f"{each.name}.SP" in plant.table.movables:
+            setpoint, target = (plc[plant.index[f"loop.{each.name}.{item}"]] for item in ("sp", "target"))
+            trims[model.colours + place] = setpoint - target
+    return {column: trim for column, trim in trims.items() if trim}
+
+
+def first_sight(model: Model, events: Events, sight: Sight, kept: int, new: bool) -> Bank:
     """Rival explanations from the start, since a fault that stands already will show no onset.
 
-    `trims` are the sensors' errors that an earlier supervisor may have trimmed out of the setpoints, by their columns.
     A run that is `new` has had little time to fail. A slow instrument's standing reading is of unknown age, so each
     explanation comes with and without it.
     """
@@ -150,7 +175,7 @@ def first_sight(model: Model, events: Events, sight: Sight, trims: Mapping[int, 
         for a, b in permutations(unknowns(model.plant), 2)
         if a.kin and a.kin == b.kin
     ]
-    for weight, key, prior, deviations in _explanations(model, events, trims, new):
+    for weight, key, prior, deviations in _explanations(model, events, _trims(model, sight.plc), new):
         mean, covariance, offsets = prior.copy(), np.diag(deviations**2), np.zeros(model.variations)
         mean[:count], covariance[:count, :count] = centre, spread
         for first, second in alike:

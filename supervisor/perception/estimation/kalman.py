@@ -213,6 +213,11 @@ def advance(
     for valve in range(equations.valves):
         forget(mean, covariance, moving + valve, size)
         covariance[moving + valve, moving + valve] = step.opening_variances[valve]
+    for slot in range(faults):
+        # Past its bound a quantity has no effect, so the filter could never find the way back.
+        if columns[slot] < equations.colours:
+            least = equations.low[columns[slot]] - mean[columns[slot]]
+            mean[common + 2 * slot] = max(mean[common + 2 * slot], least)
     locate(equations, mean, columns, faults, work.point)
     _linearise(equations, work, count)
     for output in range(len(rows)):

@@ -58,7 +58,7 @@ class Fault:
 def step_length(plant: Plant) -> int:
     """In scans. It is a second on a plant of the usual pace."""
     pace = followed(plant).pace
-    seconds = min(max(pace // 4, 1), _LONGEST_STEP_S) if pace > 0.5 else pace
+    seconds = min(max(pace // 2, 1), _LONGEST_STEP_S) if pace > 0.5 else pace
     return max(round(seconds / plant.scan_s), 2)
 
 
@@ -126,14 +126,17 @@ class Model:
                 UNCERTAINTY_SHARE * (high - low) / 2, _CONSTANT_DOUBT * each.typical * (low == high), each.wander
             )
             noise = math.hypot(_CONSTANT_NOISE * each.typical / pace**0.5, each.wander * (2 / each.wander_s) ** 0.5)
-            constants.append(Quantity(f"{each.field}.value", (low + high) / 2, 100, deviation, noise))
+            gone = -100 if each.unit == "%" else -math.inf
+            constants.append(Quantity(f"{each.field}.value", (low + high) / 2, 100, deviation, noise, gone))
         for valve in self.part.valves:
             metered = valve.name in self.part.meters
             doubt = _CAPACITY_DOUBT if metered else _UNMETERED_DOUBT
-            constants.append(Quantity(f"{valve.field}.capacity", 1, 1, doubt, 1e-5 / pace**0.5))
+            constants.append(Quantity(f"{valve.field}.capacity", 1, 1, doubt, 1e-5 / pace**0.5, 0))
             if not metered:
                 constants.append(Quantity(f"{valve.field}.bend", 0, 100, 1.0, 0, -4, 5))
-        return constants + [Quantity(x.departure, 0, 1, x.deviation, 0, x.low, x.high) for x in unknowns(self.plant)]
+        for x in unknowns(self.plant):
+            constants.append(Quantity(x.departure, 0, 1, 0.0 if x.is_omitted else x.deviation, 0, x.low, x.high))
+        return constants
 
     def _opening(self, valve: Valve, moment: str) -> Expr:
         """The observer's, with the error and capacity that the balances show. They also bend an unmetered curve."""

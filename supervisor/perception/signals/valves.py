@@ -22,6 +22,8 @@ _STANDING_COST = 4.0
 _HOPELESS_COST = 45.0
 # Each sample counts a little against sticking, so that a suspicion which nothing confirms fades.
 _STICKING_RENT = 0.01
+# A slip one scan early looks much the same, so the size is never taken as known to better than this share.
+_REPEATABILITY = 0.015
 _TAIL = 8.0
 _EQUAL_PERCENTAGE = 3.7
 # How long coloured noise persists.
@@ -87,7 +89,7 @@ def _branch(beam: Array, pool: Array, command: float, forced: bool, sampled: boo
         wanted = min(max(pool[row, _PLAY], command - given.deadband / 2), command + given.deadband / 2)
         wanted = pool[row, _PLAY] = wanted if 0 < command < 100 else command
         gap, least, most = abs(wanted - pool[row, _DEMAND]), pool[row, _LEAST], pool[row, _MOST]
-        margin = given.margin + 2 * math.sqrt(max(pool[row, _at(_DEMAND, _DEMAND)], 0.0))
+        margin = given.margin + 2 * math.sqrt(max(pool[row, _at(_DEMAND, _DEMAND)], 0.0)) + _REPEATABILITY * least
         # Stiction within the doubt about the command would only be another name for that doubt.
         pool[row, _COST] += (0 < most < 2.5 * given.margin) / given.period
         if forced or most == 0 or gap - margin >= most:
@@ -95,7 +97,7 @@ def _branch(beam: Array, pool: Array, command: float, forced: bool, sampled: boo
         elif gap + margin > least:
             # Sizes are taken to thin out as 1/size², which leaves room for a valve that is stuck outright.
             holding = (1 / min(max(gap, least), most) - 1 / most) / (1 / least - 1 / most + 1e-12)
-            holding = min(max(holding, 0.5 if given.margin else 1e-12), 0.9 if given.margin else 1 - 1e-12)
+            holding = min(max(holding, 0.5 if given.margin else 0.02), 0.9 if given.margin else 0.98)
             _copy(pool, row, pool, count)
             _slip(pool, count, wanted, given.doubt)
             pool[count, _MOST] = min(most, gap + margin)
@@ -313,5 +315,5 @@ def position_for(opening: Array | float, curve: float) -> Array:
 
 
 def opening_at(position: float, curve: float) -> float:
-    travel = min(max(position / 100, 0.0), 1.0)
-    return math.expm1(curve * travel) / math.expm1(curve) if abs(curve) > 1e-4 else travel
+    """To the last digit as the observer has it, since any difference passes for something learned, step after step."""
+    return float(_characteristic.py_func(position, curve)[0])  # type: ignore[attr-defined]
