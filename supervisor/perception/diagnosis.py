@@ -22,6 +22,8 @@ _OUTLOOK_MIN, _OUTGROWN = 3.0, 2.0  # it is taken to grow for so long, but to no
 _NORMAL_SHARE = 0.1
 # Nor an instrument's error of so many times its noise, nor stiction below this many % of travel.
 _NOISES, _LEAST_STICTION = 3.0, 0.8
+_GRAVE = 0.25  # of its typical size
+_BESIDE_A_GRAVE_ONE, _BESIDE_STICTION = 3.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,13 @@ class Diagnoser:
             if isinstance(fault.target, Instrument):
                 self._negligible[place] = max(self._negligible[place], _NOISES * rated_noise(fault.target))
         self._of_sensors = [place for place, target in enumerate(targets) if isinstance(target, Instrument)]
+        self._sizes = np.array([fault.size for fault in estimator.model.faults])
         self._in_the_process = np.array([isinstance(target, Disturbance) for target in targets])
+        part = estimator.model.part
+        self._flow_faults = [
+            [targets.index(valve), *(targets.index(part.instruments[n]) for n in [meter] if n is not None)]
+            for valve, meter in zip(part.valves, estimator.intake.meters, strict=True)
+        ]
         self._outlook_min = _OUTLOOK_MIN * estimator.model.part.pace
 
     def __call__(self, detection: Detection | None) -> Diagnosis:
@@ -160,6 +168,12 @@ class Diagnoser:
             negligible[fault] = (
                 np.inf if screening.shortfalls[sensor] else max(negligible[fault], screening.step(sensor))
             )
+        # A fault takes the plant to where the model is less right, so a slight one beside it is mostly the model's error.
+        if (grave := np.abs(weights @ levels) > _GRAVE * self._sizes).any():
+            negligible[~grave] *= _BESIDE_A_GRAVE_ONE
+        # A valve that sticks stands a little off where it is thought to, which passes for a slight fault of its flow.
+        for observer, faults in zip(self._estimator.valves, self._flow_faults, strict=True):
+            negligible[faults] *= _BESIDE_STICTION if observer.sticks else 1
         outlook = np.abs(levels) + self._outlook_min * np.abs(slopes)
         self.stirring = float(weights @ (outlook > _STIRRING * self._estimator.events.steps).any(axis=1))
         # A wander that begins only now is a change too.

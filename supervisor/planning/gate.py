@@ -87,7 +87,7 @@ class Gate(Prospects):
         if any(trial.is_safe(escape) for escape in self.escapes(plants)) or trial.is_safe({}):
             return Verdict(False, f"unsafe: {outcome}", outcome)
         escape, best = self.best_escape(plants, criteria)
-        own, standing = self._plain_trial(plants, criteria).outcome(setpoints), self.standing(plants)
+        own, standing = self.plain_trial(plants, criteria).outcome(setpoints), self.standing(plants)
         # Where only the margin for a loss of cooling is gone, feeding on would use up more of it.
         feeds = self.needs_no_cooling and any(
             each.is_flow
@@ -95,19 +95,26 @@ class Gate(Prospects):
             for tag, each in self.critical.items()
         )
         as_good = own.trip_risk < best.trip_risk or not (own.trip_risk or feeds)
+        if best.trip_risk and own.trip_risk == best.trip_risk and not criteria.unattended:
+            # Whoever attends the plant can use the time to look again.
+            lasts_s = self.plain_trial(plants, criteria).survival_s
+            as_good = lasts_s(setpoints) > lasts_s(escape)
         if standing | dict(setpoints) == standing | escape or as_good:
             return Verdict(True, f"the best way out, as no setpoints are surely safe: {own}", own)
         return Verdict(False, f"unsafe, and not the best way out: {outcome}", outcome)
 
     def best_escape(self, plants: Plausible, criteria: Criteria) -> tuple[dict[str, float], Outcome]:
         """Parking, unless another escape loses fewer plants."""
-        trial = self._plain_trial(plants, criteria)
+        trial = self.plain_trial(plants, criteria)
         outcomes = ((escape, trial.outcome(escape)) for escape in self.escapes(plants))
         return min(outcomes, key=lambda pair: pair[1].trip_risk)
 
-    def _plain_trial(self, plants: Plausible, criteria: Criteria) -> Trial:
-        """With no way out that meets the criteria, what counts is the plants as they are believed to be."""
-        return self.trial(plants, replace(criteria, handicap=0.0))
+    def plain_trial(self, plants: Plausible, criteria: Criteria) -> Trial:
+        """With no way out that meets the criteria, what counts is whether the plants, as they are believed to be, last.
+
+        A batch has to be parked some time. A continuous plant does not, and parking can be what trips it.
+        """
+        return self.trial(plants, replace(criteria, handicap=0.0, parks=not self.plant.starts_steady))
 
     def _objection(self, plants: Plausible, setpoints: Setpoints, now_s: float) -> str | None:
         if not -self.stale_s <= now_s - plants.time_s <= self.stale_s:

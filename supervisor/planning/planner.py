@@ -193,7 +193,11 @@ class Planner:
         else:
             self._schedule.look_again(now_s, _WAIT / 3)
         if chosen is None:
-            escape, _ = self.gate.best_escape(plants, criteria)
+            escape, outcome = self.gate.best_escape(plants, criteria)
+            if outcome.trip_risk > _PRESSING_RISK:
+                plain = self.gate.plain_trial(plants, criteria)
+                last_resort = search.nearest_safe(plain) or search.longest_lived(plain)
+                escape = max((escape, last_resort), key=plain.survival_s)
             plan = self._gated(plants, search, escape, criteria, f"{why}. None of {search.tried} candidates is safe")
         elif again and search.is_slight(chosen, _WORTHWHILE):
             plan = None
@@ -201,7 +205,12 @@ class Planner:
             why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
             plan = self._gated(plants, search, chosen, criteria, why)
         if plan is None:
-            self._schedule.find_no_retreat(now_s, cornered=chosen is None and search.current == search.current | escape)
+            self._schedule.find_no_retreat(
+                now_s,
+                cornered=chosen is None
+                and search.current == search.current | escape
+                and outcome.trip_risk <= _PRESSING_RISK,
+            )
         return plan
 
     def _retreat_without_model(self, now: Measurements, symptom: Symptom) -> Plan | None:

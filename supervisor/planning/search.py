@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from supervisor.planning.gate import Gate
+from supervisor.planning.gate import PLANTS, Gate
 from supervisor.planning.production import ProductionMap
 from supervisor.planning.setpoints import Setpoint, Setpoints
 from supervisor.planning.trial import Trial
 from supervisor.plausible import Plausible
+from twin.compiler.native import LANES
 from twin.simulation.lanes import Banks
 
 # The values that are tried, as shares of the way from a target to the limit on the safe side: for a flow, and for a
@@ -30,6 +31,9 @@ _STALLING_STICTION = 4.0  # % of travel
 # More feed needs more coolant, which keeps a sticking valve away from the stretch in which it cannot close.
 _EXTRA_FLOW = (-0.06, -0.12, -0.2)
 _MOST_COMPARED = 16
+# A search for more production gives up after as much work as this many passing verdicts take.
+_MOST_VERDICTS = 20
+_LAST_RESORTS = 40
 
 
 class Search:
@@ -131,10 +135,16 @@ class Search:
 
     def nearest_safe(self, trial: Trial, within: float = math.inf) -> dict[str, float] | None:
         """Safety is not monotonic in any setpoint, so this walks a grid outward and only then bisects."""
-        grid = [dict(zip(self._ladders, values, strict=True)) for values in itertools.product(*self._ladders.values())]
+        grid, times = self._grid(), self._gate.times
         best, least, survived = None, within, 0
+        most_work = math.inf if within == math.inf else _MOST_VERDICTS * PLANTS / LANES * times.horizon_s / times.step_s
         for distance, number in sorted((self.distance(candidate), number) for number, candidate in enumerate(grid)):
-            if distance > least or survived == _MOST_COMPARED or self.tried >= 2 * _MOST_CANDIDATES:
+            if (
+                distance > least
+                or survived == _MOST_COMPARED
+                or self.tried >= 2 * _MOST_CANDIDATES
+                or trial.work > most_work
+            ):
                 break
             cost = self._cost(trial, grid[number])
             survived += not math.isnan(cost)
@@ -143,6 +153,14 @@ class Search:
         if self.may_stall or (best is None and within == math.inf):
             return best
         return self._refine(trial, best or self.current, within)
+
+    def longest_lived(self, trial: Trial) -> dict[str, float]:
+        """Where nothing is safe: of a thinned grid, the setpoints under which the plants last longest."""
+        grid = self._grid()
+        return max([self.current, *grid[:: -(-len(grid) // _LAST_RESORTS) | 1]], key=trial.survival_s)
+
+    def _grid(self) -> list[dict[str, float]]:
+        return [dict(zip(self._ladders, values, strict=True)) for values in itertools.product(*self._ladders.values())]
 
     def _cost(self, trial: Trial, candidate: Setpoints) -> float:
         self.tried += 1

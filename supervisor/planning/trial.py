@@ -26,7 +26,7 @@ class Criteria:
 
     A process fault goes on growing for `process_growth`, and a sensor's error for `sensor_growth`. A fault that grows
     on beyond that must still leave the time to park after `park_after`. All three are longer by `person_s` seconds.
-    The plants lose up to the share `handicap` of their cooling.
+    The plants lose up to the share `handicap` of their cooling. They must survive being parked in the end if `parks`.
     """
 
     process_growth: float
@@ -36,6 +36,7 @@ class Criteria:
     growth_shares: tuple[float, ...] = (1.0, 1.0, 0.4, 0.0)
     park_after: float | None = None
     person_s: float = 0.0
+    parks: bool = True
 
     @property
     def unattended(self) -> bool:
@@ -81,10 +82,13 @@ class Outcome:
 
 
 class Trial:
-    """Some plausible plants under one set of criteria, on which any number of setpoints can be tried."""
+    """Some plausible plants under one set of criteria, on which any number of setpoints can be tried.
+
+    `work` counts the steps that it has been asked for, of each bank of plants.
+    """
 
     def __init__(self, prospects: "Prospects", plants: Plausible, criteria: Criteria) -> None:
-        self._prospects, self._plants, self._criteria = prospects, plants, criteria
+        self._prospects, self._plants, self._criteria, self.work = prospects, plants, criteria, 0
         self._ahead = ahead = prospects.predictor_for(plants)
         self._start = start = ahead.start(plants.states, plants.time_s, prospects.times.margins)
         count, horizon_s = len(plants.states), prospects.times.horizon_s
@@ -153,6 +157,12 @@ class Trial:
             if banks["tripped"].any() or not self._park(banks.fork(), held, give_up=True):
                 return None
         return None if self.closes_way_out(setpoints) else banks
+
+    def survival_s(self, setpoints: Setpoints) -> float:
+        """The mean time to a trip of the first bank of plants, where one that survives counts as two horizons."""
+        banks, horizon_s = Banks(self._start.lanes, self._start.values[:1]).fork(), self._hold_s
+        self._hold(banks, setpoints)
+        return float(np.where(banks["tripped"], banks["trip_time_s"] - self._plants.time_s, 2 * horizon_s).mean())
 
     def held(self) -> Banks:
         """The plants at the end of the horizon if nothing is written, tripped or not."""
@@ -239,6 +249,8 @@ class Trial:
         give_up: bool = False,
     ) -> bool:
         prospects = self._prospects
+        if not self._criteria.parks:
+            return True
         if self._without_cooling:
             prospects.remove_cooling(banks)
             return prospects.run_out(self._ahead, banks, give_up)
@@ -263,6 +275,7 @@ class Trial:
         now = start
         for stop in sorted(stop for stop in {write, end, *self._growth_ends} if start <= stop <= end):
             if stop > now:
+                self.work += (stop - now) * len(banks.values)
                 if not banks.run(stop - now, give_up):
                     return False
                 for field, per_min in self._growth_ends.get(stop, ()):
