@@ -8,6 +8,7 @@ import numpy as np
 
 from supervisor.core import Supervisor
 from supervisor.live.assistant import Assistant
+from supervisor.live.memory import Memory
 from supervisor.live.reporting.audit import AuditLog, audit_path
 from supervisor.live.session import Session
 from supervisor.perception.detector import Detector, NotCalibrated
@@ -38,14 +39,13 @@ async def serve(settings: Settings) -> None:
     assistant = Assistant(settings)
     audit.hide([assistant.model.access.key if assistant.model else None])
     _compile(settings.believed_plant)
-    reported = ""
+    memory, reported = Memory(settings.state_dir, settings.believed_plant, detector), ""
     while True:
         try:
             async with PlantClient(settings, User.SUPERVISOR) as client:
                 audit.hide([known_password(settings, User.SUPERVISOR)])
-                session = Session(
-                    settings.believed_plant, detector, await SupervisorLink.attach(client), audit, assistant
-                )
+                link = await SupervisorLink.attach(client)
+                session = Session(settings.believed_plant, detector, link, audit, assistant, memory)
                 session.notes += notes
                 log.info("Supervisor attached to %s", client.endpoint.url)
                 reported = ""

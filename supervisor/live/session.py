@@ -9,6 +9,7 @@ from supervisor.core import Supervisor
 from supervisor.live import requests
 from supervisor.live.assistant import Assistant
 from supervisor.live.dispatcher import Dispatcher
+from supervisor.live.memory import Memory
 from supervisor.live.reporting import status
 from supervisor.live.reporting.audit import AuditLog
 from supervisor.live.reviews import Reviews
@@ -31,13 +32,19 @@ log = logging.getLogger(__name__)
 
 class Session:
     def __init__(
-        self, plant: Plant, detector: Detector | None, link: SupervisorLink, audit: AuditLog, assistant: Assistant
+        self,
+        plant: Plant,
+        detector: Detector | None,
+        link: SupervisorLink,
+        audit: AuditLog,
+        assistant: Assistant,
+        memory: Memory,
     ) -> None:
         self.dispatcher: Dispatcher | None = None
         self.notes: list[str] = []
         self._plant, self._detector, self._link, self._audit = plant, detector, link, audit
         self._assistant, self._reviews = assistant, Reviews(assistant.settings, link.client)
-        self._changed = asyncio.Event()
+        self._memory, self._origin, self._changed = memory, 0, asyncio.Event()
         self._published: dict[str, Value] = {}
         self._announced: set[str] = set()
         self._headline: object = None
@@ -46,6 +53,16 @@ class Session:
     async def run(self) -> None:
         """Until the connection is lost."""
         await self._start_afresh()
+        try:
+            await self._serve()
+        finally:
+            self._remember()
+
+    def _remember(self) -> None:
+        if self.dispatcher and (perception := self.dispatcher.supervisor.perception):
+            self._memory.keep(self._origin, perception)
+
+    async def _serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish_in_background())
             tasks.create_task(self._watch_operator())
@@ -79,7 +96,9 @@ class Session:
             return
         if (dispatcher := self.dispatcher) is None or dispatcher.run != frame.run:
             await self._close_dispatcher()
-            dispatcher = Dispatcher(Supervisor(self._plant, self._detector), self._link, self._audit, frame.run)
+            supervisor, self._origin = Supervisor(self._plant, self._detector), frame.origin
+            supervisor.perception = self._memory.recall(frame.origin, frame.time_s)
+            dispatcher = Dispatcher(supervisor, self._link, self._audit, frame.run)
         if frame.skipped or (dispatcher.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
         columns = measured_columns(self._link.client.table, frame.lacking)
@@ -90,6 +109,8 @@ class Session:
         self._announce(dispatcher)
         await self._publish_news(dispatcher)
         await self._link.answer(frame)
+        if self._memory.due:
+            self._remember()
 
     async def _close_dispatcher(self) -> None:
         if self.dispatcher:
@@ -178,6 +199,7 @@ class Session:
         headline = (perception.diagnosis.label, goal, logbook.last_action, logbook.last_verdict, outside, *state)
         if headline != self._headline:
             self._headline = headline
+            self._remember()
             await self._publish(status.words(dispatcher, self._notes()))
         await self._send_notes(dispatcher)
 

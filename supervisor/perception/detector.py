@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from supervisor.perception.pca import PCA
 from supervisor.perception.rehearsal import healthy_run
 from supervisor.perception.residuals import Balances, residual_words
 from twin.compiled import Array
-from twin.config.cache import cached
+from twin.config.cache import cached, code_digest
 from twin.config.documents import BUNDLED
 from twin.description.plant import Plant
 from twin.errors import UserError
@@ -125,7 +124,8 @@ class Detector:
         paths = ((base / _file_name(digest), digest) for base in (user_fits(), BUNDLED_FITS) for digest in digests)
         path, digest = next(((path, digest) for path, digest in paths if path.is_file()), (None, None))
         if path is None:
-            key = hashlib.sha256(repr((_code_digest(), plant.digest, plant.derived)).encode()).hexdigest()[:32]
+            identity = code_digest(Path(__file__).parent), plant.digest, plant.derived
+            key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
             return cached("detectors", key, lambda: cls.rehearse(plant, _QUICK_RUNS))
         fix, names = (
             "Delete it, or run `exotherm calibrate` with the same plant and settings.",
@@ -164,11 +164,6 @@ class Monitor:
         if healthy:
             self._usual += min(seconds / self._memory_s, 1) * (standard**2 - self._usual)
         return detection
-
-
-@cache
-def _code_digest() -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
 def user_fits() -> Path:

@@ -7,7 +7,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from supervisor.planning.predictor import Predictor, predictor, trip_limits
 from supervisor.planning.setpoints import movable_setpoints
 from twin.compiled import Array
 from twin.compiler.native import LANES, Function
-from twin.config.cache import cached
+from twin.config.cache import cached, code_digest
 from twin.description.plant import Plant
 from twin.simulation.model import model_of
 
@@ -57,13 +57,8 @@ def timescales(plant: Plant, shown: tuple[str, ...] = ()) -> Timescales:
 
 def remembered(plant: Plant, subject: object, work_out: Callable[[], Result]) -> Result:
     """Keeps on disk what this package has worked out about a plant."""
-    key = repr((_code_digest(), plant.digest, plant.derived, subject))
+    key = repr((code_digest(Path(__file__).parent), plant.digest, plant.derived, subject))
     return cached("planning", hashlib.sha256(key.encode()).hexdigest()[:32], work_out)
-
-
-@cache
-def _code_digest() -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
 def _measure(plant: Plant, shown: tuple[str, ...]) -> Timescales:

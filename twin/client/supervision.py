@@ -16,7 +16,7 @@ class Frame:
 
     `skipped` counts the frames dropped just before it, which happens only once the supervisor has been left behind.
     A shadow's frames may be `lacking` tags, and say in `doubt` why no advice may rest on them. While it sees nothing
-    of its plant, `packed` is empty.
+    of its plant, `packed` is empty. `origin` is the number that the run had before any restart of the twin.
     """
 
     number: int
@@ -26,6 +26,7 @@ class Frame:
     packed: bytes
     lacking: Sequence[str] = ()
     doubt: str = ""
+    origin: int = 0
 
 
 @dataclass(frozen=True)

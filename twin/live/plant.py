@@ -56,7 +56,7 @@ class LivePlant:
         self.alarms, self._image, self._clock = Alarms(self.table, self.stamp), Image(self.table), WatchdogClock()
         self.calibrator = Calibrator(self.simulation)
         self.interlock = InterlockLink(self._clock, settings.plant, lambda: self.calibrator.watched())
-        self.supervisor = SupervisorLink(self._clock, self.simulation, self.run)
+        self.supervisor = SupervisorLink(self._clock, self.simulation, self.run, start.origin or self.run)
         self.controller = ControllerLink(settings.controller, self._clock, self.simulation, self._note_transfer)
         self.pacer = Pacer(settings.plant.scan_s, start.speed, self._scan, self.publish)
         self.pacer.partners += [self.interlock.partner, self.supervisor.partner, self.controller]
@@ -269,7 +269,8 @@ class LivePlant:
     def _save(self) -> None:
         self._note_faults()
         self._saved, self._unsaved = time.monotonic(), False
-        state = capture(self.simulation, self.alarms) | {"run": self.run, "speed": self.pacer.speed}
+        state = capture(self.simulation, self.alarms)
+        state |= {"run": self.run, "origin": self.supervisor.origin, "speed": self.pacer.speed}
         trip = f", when it was tripped ({self.simulation.read('SIS.FirstOut')})" if self._tripped else ""
         self.history.save_state(state, f"at {self.time_s:g} s{trip}")
 

@@ -30,6 +30,7 @@ class Start(NamedTuple):
     story: str
     resumed: bool = False
     tripped_anew: bool = False  # by this start, and so not on record yet
+    origin: int = 0  # the run that it goes on with
 
 
 def next_run(last: int) -> int:
@@ -82,7 +83,7 @@ def choose_start(settings: Settings, scenario: Scenario, history: Historian, fre
             if tripped_anew := bool(history.loss) and not simulation.state.tripped:
                 simulation.trip(Cause.STATE_NOT_SAVED)
             speed = saved["speed"] if restarted else settings.speed
-            return Start(simulation, saved["alarms"], run, speed, story, True, tripped_anew)
+            return Start(simulation, saved["alarms"], run, speed, story, True, tripped_anew, saved.get("origin", 0))
         log.warning("The plant's parameters have changed, so the saved state cannot be resumed. Starting anew.")
     simulation = Simulation(plant, scenario, settings.mode or SupervisorMode.ADVISORY)
     if tripped_anew := not anew and bool(history.loss or restarted or history.crashed):

@@ -143,6 +143,7 @@ class Estimator:
         self._scan, self._met_at, self._known_since = -(2**60), 0, round(first.time_s / plant.scan_s)
         self.bank: hypotheses.Bank  # from the first scan on
         self._pending: Scans | None = None
+        self._unseen_s = 0.0
 
     def __getitem__(self, variable: str) -> float:
         """A true value in its usual unit, as a mean over all hypotheses. "temperature" is the main one, in K."""
@@ -199,6 +200,7 @@ class Estimator:
             if row == first and (gap := number - self._scan) > 1:
                 if gap > min(max(usual, 3 * self._gap), 40 * usual):
                     self.intake.meet(rows[row])
+                    self._unseen_s = gap * self.plant.scan_s
                     self._scan, self.following, self._pending = number - 1, False, None
                 self._gap = gap if self._has_bank else 0
             if row + 1 == len(rows) or numbers[row + 1] != number + 1 or row - first >= self.model.scans - 1:
@@ -231,14 +233,14 @@ class Estimator:
         sight, self._openings = joining.Sight(readings, screening.noise, valves, plc), openings
         self._valves = valves
         if self._has_bank and not self._tangled_s:
-            joining.see_again(model, self.bank, sight)
+            joining.see_again(model, self.bank, sight, self._unseen_s)
         else:
             self.bank = joining.first_sight(model, self.events, sight, _KEPT_AT_FIRST, scan[self._time] <= 1)
             self.bank.covariances[:, self._hidden] = self.bank.covariances[:, :, self._hidden] = 0.0
             self._boosted_until = self.steps and self.steps + round(_BOOSTED_S * self._pace / model.step_s)
         self.point[: model.moving] = self.bank.means[self.bank.weights.argmax(), : model.moving]
         self._met_at = self._met_at if self.following else self._scan
-        self.following, self._has_bank, self._tangled_s = True, True, 0.0
+        self.following, self._has_bank, self._tangled_s, self._unseen_s = True, True, 0.0, 0.0
 
     def _step(self, scans: Scans) -> bool:
         model, seconds = self.model, self.model.step_s

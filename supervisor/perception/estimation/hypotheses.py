@@ -6,7 +6,7 @@ something unknown. Branches that say the same and are of like age are merged, an
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ WANDER_SHIFT = SLOTS * SLOT_BITS + 3
 _SLOT, _FAULTS = (1 << SLOT_BITS) - 1, UNKNOWN - 1
 
 OLD = 2
-_PARENTS = 3
+_PARENTS, _STORED = 3, 8
 _PARENT_WEIGHT = 0.02
 _FORGOTTEN = 1e-200
 _SLOW_PROMISE, _SECOND_PROMISE = 30.0, 1e-3
@@ -91,6 +91,15 @@ class Bank(NamedTuple):
         keys, ages = np.zeros((2, rows), dtype=np.int64)
         size = common + 2 * SLOTS
         return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
+
+    def packed(self) -> tuple[int, list[Any]]:
+        """The number of rows, and the few that are worth storing."""
+        rows = np.argsort(-self.weights)[:_STORED]
+        return len(self.weights), [column[rows] for column in self]
+
+    @classmethod
+    def unpacked(cls, rows: int, stored: list[Any]) -> "Bank":
+        return cls(*(np.pad(each, [(0, rows - len(each))] + [(0, 0)] * (each.ndim - 1)) for each in stored))
 
 
 def slots_of(keys: Places) -> tuple[Places, Places]:

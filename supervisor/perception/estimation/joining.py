@@ -134,8 +134,11 @@ def _explanations(
         if not events.steps[number]:
             continue
         standing = _STANDING_FAULT * (0.1 if new else 1)
-        standing *= _MISCALIBRATED if model.colours <= fault.column else _FOUND_RETREATED if trims else 1
-        trimmed = [(_RIGHT_TRIM, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
+        is_reading = fault.column >= model.colours
+        standing *= _MISCALIBRATED if is_reading and fault.column not in trims else _FOUND_RETREATED if trims else 1
+        # Where other setpoints have been moved too, it was more likely a retreat.
+        right = _RIGHT_TRIM if len(trims) == 1 else standing
+        trimmed = [(right, trims[fault.column], _TRIM_ERROR)] if fault.column in trims else []
         for weight, offset, share in [(standing, 0.0, 1.0), *trimmed]:
             steady = () if new and isinstance(fault.target, Disturbance) else (0.0,)
             for slope in (*steady, *_SLOPES) if events.slopes[number] else steady:
@@ -208,13 +211,17 @@ def dismiss_standing(bank: Bank) -> None:
     bank.weights[steady & (bank.ages == OLD) & (bank.weights < _UNPROVEN)] = 0.0
 
 
-def see_again(model: Model, bank: Bank, sight: Sight) -> None:
-    """After a gap or a runaway, the plant's constants and faults are as they were, but its state is unknown."""
+def see_again(model: Model, bank: Bank, sight: Sight, gap_s: float) -> None:
+    """After a gap or a runaway, the plant's state is unknown. Its constants and faults stay, and ramps may have ended."""
     (centre, spread), count = _unmeasured(model, sight), len(model.part.states)
     bank.weights[bank.weights < 1e-6] = 0.0
     for row in np.flatnonzero(bank.weights):
         mean, covariance, offsets = bank.means[row], bank.covariances[row], np.zeros(model.variations + 1)
         faults = slots_of(bank.keys[[row]])[0][0]
+        for level in range(model.common, model.common + 2 * int((faults >= 0).sum()), 2):
+            grown = mean[level + 1] * gap_s / 60
+            mean[level] += grown
+            covariance[level, level] += (grown / 2) ** 2 + covariance[level + 1, level + 1] * (gap_s / 60) ** 2
         offsets[[model.faults[number].column if number >= 0 else -1 for number in faults]] = mean[model.common :: 2]
         covariance[: model.moving] = covariance[:, : model.moving] = 0.0
         mean[:count], covariance[:count, :count] = centre, spread

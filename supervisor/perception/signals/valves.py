@@ -20,6 +20,7 @@ _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
 _STANDING_COST = 4.0
 _HOPELESS_COST = 45.0
+_FAR_FROM_COMMAND = 25.0  # % of travel
 # Each sample counts a little against sticking, so that a suspicion which nothing confirms fades.
 _STICKING_RENT = 0.01
 # A slip one scan early looks much the same, so the size is never taken as known to better than this share.
@@ -172,10 +173,16 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
 
 
 @inlined
-def _cheapest(pool: Array, count: int, never_slipped: bool) -> int:
+def _cheapest(pool: Array, count: int, from_last: int) -> int:
+    """For a place in the beam. The last two go to valves that have never slipped, which a large move makes costly at
+    first, and the one before to a doubt about the capacity, which nothing can settle while the valve is shut.
+    """
     best, lowest = -1, math.inf
     for row in range(count):
-        if pool[row, _COST] < lowest and (pool[row, _MOST] == math.inf or not never_slipped):
+        fits = from_last > 2 or (
+            pool[row, _at(_GAIN, _GAIN)] > 0.01 if from_last == 2 else pool[row, _MOST] == math.inf
+        )
+        if pool[row, _COST] < lowest and fits:
             best, lowest = row, pool[row, _COST]
     return best
 
@@ -192,11 +199,10 @@ def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: C
             innovations[row, 0] = innovations[row, 1] = math.nan
             if not math.isnan(flows[scan]):
                 innovations[row, 0], innovations[row, 1] = _score(pool, row, flows[scan], moved, given, work)
-        first = max(_cheapest(pool, count, False), 0)
+        first = max(_cheapest(pool, count, len(beam)), 0)
         lowest = pool[first, _COST]
         for rank in range(len(beam)):
-            # The last two places go to valves that have never slipped: a large move makes those costly at first.
-            best = _cheapest(pool, count, rank >= len(beam) - 2)
+            best = _cheapest(pool, count, len(beam) - 1 - rank)
             _copy(pool, max(best, 0), beam, rank)
             beam[rank, _COST] = beam[rank, _COST] - lowest if best >= 0 else math.inf
             if best >= 0:
@@ -262,6 +268,8 @@ class ValveObserver:
                 row[_POSITION] = position_for(flow, curve)
                 row[_COST] += min((row[_POSITION] - command) ** 2 / 50, 3.0) * (place < len(rivals) - 2)
             if place >= len(rivals) - 2:
+                # Far from its command, it is taken to be short of supply: if it is stuck, the first move shows that.
+                row[_COST] += _STANDING_COST * 2 * (abs(row[_POSITION] - command) > _FAR_FROM_COMMAND)
                 row[_DEMAND], row[_LEAST], row[_MOST] = row[_POSITION], SMALLEST_STICTION, math.inf
                 row[_COVARIANCE : _COVARIANCE + _STATES**2].reshape(_STATES, _STATES)[:2, :2] = row[_COVARIANCE]
         self._met = True

@@ -16,12 +16,13 @@ MAX_DATA_AGE_S = 5.0
 
 
 class SupervisorLink(SupervisorFeed):
-    def __init__(self, clock: Callable[[], float], simulation: Simulation, run: int) -> None:
+    def __init__(self, clock: Callable[[], float], simulation: Simulation, run: int, origin: int) -> None:
         super().__init__(clock)
         self.restart(simulation, run)
+        self.origin = origin
 
     def restart(self, simulation: Simulation, run: int) -> None:
-        self._simulation, self._run, self.approvals = simulation, run, Approvals()
+        self._simulation, self._run, self.origin, self.approvals = simulation, run, run, Approvals()
         self._sent: deque[tuple[float, int]] = deque(maxlen=16)  # each recent frame's time and count of overrides
         self.lost = self.lost and self.partner.holder is not None
         self.partner.forget_frames()
@@ -45,7 +46,7 @@ class SupervisorLink(SupervisorFeed):
 
     def send(self) -> None:
         """Call it on each whole plant second."""
-        if self.offer(self._now(), lambda: self._simulation.measurements().to_bytes()):
+        if self.offer(self._now() | {"origin": self.origin}, lambda: self._simulation.measurements().to_bytes()):
             self._sent.append((self._simulation.time_s, self._overrides))
 
     def landed(self, write: Landed) -> None:
