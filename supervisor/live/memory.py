@@ -61,8 +61,9 @@ class Memory:
             def persistent_load(self, place: int) -> object:
                 return shared[place]
 
-        if (content := cache.read(_KIND, self._key)) is None:
+        if not (content := cache.read(_KIND, self._key)):
             return None
+        cache.write(_KIND, self._key, b"")  # so that a belief which makes the supervisor fail is not tried for ever
         perception: Perception
         kept_for, perception = Unpickler(io.BytesIO(content)).load()
         return (

@@ -96,13 +96,15 @@ class Session:
             return
         if (dispatcher := self.dispatcher) is None or dispatcher.run != frame.run:
             await self._close_dispatcher()
-            supervisor, self._origin = Supervisor(self._plant, self._detector), frame.origin
+            supervisor = Supervisor(self._plant, self._detector)
             supervisor.perception = self._memory.recall(frame.origin, frame.time_s)
             dispatcher = Dispatcher(supervisor, self._link, self._audit, frame.run)
         if frame.skipped or (dispatcher.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
         columns = measured_columns(self._link.client.table, frame.lacking)
+        self._origin = 0  # a belief that fails half way through a frame is not to be kept
         await dispatcher.on_frame(Measurements.from_bytes(frame.packed, columns, frame.lacking), frame.doubt)
+        self._origin = frame.origin
         if dispatcher is not self.dispatcher:
             self.dispatcher = dispatcher  # only now has it measurements for the other tasks to read
             self._reviews.new_run()

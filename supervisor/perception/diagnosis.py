@@ -22,6 +22,7 @@ _OUTLOOK_MIN, _OUTGROWN = 3.0, 2.0  # it is taken to grow for so long, but to no
 _NORMAL_SHARE = 0.1
 # Nor an instrument's error of so many times its noise, nor stiction below this many % of travel.
 _NOISES, _LEAST_STICTION = 3.0, 0.8
+_LEAST_CAPACITY = 0.5
 _GRAVE = 0.25  # of its typical size
 _BESIDE_A_GRAVE_ONE, _BESIDE_STICTION = 3.0, 10.0
 
@@ -138,7 +139,14 @@ class Diagnoser:
                 noise = float(screening.noise[sensor])
                 evidence = f"it scatters {noise / screening.usual[sensor]:.0f} times as much as it should"
                 yield Finding(name, "noise", 1.0, evidence, noise, each.unit, sentence=f"{name} has become noisy.")
-        for valve, observer in zip(estimator.model.part.valves, estimator.valves, strict=True):
+        for valve, observer, commanded in zip(
+            estimator.model.part.valves, estimator.valves, estimator.intake.mirror.commanded, strict=True
+        ):
+            # Met while it was shut, a valve's lost capacity can have been learned as its way of being.
+            column = estimator.model.index[f"{valve.field}.capacity"]
+            found, now = estimator.bank.means[estimator.bank.weights.argmax(), column], float(estimator.point[column])
+            if commanded and found < _LEAST_CAPACITY and abs(now - found) < 0.1 * found:
+                yield _describe(valve, 0.9, now - 1, 0.0, "")
             if not observer.sticks or observer.best.least_stiction < _LEAST_STICTION + observer.margin:
                 continue
             held, slipped, words = observer.best.least_stiction, observer.best.most_stiction, _valve_words(valve)
@@ -168,7 +176,7 @@ class Diagnoser:
             negligible[fault] = (
                 np.inf if screening.shortfalls[sensor] else max(negligible[fault], screening.step(sensor))
             )
-        # A fault takes the plant to where the model is less right, so a slight one beside it is mostly the model's error.
+        # A fault takes the plant to where the model is less right, so a slight one beside it is mostly that error.
         if (grave := np.abs(weights @ levels) > _GRAVE * self._sizes).any():
             negligible[~grave] *= _BESIDE_A_GRAVE_ONE
         # A valve that sticks stands a little off where it is thought to, which passes for a slight fault of its flow.

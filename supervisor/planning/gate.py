@@ -1,5 +1,6 @@
 """The gate: setpoints pass only if every plausible plant survives them, and can still be parked afterwards."""
 
+import math
 from dataclasses import dataclass, replace
 
 from supervisor.planning.constraints import Constraints
@@ -15,7 +16,6 @@ __all__ = ["ATTENDED", "PLANTS", "UNATTENDED", "Criteria", "Gate", "Outcome", "S
 
 PLANTS = 64
 _WILD_GUESSES = 0.45  # at most, as a share of the plants
-_CHANCE = 1.15  # by this factor, two risks can differ by luck
 _STALE_RESPONSES, _LEAST_STALE_S = 0.2, 3.0
 
 
@@ -82,7 +82,8 @@ class Gate(Prospects):
         if self.just_joined and criteria.unattended:
             # At first some wild guesses trip whatever is done, and they say nothing about these setpoints.
             holding = trial.outcome({}).trip_risk
-            if outcome.trip_risk <= _CHANCE * holding and holding < _WILD_GUESSES:
+            by_chance = math.sqrt(2 * holding * (1 - holding) / len(plants.states))
+            if outcome.trip_risk <= holding + by_chance and holding < _WILD_GUESSES:
                 return Verdict(True, f"about as safe as holding, while the plant is little known: {outcome}", outcome)
         if any(trial.is_safe(escape) for escape in self.escapes(plants)) or trial.is_safe({}):
             return Verdict(False, f"unsafe: {outcome}", outcome)

@@ -31,7 +31,7 @@ _STALLING_STICTION = 4.0  # % of travel
 # More feed needs more coolant, which keeps a sticking valve away from the stretch in which it cannot close.
 _EXTRA_FLOW = (-0.06, -0.12, -0.2)
 _MOST_COMPARED = 16
-# A search for more production gives up after as much work as this many passing verdicts take.
+# With something to fall back on, a search ends after as much work as this many passing verdicts take.
 _MOST_VERDICTS = 20
 _LAST_RESORTS = 40
 
@@ -137,13 +137,13 @@ class Search:
         """Safety is not monotonic in any setpoint, so this walks a grid outward and only then bisects."""
         grid, times = self._grid(), self._gate.times
         best, least, survived = None, within, 0
-        most_work = math.inf if within == math.inf else _MOST_VERDICTS * PLANTS / LANES * times.horizon_s / times.step_s
+        most_work = _MOST_VERDICTS * PLANTS / LANES * times.horizon_s / times.step_s
         for distance, number in sorted((self.distance(candidate), number) for number, candidate in enumerate(grid)):
             if (
                 distance > least
                 or survived == _MOST_COMPARED
                 or self.tried >= 2 * _MOST_CANDIDATES
-                or trial.work > most_work
+                or (trial.work > most_work and least < math.inf)
             ):
                 break
             cost = self._cost(trial, grid[number])

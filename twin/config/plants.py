@@ -4,11 +4,10 @@ import hashlib
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from twin.config import documents
-from twin.config.cache import cached
+from twin.config.cache import cached, code_digest
 from twin.config.documents import BUNDLED, Document, Location
 from twin.description.plant import Overrides, Plant, Source
 from twin.errors import UserError, suggest
@@ -112,7 +111,8 @@ def _built(source: Source, described: Plant | None) -> Plant:
     overrides = tuple((_narrowed(document, root), root) for document, root in source.overrides)
     source = replace(source, overrides=overrides)
     given = [(document.source, document.data) for document in (*source.documents, *(each for each, _ in overrides))]
-    key = hashlib.sha256(repr((_code_digest(), source.name, given, described)).encode()).hexdigest()[:32]
+    code = code_digest(*(Path(__file__).parents[1] / part for part in _CODE))
+    key = hashlib.sha256(repr((code, source.name, given, described)).encode()).hexdigest()[:32]
 
     def build() -> Plant:
         from threadpoolctl import threadpool_limits
@@ -139,10 +139,3 @@ def _narrowed(document: Document, root: Location, without: Container[str] = ()) 
     return replace(
         document, data=data, lines={key: line for key, line in document.lines.items() if key[: len(root)] == root}
     )
-
-
-@cache
-def _code_digest() -> str:
-    parts = (Path(__file__).parents[1] / part for part in _CODE)
-    files = sorted(file for part in parts for file in ([part] if part.suffix else part.rglob("*.py")))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -212,7 +212,7 @@ def dismiss_standing(bank: Bank) -> None:
 
 
 def see_again(model: Model, bank: Bank, sight: Sight, gap_s: float) -> None:
-    """After a gap or a runaway, the plant's state is unknown. Its constants and faults stay, and ramps may have ended."""
+    """After a gap or a runaway, the plant's state is unknown. Its constants and faults stay, but a ramp may end."""
     (centre, spread), count = _unmeasured(model, sight), len(model.part.states)
     bank.weights[bank.weights < 1e-6] = 0.0
     for row in np.flatnonzero(bank.weights):

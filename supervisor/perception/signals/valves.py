@@ -14,7 +14,8 @@ from twin.compiled import Array, inlined, kernel
 from twin.description.flowsheet import Valve
 
 SMALLEST_STICTION = 0.3  # % of travel
-_BEAM = 12
+_OPEN_PLACES, _GUESSES = 9, 6
+_BEAM = _OPEN_PLACES + _GUESSES + 2
 # Costs are negative log-probabilities.
 _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
@@ -23,6 +24,8 @@ _HOPELESS_COST = 45.0
 _FAR_FROM_COMMAND = 25.0  # % of travel
 # Each sample counts a little against sticking, so that a suspicion which nothing confirms fades.
 _STICKING_RENT = 0.01
+# And against a larger valve with a steeper curve, which a loop's own noise favours slightly for as long as it is calm.
+_OVERSIZE_RENT = 0.1
 # A slip one scan early looks much the same, so the size is never taken as known to better than this share.
 _REPEATABILITY = 0.015
 _TAIL = 8.0
@@ -30,11 +33,11 @@ _EQUAL_PERCENTAGE = 3.7
 # How long coloured noise persists.
 COLOUR_S = 5.0
 
-# An explanation is a row: the filter's means, these four numbers, and the filter's covariance. The gain is the flow
+# An explanation is a row: the filter's means, these five numbers, and the filter's covariance. The gain is the flow
 # against design: the capacity, or a meter's error not yet recognised. The lag and the curve are logarithms.
 _POSITION, _DEMAND, _GAIN, _LAG, _CURVE, _COLOUR = range(_STATES := 6)
 # The most stiction is 0 for a healthy valve, and infinite for one that has not been seen to slip.
-_COST, _LEAST, _MOST, _PLAY = range(_STATES, _COVARIANCE := _STATES + 4)
+_COST, _LEAST, _MOST, _PLAY, _GUESS = range(_STATES, _COVARIANCE := _STATES + 5)
 _WIDTH = _COVARIANCE + _STATES * _STATES
 
 
@@ -167,22 +170,29 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
         for other in range(_STATES):
             pool[row, _at(state, other)] -= work[state] * inverse * work[other]
     pool[row, _GAIN] = max(pool[row, _GAIN], 0.0)
+    pool[row, _COST] += _OVERSIZE_RENT * max(pool[row, _GAIN] - 1, 0.0)
     pool[row, _CURVE] = min(max(pool[row, _CURVE], -5.0), 7.0)
     pool[row, _LAG] = min(max(pool[row, _LAG], -6.0), 7.0)
     return error, variance
 
 
 @inlined
-def _cheapest(pool: Array, count: int, from_last: int) -> int:
-    """For a place in the beam. The last two go to valves that have never slipped, which a large move makes costly at
-    first, and the one before to a doubt about the capacity, which nothing can settle while the valve is shut.
+def _cheapest(pool: Array, count: int, place: int) -> int:
+    """For a place in the beam, of which some are reserved.
+
+    One is for each guess made at first sight, as a shut valve cannot tell them apart. The last two are for valves that
+    have never slipped, which a large move makes costly at first.
     """
-    best, lowest = -1, math.inf
+    best, lowest, guess = -1, math.inf, place - _OPEN_PLACES
     for row in range(count):
-        fits = from_last > 2 or (
-            pool[row, _at(_GAIN, _GAIN)] > 0.01 if from_last == 2 else pool[row, _MOST] == math.inf
-        )
-        if pool[row, _COST] < lowest and fits:
+        if pool[row, _COST] < lowest and (
+            guess < 0
+            or (
+                pool[row, _MOST] == math.inf
+                if guess >= _GUESSES
+                else pool[row, _GUESS] == guess and not pool[row, _MOST]
+            )
+        ):
             best, lowest = row, pool[row, _COST]
     return best
 
@@ -199,10 +209,10 @@ def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: C
             innovations[row, 0] = innovations[row, 1] = math.nan
             if not math.isnan(flows[scan]):
                 innovations[row, 0], innovations[row, 1] = _score(pool, row, flows[scan], moved, given, work)
-        first = max(_cheapest(pool, count, len(beam)), 0)
+        first = max(_cheapest(pool, count, 0), 0)
         lowest = pool[first, _COST]
         for rank in range(len(beam)):
-            best = _cheapest(pool, count, len(beam) - 1 - rank)
+            best = _cheapest(pool, count, rank)
             _copy(pool, max(best, 0), beam, rank)
             beam[rank, _COST] = beam[rank, _COST] - lowest if best >= 0 else math.inf
             if best >= 0:
@@ -262,12 +272,12 @@ class ValveObserver:
         )
         for place, (cost, curve, *deviations) in enumerate(rivals):
             row = beam[place]
-            row[_COST], row[_CURVE] = cost, curve
+            row[_COST], row[_CURVE], row[_GUESS] = cost, curve, place
             row[_COVARIANCE :: _STATES + 1] = np.square([5.0, 0.0, *deviations, 0.0])
             if deviations[0] < 0.1:
                 row[_POSITION] = position_for(flow, curve)
-                row[_COST] += min((row[_POSITION] - command) ** 2 / 50, 3.0) * (place < len(rivals) - 2)
-            if place >= len(rivals) - 2:
+                row[_COST] += min((row[_POSITION] - command) ** 2 / 50, 3.0) * (place < _GUESSES)
+            if place >= _GUESSES:
                 # Far from its command, it is taken to be short of supply: if it is stuck, the first move shows that.
                 row[_COST] += _STANDING_COST * 2 * (abs(row[_POSITION] - command) > _FAR_FROM_COMMAND)
                 row[_DEMAND], row[_LEAST], row[_MOST] = row[_POSITION], SMALLEST_STICTION, math.inf
