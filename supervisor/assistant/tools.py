@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from supervisor.assistant import catalogue
@@ -15,6 +15,7 @@ from supervisor.llm.tools import Tool, Toolbox, plain
 from supervisor.planning.gate import UNATTENDED, Outcome, Setpoints
 from supervisor.plausible import Plausible
 from twin.errors import UserError, choose
+from twin.tags.declarations import OPERATORS, SupervisorMode
 from twin.tags.history import SAMPLED
 
 _MOST_DECISIONS = 20
@@ -92,6 +93,9 @@ class PlantTools:
         verdict, holding = await self.host.simulate(
             lambda plants: (self._gate.judge(plants, setpoints, plants.time_s if plants else 0), self._holding(plants))
         )
+        if verdict.passed and self.host.mode == SupervisorMode.AUTO and self.source not in OPERATORS:
+            reversal = self.host.supervisor.reversal(setpoints)
+            verdict = replace(verdict, passed=False, reason=reversal) if reversal else verdict
         outcomes = {"outcome": _shown(verdict.outcome), "holding": _shown(holding)}
         return {"would_pass_the_gate": verdict.passed, "reason": verdict.reason} | outcomes
 

@@ -190,7 +190,8 @@ class Diagnoser:
         findings, targets = [], [fault.target for fault in self._estimator.model.faults]
         if weights @ unknown > _WORTH_LISTING:
             findings.append(_unknown(float(weights @ unknown), "several quantities jumped at once"))
-        for fault in np.flatnonzero(weights @ present > _WORTH_LISTING).tolist():
+        # A suspicion that is only seconds old is mostly one odd reading, so it takes more to be listed.
+        for fault in np.flatnonzero(np.where(bank.ages[rows], 1, 0.2) * weights @ present > _WORTH_LISTING).tolist():
             share = weights * present[:, fault]
             probability, growing = float(share.sum()), float(share @ (manners[:, fault] == RAMPING))
             level = float(share @ levels[:, fault]) / probability

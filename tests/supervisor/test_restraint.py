@@ -87,6 +87,15 @@ def test_a_restart_keeps_a_retreat_that_still_holds():
     assert supervise(plant, newcomer(plant), 150) == []
 
 
+@pytest.mark.parametrize("after_s", [4, 90])
+def test_a_newcomer_does_not_undo_the_retreat_from_a_coolant_loss(after_s):
+    """It finds the valve wide open, or shut. Neither shows how little the valve now passes."""
+    plant = simulation(with_faults("at_min: 2, kind: capacity, target: coolant_valve, size: 0.15"), seed=2)
+    supervise(plant, newcomer(plant), 120 + after_s)
+    assert highest(supervise(plant, second := newcomer(plant), 240), "FIC101.SP") < 70
+    assert second.perception.diagnosis.label == "coolant_valve capacity"
+
+
 @pytest.mark.parametrize("late_s", [-5, 0, 3])
 def test_a_newcomer_still_saves_a_plant_that_has_seconds_left(late_s):
     plant = simulation(with_faults("at_min: 3, kind: capacity, target: coolant_valve, size: 0.15"))

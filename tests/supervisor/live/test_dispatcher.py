@@ -322,6 +322,7 @@ async def test_only_a_person_raises_what_an_operator_lowered(room):
     await room.operator.write("FIC101.SP", 80)
     await room.instructor.step(60)
     assert "an operator lowered FIC101.SP to 80" in (await room.propose({"FIC101.SP": 85}))["reason"]
+    assert not (await room.tool("what_if", setpoints={"FIC101.SP": 85}))["would_pass_the_gate"]
     assert (await room.propose({"FIC101.SP": 85}, user=room.operator, minutes=0.5))["result"] == "written"
     await room.instructor.step(20)
     assert await room("FIC101.SP") == 85

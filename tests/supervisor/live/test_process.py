@@ -43,3 +43,22 @@ async def test_after_kill_9_the_record_is_whole_and_a_new_supervisor_takes_over_
         assert not await room("Supervisor.ShutdownAdvised")
         assert any(record["kind"] == "write" for record in room.audit()[whole:])
         assert json.loads(log.read_bytes().splitlines()[-1])["version"] == 1
+
+
+async def test_what_it_has_learned_outlasts_a_restart_of_itself_and_of_the_twin_but_not_the_run(tmp_path):
+    """A newcomer would need far longer than three seconds to find this fault."""
+
+    async def diagnosis_after_a_start(room):
+        await room.start_supervisor()
+        await room.instructor.step(3)
+        return await room("Supervisor.Diagnosis")
+
+    async with control_room(tmp_path) as room:
+        await room.new_run("advisory", FOULING | {"at_min": 1, "size": -6}, seconds=150)
+        assert "heat_transfer change" in await room("Supervisor.Diagnosis")
+        assert "heat_transfer change" in await diagnosis_after_a_start(room)
+    async with control_room(tmp_path, supervisor=False) as room:
+        assert "heat_transfer change" in await diagnosis_after_a_start(room)
+        await room.stop_supervisor()
+        await room.new_run("advisory", seconds=160)
+        assert await diagnosis_after_a_start(room) == "no fault"

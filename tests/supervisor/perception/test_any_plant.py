@@ -121,6 +121,23 @@ def test_another_plant_has_its_own_faults_named(name, kind, target, size):
     assert summary(perception)["Temperature"] == pytest.approx(plant.read("Truth.T"), abs=0.2)
 
 
+@pytest.mark.parametrize(("name", "seed", "seconds"), [("van-de-vusse", 1, 900), ("reactor", 10, 400)])
+def test_on_a_calm_plant_the_valves_are_not_learned_to_be_what_they_are_not(name, seed, seconds):
+    perception, named = follow(simulation("nominal", seed, load_plant(name)), seconds)
+    estimator = perception.estimator
+    capacities = [estimator.point[place] for name, place in estimator.model.index.items() if name.endswith("capacity")]
+    assert named == 0
+    assert capacities == pytest.approx([1, 1], abs=0.02)
+    assert [valve.best.curve for valve in estimator.valves] == pytest.approx([0, 0], abs=0.1)
+
+
+def test_a_drum_that_runs_dry_is_no_fault():
+    plant = simulation("nominal", 1, bundled_plant("semi-batch", charge=100))
+    _, named = follow(plant, 900)
+    assert plant.read("LI102.PV") < 0.5
+    assert named == 0
+
+
 def test_a_pump_that_the_operator_stops_is_no_fault():
     stop = "actions: [{at_min: 1.5, write: P101.CMD, value: 0}]"
     plant = simulation(with_faults(more=stop), plant=load_plant("semi-batch"))

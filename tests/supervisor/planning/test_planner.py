@@ -79,6 +79,15 @@ def test_it_keeps_a_sticking_valve_from_stalling_the_reactor():
     assert late_production(planned("stiction-severe", 10)) > 44
 
 
+def test_where_parking_would_trip_the_plant_it_finds_another_way_out():
+    """A deep feed cut shuts the coolant valve, and this jacket then hardly cools at all."""
+    loss = "at_min: 4, kind: capacity, target: coolant_valve, size: 0.15"
+    scenario = with_faults(loss, minutes=7, more="truth: {jacket: {film_share: 0.05}}\n")
+    parked = "actions: [{at_min: 4.03, write: FIC101.SP, value: 0}, {at_min: 4.03, write: TIC101.SP, value: 315}]"
+    assert run(simulation(scenario + parked, 8), None).simulation.state.tripped
+    assert not planned(scenario, 8).simulation.state.tripped
+
+
 def test_started_in_mid_run_it_still_saves_the_plant():
     plant, supervisor = simulation("demo"), Supervisor(PLANT, detector())
     advance(plant, 90)
