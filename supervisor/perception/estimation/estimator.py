@@ -30,7 +30,7 @@ _BOOSTED_S, _BOOST = 15, 100.0
 _MIDDLE_AGE_S = 48
 # Lost or tangled for this long, it forgets its explanations and looks afresh.
 _PATIENCE_S = 60
-_KEPT, _KEPT_AT_FIRST = 48, 96
+_KEPT, _KEPT_AT_FIRST = 72, 128
 _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
 # Mean squared normalised innovations, about 1 on average, that no chance explains: once, and for some time.
 _SURPRISING, MISFIT_LIMIT = 7.0, 4.5

@@ -31,7 +31,7 @@ _PARENTS, _STORED = 3, 8
 _PARENT_WEIGHT = 0.02
 _FORGOTTEN = 1e-200
 _SLOW_PROMISE, _SECOND_PROMISE = 30.0, 1e-3
-_YOUTH = 6  # steps, after which a young branch joins the middle-aged of its kind
+_YOUTH = 6  # steps, after which a new hypothesis is merged with the older one that has the same faults
 _NOISIER = 64.0
 # More strides than this in half a step are a runaway that is too stiff for the filter.
 _MOST_STRIDES = 30
@@ -312,8 +312,7 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
     origins = np.arange(bank.means.shape[1])
     for rank in range(_PARENTS):
         parent = ranked[rank]
-        weight = bank.weights[parent]
-        if rank > 0 and weight < _PARENT_WEIGHT:
+        if rank > 0 and bank.weights[parent] < _PARENT_WEIGHT:
             break
         for event in range(_WANDER + 1):
             count = len(events.columns) if event < _UPSET else 2 if event == _UPSET else 1
@@ -327,7 +326,8 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
                     chance *= events.columns[which] < equations.colours
                     chance *= math.exp(-min((bank.means[parent, level] / slight) ** 2, 700))
                 if chance > 1e-12:
-                    bank.weights[scratch] = weight * min(chance * moment.seconds * every, 0.3)
+                    bank.weights[scratch] = bank.weights[parent] * min(chance * moment.seconds * every, 0.3)
+                    bank.weights[parent] -= bank.weights[scratch]
                     size = _inherit(bank, parent, key, equations.common, origins)
                     _happen(bank, key, event, which, equations, events, size)
                     if event == _ABSORB:
