@@ -74,6 +74,7 @@ def _events(model: Model) -> Events:
         next(iter(thermometers), 0),
         upsets,
         np.array([0.4 * span / minutes for span, minutes in spans]),
+        1.2 * pace / 60 / max((minutes for _, minutes in spans), default=1),
         np.array(wanders).reshape(-1, 2),
         omitted,
     )

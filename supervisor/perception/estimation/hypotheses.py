@@ -44,7 +44,7 @@ _ANOTHER_RAMP = 2e-4
 _RAMP_ENDS = 2e-3
 _CLEARS = 1e-3
 _UNKNOWN_ONSET = 1e-9
-_VARIATION_BEGINS, _VARIATION_ENDS = 1e-7, 1e-2
+_VARIATION_BEGINS = 1e-7
 _WANDER_BEGINS = 5e-8
 _OMISSION_SHOWS = 1e-7
 # A plant's habits show in its first minutes, so these two are far likelier then.
@@ -63,6 +63,7 @@ class Events(NamedTuple):
     thermometer: int
     upsets: Array  # the deviation of each common state in an unknown event
     variation: Array  # and of each slope of the normal variation
+    variation_ends: float  # its chance of that per second
     wanders: Array  # rows of a state and its variance in a step
     omitted: Array  # for each common state, the deviation of an effect that is described as 0
 
@@ -219,7 +220,7 @@ def _outcome(key: int, event: int, which: int, events: Events, moment: Moment) -
         return (chance * (key & UNKNOWN > 0), key & ~UNKNOWN) if which else (chance, key | UNKNOWN)
     if event == _VARY:
         is_new = moment.known_s < NEW_S
-        ends = _VARIATION_ENDS * (1 if is_new else 4)
+        ends = events.variation_ends * (1 if is_new else 4)
         begins = _VARIATION_BEGINS * (_NOVELTY if is_new else 1) * (len(events.variation) > 0)
         return ends if key & VARYING else begins, key ^ VARYING
     if event == _SHOW:
@@ -385,6 +386,9 @@ def update(
         score = kalman.advance(equations, mean, covariance, columns, faults, step, variances, int(strides), work)
         if math.isfinite(score + mean.sum()):
             scores[row] = math.log(bank.weights[row]) + score
+            # The variation also ends in a hypothesis too unlikely to branch. Going on, it could come to fit anything.
+            if key & VARYING and bank.weights[row] < _PARENT_WEIGHT:
+                scores[row] -= events.variation_ends * moment.seconds
         for sensor in range(len(variances) if row == leader else 0):
             innovations[sensor] = work.innovations[sensor]
     best = scores.max()
