@@ -16,6 +16,7 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from exotherm.campaign import mismatch
+from exotherm.campaign.scoring import score_run
 from exotherm.campaign.tasks import Task
 from exotherm.campaign.watching import watch
 from exotherm.fitting.fit import estimate, fit
@@ -83,36 +84,36 @@ def coverage(draws: int = 20, seed: int = 0) -> None:
 def after_a_fit(*names: str) -> None:
     """Each mismatch is fitted on one seed's healthy hour, and the supervisor then meets faults on another seed.
 
-    Every severe fault is diagnosed, and one of them in turn is run under `planner` and `told`.
+    A healthy run and every severe fault are diagnosed, and one fault in turn is run under `planner` and `told`.
     """
-    plant, folder, windows = load_plant("reactor"), Path(tempfile.mkdtemp()), []
-    cases = mismatch.load_cases(plant)
-    faults = {name: x for name, x in mismatch.severe_conditions(plant).items() if x.faults and not x.start}
+    plant, folder, windows, pairs = load_plant("reactor"), Path(tempfile.mkdtemp()), [], []
+    # A detector adds only words to a diagnosis, so the described plant's serves for each fitted one.
+    cases, conditions, detector = mismatch.load_cases(plant), mismatch.severe_conditions(plant), Detector.load(plant)
+    conditions["nominal"] = conditions["nominal"].model_copy(update={"duration_min": 12})
+    faults = [name for name in reversed(conditions) if conditions[name].faults]
     for turn, name in enumerate(names or cases):
-        case = {name: cases[name]}
         logs = (hour(plant, REACTOR_STEPS, seed=seed, variation=True, **cases[name]) for seed in range(100, 110))
-        seed = next(
-            (seed for seed in range(1, 10) if next(mismatch.mismatched(plant, case, faults, [seed]), None)), None
-        )
-        if seed is None or not (log := next(filter(None, logs), None)):
+        runs = (list(mismatch.mismatched(plant, {name: cases[name]}, conditions, [seed])) for seed in range(1, 10))
+        scenarios = next(({x[1]: x[2] for x in each} for each in runs if len(each) == len(conditions)), None)
+        if not (scenarios and (log := next(filter(None, logs), None))):
             print(f"{name}: the healthy plant trips on every seed that was tried")
             continue
         write_plant(fit(plant, [log]), path := folder / f"{name}.yaml")
-        believed, fault = load_plant(str(path)), list(faults)[turn % len(faults)]
-        result = mismatch.evaluate(
-            plant, case, {fault: faults[fault]}, [seed], ["planner", "told"], folder, believed=believed
-        )
-        print(name, fault, [(x["policy"], x["tripped"], x["production"]) for x in result.rows], flush=True)
-        detector = Detector.load(believed)
-        for *_, scenario in mismatch.mismatched(plant, case, faults, [seed]):
+        believed, fault = load_plant(str(path)), faults[turn % len(faults)]
+        tasks = (Task(score_run, plant, detector, scenarios[fault], x, believed=believed) for x in ("planner", "told"))
+        pairs.append([score_run(task)["row"] for task in tasks])
+        print(name, fault, *(f"tripped {x['tripped']}, made {x['production']:.3f};" for x in pairs[-1]))
+        for scenario in scenarios.values():
             windows += watch(Task(watch, plant, detector, scenario, "none", believed=believed))["windows"]
-        score = f1_score(
-            truths := [x["truth"] for x in windows],
-            [x["diagnosis"] for x in windows],
-            labels=list({*truths}),
-            average="macro",
+        truths, named = ([each[key] for each in windows] for key in ("truth", "diagnosis"))
+        ours, told = (sum(pair[place]["production"] for pair in pairs) for place in (0, 1))
+        print(
+            f"  {len(pairs)} so far: {sum(a['tripped'] > b['tripped'] for a, b in pairs)} trips that told avoids, "
+            f"{ours / told:.1%} of told's production, macro-F1 "
+            f"{f1_score(truths, named, labels=list({*truths}), average='macro'):.3f} over {len(windows)} windows; "
+            f"errors {dict(Counter((a, b) for a, b in zip(truths, named, strict=True) if a != b))}",
+            flush=True,
         )
-        print(f"  macro-F1 so far: {score:.3f} over {len(windows)} windows", flush=True)
 
 
 def speed() -> None:
