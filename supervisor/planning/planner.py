@@ -20,7 +20,7 @@ from twin.tags.declarations import Mode, SupervisorMode
 # Two of the sources that a proposal or a goal can have.
 PLANNER, COORDINATOR = "planner", "coordinator"
 
-# Holding is judged more mildly than a move. That gap is what keeps the planner from hunting.
+# Holding is judged more mildly than a move. This hysteresis keeps the planner from hunting.
 HOLDING = Criteria(4, 8 / 3, 0.005, growth_shares=(1.0,), park_after=2)
 HOLDING_FOR_PERSON = Criteria(5, 1, 0.005, growth_shares=(1.0,), park_after=2, person_s=45)
 _WATCHED_PLANTS = 32
@@ -30,9 +30,9 @@ _WAIT = 0.8  # response times
 _PRESSING_RISK = 0.15
 # Just after joining, most of any risk is ignorance. It is waited out unless waiting would lose this many plants.
 _JOINING_RISK = 0.3
-# In shares of design production: a move must be worth this much unless it arrives at the targets ...
+# A move must gain this share of the design production, unless it reaches the targets.
 _WORTHWHILE = 0.012
-# ... and the true plant may stand this far above them before it is brought back at any price.
+# If a sensor's error takes the true plant this far above its targets, it is brought back whatever that costs.
 _MOST_EXCESS = 0.06
 # Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
 _STALL_DOUBT = 0.04

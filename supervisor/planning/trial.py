@@ -45,15 +45,15 @@ class Criteria:
 
 # Anyone else's setpoints must be safe even if nobody ever touches them again.
 UNATTENDED = Criteria(math.inf, math.inf, 0.015)
-# The planner reviews its own often, so they need to outlast only the growth until well past its next move ...
+# The planner reviews its setpoints often, so they need only outlast a fault's growth until well past its next move.
 ATTENDED = Criteria(10, 4, 0.015, park_after=5)
-# ... or until a person has had the time to act on its next proposal.
+# When a person must approve that move, they have to last longer.
 AWAITING_PERSON = Criteria(10, 4, 0.02, park_after=4, person_s=60)
 
 _GROWING = Criteria(20, 20, 0.0, growth_shares=(1.0, 0.75, 0.5))
 _GROWING_PARKING = 28
 _COOLING_FIRST = 16
-# The share of the plants that a delay may cost. Below it lie the wild guesses at a new fault's slope.
+# A delay may lose this share of the plants, since about as many are drawn with an extreme slope for a new fault.
 _DELAY_RISK = 0.25
 _HANDICAP_SHARES = (1.0, 0.0, 1.0, 0.35, 0.7)
 _MOST_HORIZONS = 4

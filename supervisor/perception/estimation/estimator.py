@@ -25,10 +25,10 @@ from twin.simulation.solver import Places
 
 # Times are in seconds at the usual pace.
 _LONGEST_GAP_S = 15
-# Having had to look afresh, faults may be standing already: for a while, onsets are taken as far likelier.
+# After such a new start faults may be present already, so for a while their onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
 _MIDDLE_AGE_S = 48
-# Lost or tangled for this long, it forgets its explanations and looks afresh.
+# If nothing has fitted for this long, or only many faults together, the hypotheses are dropped and started anew.
 _PATIENCE_S = 60
 _KEPT, _KEPT_AT_FIRST = 72, 128
 _WANDERS = (0.0015, 0.005)  # in shares of a typical fault in a second
@@ -293,7 +293,7 @@ class Estimator:
                 variances[meter] += (_DRY_FLOW * full) ** 2 * (not self.expected.valves_act[place])
                 seen[place] = shares[:, meter] @ scans.openings[:, place] if counts[meter] else seen[place]
         for place, (made_up, rest) in enumerate(intake.reshaped.T.tolist()):
-            # What an observer has just learned of a curve, the capacity had been making up for.
+            # The capacity had been compensating for the error in the curve that the observer has just corrected.
             capacity = self._capacities[place]
             self.bank.means[:, capacity] *= math.exp(made_up + rest * (abs(rest) < _RESHAPED))
             if abs(made_up) + abs(rest) > _RESHAPED:

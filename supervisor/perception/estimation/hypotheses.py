@@ -1,4 +1,4 @@
-"""Rival explanations of the measurements, each a Kalman filter of its own.
+"""A multiple-model extended Kalman filter: rival explanations of the measurements, each with a filter of its own.
 
 A hypothesis says which faults are present and which of them are still ramping. At every step the likeliest ones
 branch into all that could just have happened: a step, the start or the end of a ramp, a fault clearing, or
@@ -47,7 +47,7 @@ _UNKNOWN_ONSET = 1e-9
 _VARIATION_BEGINS = 1e-7
 _WANDER_BEGINS = 5e-8
 _OMISSION_SHOWS = 1e-7
-# A plant's habits show in its first minutes, so these two are far likelier then.
+# Variation and wander that are normal for a plant show in its first minutes, so they are far likelier then.
 NEW_S, _NOVELTY = 120, 1e3
 # A slight change that has ended becomes part of how the plant is: a larger one, while the plant is still new to it.
 _ABSORBED, _SLIGHT, _SLIGHT_AT_FIRST = 0.05, 0.02, 0.15
@@ -128,7 +128,7 @@ def _count(key: int) -> int:
 
 @inlined
 def _merge(bank: Bank, source: int, into: int, size: int) -> None:
-    """Match the first two moments of both."""
+    """Replace two Gaussians by one with the same mean and covariance as their mixture."""
     total = bank.weights[source] + bank.weights[into]
     share = bank.weights[source] / total
     means, kept, added = bank.means, bank.covariances[into], bank.covariances[source]
@@ -292,7 +292,7 @@ def _absorb(bank: Bank, parent: int, level: int, constant: int, origins: Places,
 
 @inlined
 def _prune(bank: Bank, ranked: Places, kept: int) -> None:
-    """A ramp or a wander takes long to prove itself, and a second row with the same faults has little to add."""
+    """Keep the likeliest rows. Slow faults are favoured, as they take long to show, and duplicates count for less."""
     promise, kinds = np.zeros(len(ranked)), np.zeros(len(ranked), np.int64)
     for rank, row in enumerate(ranked):
         key, weight = bank.keys[row], bank.weights[row]
@@ -317,7 +317,7 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
             break
         for event in range(_WANDER + 1):
             count = len(events.columns) if event < _UPSET else 2 if event == _UPSET else 1
-            # What shows only slowly need not be dated to the step.
+            # An event whose effect builds up slowly is tried only every few steps, which saves time.
             every = _YOUTH if event == _WANDER else 1 if event in (_STEP, _CLEAR, _SCATTER, _UPSET) else 2
             for which in range(0 if moment.number % every else len(events.wanders) + 1 if event == _WANDER else count):
                 chance, key = _outcome(bank.keys[parent], event, which, events, moment)

@@ -1,4 +1,4 @@
-"""How much the filters allow for what they do not model. Part is learned, and part follows the plant's moves."""
+"""The filters' process noise and the instruments' coloured noise, which allow for what is not modelled."""
 
 import math
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from twin.description.expressions import Substitution, fields_in
 from twin.description.flowsheet import PARAMETER
 from twin.description.quantities import measure
 
-# Coloured noise is taken to be stronger while the innovations persist by more than this, and there being none is
-# the likelier for the benefit of the doubt.
+# The estimate of coloured noise grows while the smoothed innovations' variance is above the first of these. The second
+# raises that threshold while the estimate is near zero, so that chance alone starts none.
 _PERSISTENCE, _DOUBT = 0.85, 0.6
 # A model is a little more wrong after each move to another operating point: a temperature by so many kelvin, and a
-# constant by this share of a typical fault. One move is this far, and what stays within the play is no move.
+# constant by this share of a typical fault. A move is counted in these units, outside a deadband.
 _MOVED_K, _MOVED_SHARE = 0.15, 0.01
 # A parameter as uncertain as this is a lumped one, so what was learned of it does not hold after a move.
 _LUMPED, _LUMPED_K = 0.25, 2.0
