@@ -51,7 +51,7 @@ class Signal:
 
 class Table:
     def __init__(self, sheet: Sheet, answers: LogMap) -> None:
-        self.sheet, self._answers, self.timeless_rows = sheet, answers, 0
+        self.sheet, self._answers, self.timeless_rows, self.earlier_runs = sheet, answers, 0, 0
         self._plain = [plain(sheet.name(column)) for column in range(len(sheet.headers))]
         self._time, self._clock = self._time_columns()
         self._tag, self._value = self._find(_TAG), self._find(_VALUE)
@@ -105,7 +105,17 @@ class Table:
         )
         seconds = without_strays(seconds)
         self.timeless_rows = int(np.isnan(seconds).sum())
-        return columns, seconds, kind, comma
+        return columns, self._scans(seconds) if sheet.headers[time] == "Sim.Time" else seconds, kind, comma
+
+    def _scans(self, seconds: Array) -> Array:
+        """In an export of a fast plant, only a time's first row is that scan. The others are peaks between scans."""
+        rows = np.flatnonzero(~np.isnan(seconds))
+        steps = np.diff(seconds[rows], prepend=-np.inf)
+        self.earlier_runs = len(restarts := np.flatnonzero(steps < 0))
+        kept = np.full(len(seconds), np.nan)
+        rows = rows[(steps != 0) & (np.arange(len(rows)) >= restarts.max(initial=0))]
+        kept[rows] = seconds[rows]
+        return kept
 
     def _by_columns(self, wanted: Callable[[str, str], bool]) -> Iterator[Signal]:
         sheet, qualities = self.sheet, dict[int, int]()

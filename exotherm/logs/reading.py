@@ -134,6 +134,8 @@ class _Reader:
             part.account.append(
                 f"Left out, as no measured tags of {self._plant.name}: {', '.join(left_out[:_MOST_LISTED])}{more}."
             )
+        if table.earlier_runs:
+            part.account.append("Left out: all before the last time that Sim.Time began again.")
         if odd := table.timeless_rows + len(table.sheet.skipped):
             part.account.append(
                 f"Left out: {odd:,} row{'s' * (odd > 1)} with no time, or with other columns than the header."

@@ -303,3 +303,9 @@ def test_numbers_and_modes_are_read_as_people_type_them_and_a_databases_words_fo
 def test_an_unknown_word_for_good_is_asked_for_beside_a_known_word_for_bad():
     with pytest.raises(UserError, match="Which one means Good"):
         read("Time [s],TIC101.PV [K],Quality\n0,350,Bueno\n1,350,Bad\n")
+
+
+def test_of_an_export_only_the_scans_of_its_last_run_count():
+    (log,) = read("Sim.Time,TIC101.PV\n1,340\n2,341\n0,350\n1,351\n1,359\n2,352\n2,343\n")
+    assert log.series["TIC101.PV"].values.tolist() == [350, 351, 352]
+    assert "Sim.Time began again" in log.account[-1]
