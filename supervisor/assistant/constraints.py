@@ -43,7 +43,7 @@ def checks(host: ToolHost) -> Iterator[dict[str, Any]]:
             yield check(f"clear of the trip on {trip.name}", values, f"trips when {in_words(sheet, trip)}", is_clear)
     for valve in sheet.valves.values():
         is_known = f"{valve.loop}.OP" in now.columns  # a shadow's map may lack it
-        if valve.on_trip == "open" and is_known and not sheet.loops[valve.loop].is_hand_station:
+        if valve.on_trip == "open" and valve.loop and is_known and not sheet.loops[valve.loop].is_hand_station:
             opening = host.trends.summary(f"{valve.loop}.OP", _RESERVE_MIN).get("mean")
             reserve, least = None if opening is None else 100 - opening, _LEAST_RESERVE_PERCENT
             name = f"{valve.name.replace('_', ' ')} travel in reserve over 30 s, %"

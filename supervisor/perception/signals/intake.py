@@ -58,10 +58,9 @@ class Intake:
         self._behind_devices = [
             any(name.startswith("device.") for name in fields_in(x.measures)) for x in part.instruments
         ]
-        self.meters = [part.meters.get(valve.name) for valve in part.valves]
-        for place, meter in enumerate(self.meters):
-            if meter is not None and not (self.has[meter] or self.mirror.commanded[place]):
-                self.meters[place] = None  # only the balances can tell what this valve passes
+        # If the source has neither a valve's command nor its meter, only the balances can tell what it passes.
+        metered = zip((part.meters.get(valve.name) for valve in part.valves), self.mirror.commanded, strict=True)
+        self.meters = [place if place is not None and (known or self.has[place]) else None for place, known in metered]
         self.valves, self.full_flows = [], []
         for valve, place in zip(part.valves, self.meters, strict=True):
             meter = None if place is None else part.instruments[place]
