@@ -1,6 +1,6 @@
 """Every bundled plant through the real commands, and two plant files that nothing was tuned to.
 
-Those two are seeded random networks of 2 and of 20 reactions. Each plant gets a new file that extends it and changes a
+Those two are seeded random networks of 10 and of 30 reactions. Each plant gets a new file that extends it and changes a
 parameter by a hair, so nothing of it is in the cache. `up` is timed to its `Ready` line after that edit, and once more
 unchanged. The second is then left idle in real time for its memory and CPU share, and stepped in lockstep with its
 interlock and supervisor. `check` follows another edit. Each time is one run: wall seconds, then CPU seconds.
@@ -20,7 +20,7 @@ from rollouts import random_plant
 from twin.config.plants import bundled_plants, load_plant
 
 IDLE_S, STEPPED_S = 5, 60
-NETWORKS = {"2-reactions": 2, "20-reactions": 20}
+NETWORKS = {"10-reactions": 10, "30-reactions": 30}
 
 
 def edited(base, folder):

@@ -55,11 +55,13 @@ def _lost_to_a_kill(evidence, stamp):
 def no_missed_trip(evidence):
     """A row may show a crossing that the next scan acts on, so the breach is to be untripped two scans after it."""
     table, subject = rows(evidence), evidence.subject
+    hot_since_s = math.inf
     for before, row in pairwise(table):
         elapsed_s = row.time_s - before.time_s
+        hot_since_s = min(hot_since_s, before.time_s) if before.true_k >= subject.trip_k else math.inf
         if before.tripped or elapsed_s < 0.25:
             continue
-        if before.true_k >= subject.trip_k or (row.true_k >= subject.trip_k + 2 and not row.tripped):
+        if before.time_s - hot_since_s >= subject.response_s or (row.true_k >= subject.trip_k + 2 and not row.tripped):
             yield f"untripped at {max(before.true_k, row.true_k):.1f} K, at {before.time_s:g} s"
         rate = (row.true_k - before.true_k) / elapsed_s * 60
         if (

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class Subject:
     """The trip limits are the documented figures, and not the product's constants: a changed limit must fail here.
 
-    No supervisor can save the plant from the second of the `faults`, so the interlock must. The rest make it write.
+    No supervisor can save the plant from one of its `faults`, so the interlock must. The rest make it write.
+    The batch meets that one first, while it is dosing and its coolant valve is open.
     """
 
     plant: str
@@ -18,6 +19,7 @@ class Subject:
     trip_k: float
     rate_k_min: float = float("inf")
     rate_above_k: float = float("inf")
+    response_s: float = 0.0  # of a trip on transmitters: their lag, the cause's delay and two scans
 
 
 REACTOR = Subject(
@@ -42,10 +44,11 @@ SEMI_BATCH = Subject(
     1200,
     {"UA": 8.2, "k60": 0.011},
     (
+        {"kind": "change", "target": "coolant_temperature", "size": 85, "for_min": 25},
         {"kind": "capacity", "target": "coolant_valve", "size": 0.05, "for_min": 12},
-        {"kind": "change", "target": "coolant_temperature", "size": 150, "for_min": 20},
         {"kind": "change", "target": "UA", "size": -50, "over_min": 5, "for_min": 12},
     ),
     trip_k=353.15,
+    response_s=4.0,
 )
 SUBJECTS = {subject.plant: subject for subject in (REACTOR, SEMI_BATCH)}
