@@ -97,7 +97,7 @@ async def test_the_reference_lists_each_tag_method_and_alarm_that_the_server_has
     tags_and_methods, _, alarms = reference().partition("## Settings")[0].partition("## Alarms")
     first_cell = re.compile(r"^\| `([\w.]+)", re.MULTILINE)
     listed = {*first_cell.findall(tags_and_methods), *(f"Alarms.{name}" for name in first_cell.findall(alarms))}
-    assert served == listed
+    assert served == {name for name in listed if "Shadow." not in name}  # only a shadow serves those
 
 
 def test_the_readme_lists_every_page():
