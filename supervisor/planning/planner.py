@@ -37,6 +37,9 @@ _MOST_EXCESS = 0.06
 # Whether a sticking valve stalls is partly chance, so a move on that account must gain clearly.
 _STALL_DOUBT = 0.04
 _STALLED = 0.25
+_NEAR = 6  # response times
+# A valve that has yet to slip will soon show whether it can, so only this share of the usual wait must be safe.
+_UNTIL_IT_SLIPS = 0.25
 _UNDENIABLE_RISK = 0.9
 _PROVEN, _GROWING_REST = 12, 3  # response times
 # With no model to go by, a mild symptom takes this share of its design value off each flow, once in a response time.
@@ -164,7 +167,12 @@ class Planner:
         self.holding, lingers = holding, self._schedule.review(now_s, risk, holding.first_trip_s)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
         clear = (certain or lingers) and now_s - self._schedule.retreated_s >= self._wait_s
-        if risk and (clear or trial.outcome({}, hold_s=self._wait_s).trip_risk >= _PRESSING_RISK):
+        wait_s = self._wait_s
+        if risk and (search := self.search(plants, self.gate.standing(plants))).may_stall:
+            # Behind a sticking valve a retreat can put the reactor out for good, so it waits until a trip is near.
+            clear &= (holding.first_trip_s or 0) < _NEAR * self.gate.times.response_s and not search.may_be_stuck
+            wait_s *= _UNTIL_IT_SLIPS if search.may_be_stuck else 1
+        if risk and (clear or trial.outcome({}, hold_s=wait_s).trip_risk >= _PRESSING_RISK):
             return f"If the setpoints hold, {self.holding}"
         if trial.closes_way_out({}):
             return "If the fault goes on growing, it will soon be too late to park"

@@ -49,6 +49,9 @@ class Search:
         self._movable = {tag: gate.critical[tag] for tag in self.current}
         self._stalling = [each for each in self._movable.values() if _sticks_but_moves(gate, plants, each)]
         self.may_stall = bool(self._stalling)
+        self.may_be_stuck = any(
+            plants.states[:, gate.plant.index[f"valve.{x.valve}.stuck"]].any() for x in self._stalling
+        )
         for tag, each in self._movable.items():
             error = _sensor_error(gate, plants, each)
             self.wanted[tag] = each.rounded(targets[tag] + error, 1) if error else targets[tag]

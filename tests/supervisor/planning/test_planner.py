@@ -79,6 +79,12 @@ def test_it_keeps_a_sticking_valve_from_stalling_the_reactor():
     assert late_production(planned("stiction-severe", 10)) > 44
 
 
+def test_behind_a_sticking_valve_a_distant_risk_is_no_reason_to_put_the_reactor_out():
+    result = planned(with_faults("at_min: 4, kind: stiction, target: coolant_valve, size: 20", minutes=8), seed=45)
+    assert not result.simulation.state.tripped
+    assert result.column("Truth.T")[-60:].min() > 348
+
+
 def test_where_parking_would_trip_the_plant_it_finds_another_way_out():
     """A deep feed cut shuts the coolant valve, and this jacket then hardly cools at all."""
     loss = "at_min: 4, kind: capacity, target: coolant_valve, size: 0.15"
