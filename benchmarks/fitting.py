@@ -19,8 +19,9 @@ from exotherm.campaign import mismatch
 from exotherm.campaign.scoring import score_run
 from exotherm.campaign.tasks import Task
 from exotherm.campaign.watching import watch
-from exotherm.fitting.fit import estimate, fit
+from exotherm.fitting.fit import fit
 from exotherm.fitting.plant_file import write_plant
+from exotherm.fitting.search import estimate
 from exotherm.fitting.unknowns import unknowns_of
 from exotherm.logs.log import Log, Series
 from exotherm.logs.mapping import loggable

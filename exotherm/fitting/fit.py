@@ -1,36 +1,30 @@
 """From logs to a `Fit`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
-from exotherm.fitting.estimation import Estimation, rms
+from exotherm.fitting.drivers import drivers_of
+from exotherm.fitting.estimation import Estimation
 from exotherm.fitting.experiments import advise
 from exotherm.fitting.noise import noise_estimates, noise_shifts
 from exotherm.fitting.result import Z95, Comparison, Estimate, Fit, Trace
-from exotherm.fitting.stretch import Stretch, stretches_of
-from exotherm.fitting.unknowns import Unknown, switched_on, unknowns_of
+from exotherm.fitting.search import Say, estimate, lost_tags, set_up
+from exotherm.fitting.stretch import Stretch
+from exotherm.fitting.unknowns import switched_on, unknowns_of
 from exotherm.logs.log import Log
 from twin.compiled import Array
 from twin.description.expressions import nodes
 from twin.description.plant import Plant
-from twin.errors import UserError
 
-# Residuals of this share of a tag's range are no matter of parameters, if they also dwarf the tag's own movement.
-_IMPLAUSIBLE = 0.2
-# A first guess whose simulation is off by this share of a range is improved as a predictor first.
-_ASTRAY = 0.1
 # A term that the plant file leaves out is added if it is this many standard deviations from nothing.
 _SIGNIFICANT = 3.0
 # Where a loop's output is known only at its samples, its valve's lag is unsure by this share of their period.
 _TIMING = 0.5
 # For the error of the simulation itself, no interval is narrower than this share of the first one.
 _FINEST = 0.002
-
-Say = Callable[[str], None]
 
 
 def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say = lambda _: None) -> Fit:
@@ -46,7 +40,9 @@ def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say 
                 replace(each.unknown, low=0, initial=0), 0, each.spread + each.departure / Z95, is_absent=True
             )
         kept = [each for each in described if not found[each.name].is_absent]
-        estimation = estimate(*switched_on(plant, kept), logs, say, np.array([found[x.name].departure for x in kept]))
+        start = np.array([found[x.name].departure for x in kept])
+        predicted = [x.log for x in estimation.stretches if x.predicts]
+        estimation = estimate(*switched_on(plant, kept), logs, say, start, predicted)
         # What those terms might have explained stays in the intervals.
         fewer = _estimates(estimation, covariance := estimation.covariance())
         found |= {
@@ -56,64 +52,30 @@ def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say 
     estimates = [each for each in found.values() if each.unknown.is_marked or each.is_news]
     say("Trying experiments")
     advise(estimation, covariance, estimates)
+    if lost := lost_tags(estimation):
+        advice = "The model does not follow these logs, so it stays as described."
+        estimates = [Estimate(x, advice=advice) for x in described if x.is_marked]
     first, shared = estimation.stretches[0], estimation.departures[: estimation.shared]
     parts = [(x, estimation.departures[at]) for x, at in zip(estimation.stretches, estimation.columns, strict=True)]
     compared = [_compare(log, True, [part for part in parts if part[0].log is log]) for log in logs]
     for log in checks:
         say(f"Simulating {log.name}")
-        compared.append(_compare(log, False, [(x, shared) for x in _set_up(first.plant, first.shared, log, shared)]))
+        compared.append(_compare(log, False, [(x, shared) for x in set_up(first.plant, first.shared, log, shared)]))
     seen = Counter[str]()
     for entry in compared:  # every run's file is trajectory.parquet
         seen[entry.name] += 1
         entry.name += f" ({seen[entry.name]})" * (seen[entry.name] > 1)
-    return Fit(plant, estimates, compared, _warnings(estimation, estimates) + _extrapolations(plant, logs, checks))
+    warnings = [
+        f"The best fit does not follow {tag} in {stretch.log.name}, so every value stays as described. "
+        "If a loop oscillates, log its output and its flow too, or tune it first. If not, the equations lack a term."
+        for stretch, tag in lost
+    ]
+    warnings += _warnings(estimation, estimates) + _extrapolations(plant, logs, checks)
+    return Fit(plant, estimates, compared, list(dict.fromkeys(warnings)))
 
 
 def _is_present(term: Estimate) -> bool:
     return term.departure - term.unknown.bounds[0] > _SIGNIFICANT * term.spread
-
-
-def estimate(
-    plant: Plant, unknowns: Sequence[Unknown], logs: Sequence[Log], say: Say, start: Array | None = None
-) -> Estimation:
-    """Two rough rounds find the neighbourhood. The second can simulate logs that the first guesses could not follow."""
-    shared, steps = np.array([each.initial for each in unknowns]) if start is None else start, count(1)
-
-    def on_step() -> None:
-        say(f"Fitting, step {next(steps)}")
-
-    for astray in (_ASTRAY, np.inf):
-        estimation = Estimation([x for log in logs for x in _set_up(plant, unknowns, log, shared, astray)], shared)
-        for stretch, used, errors in zip(estimation.stretches, estimation.used, estimation.errors(), strict=True):
-            if not np.isfinite(errors).all():
-                raise UserError(
-                    f"the simulation of {stretch.log.name} stops giving finite numbers. "
-                    "Check the log's units, leave out any runaway, or give the plant a shorter `scan`."
-                )
-            moves = np.nanstd(stretch.schedule.measured, axis=0)
-            implausible = errors > np.maximum(_IMPLAUSIBLE * _spans(stretch), 5 * moves)
-            used &= ~implausible | implausible.all()
-        estimation.solve(on_step, rough=True)
-        shared = estimation.departures[: len(unknowns)]
-        if all(x.any(axis=0).all() for x in estimation.used) and not any(x.predicts for x in estimation.stretches):
-            break
-    estimation.solve(on_step)
-    return estimation
-
-
-def _set_up(
-    plant: Plant, unknowns: Sequence[Unknown], log: Log, shared: Array, astray: float = np.inf
-) -> list[Stretch]:
-    """As a free simulation if that is stable and not `astray`, or else as a predictor with every loop open."""
-    stretches = stretches_of(plant, unknowns, log)
-    for stretch in stretches:
-        stretch.begin(shared)
-    if any(x.is_unstable(shared) or not np.median(_errors(x, shared)) < astray for x in stretches):
-        stretches = stretches_of(plant, unknowns, log, open_loop=True)
-        for stretch in stretches:
-            stretch.predicts = True
-            stretch.begin(shared)
-    return stretches
 
 
 def _estimates(estimation: Estimation, covariance: Array) -> dict[str, Estimate]:
@@ -136,16 +98,6 @@ def _estimates(estimation: Estimation, covariance: Array) -> dict[str, Estimate]
     return found
 
 
-def _spans(stretch: Stretch) -> Array:
-    return np.array([stretch.plant.table.tags[tag].high - stretch.plant.table.tags[tag].low for tag in stretch.tags])
-
-
-def _errors(stretch: Stretch, departures: Array) -> Array:
-    """Each tag's root-mean-square residual, as a share of its range."""
-    with np.errstate(all="ignore"):
-        return np.asarray(rms(stretch, stretch.residuals(departures[None])[:, :, 0]) / _spans(stretch))
-
-
 def _compare(log: Log, was_fitted: bool, parts: Sequence[tuple[Stretch, Array]]) -> Comparison:
     comparison, pieces = Comparison(log.name, was_fitted, list(parts[0][0].drivers.notes)), dict[str, list[Array]]()
     for stretch, departures in parts:
@@ -157,9 +109,11 @@ def _compare(log: Log, was_fitted: bool, parts: Sequence[tuple[Stretch, Array]])
         if days := [f"{x.name} {z * x.deviation:+.2g} {x.unit}" for x, z in own_values if x.field.endswith(".later")]:
             words.append(f"Its own conditions: {', '.join(days)}.")
         if stretch.predicts:
+            means = "so each reading corrects the model, and the errors are those of predicting the next sample."
             words.append(
-                "Driven like this the plant is unstable, so each reading corrects the model, and the errors are those "
-                "of predicting the next sample. Log the setpoints for a free simulation."
+                f"A free simulation of its loops cannot follow this log, as when they oscillate, {means}"
+                if drivers_of(stretch.plant, log).closed
+                else f"Driven like this the plant is unstable, {means} Log the setpoints for a free simulation."
             )
         comparison.notes.append(" ".join(words))
     comparison.traces = {tag: Trace(*np.concatenate(own, axis=1)) for tag, own in pieces.items()}
@@ -186,7 +140,7 @@ def _warnings(estimation: Estimation, estimates: Sequence[Estimate]) -> list[str
     ]
     if not estimation.converged:
         found.append("The search had not settled when it ended. Fit again from the fitted file.")
-    return list(dict.fromkeys(found))
+    return found
 
 
 def _extrapolations(plant: Plant, logs: Sequence[Log], checks: Sequence[Log]) -> list[str]:

@@ -162,6 +162,35 @@ def test_the_unstable_reactor_is_fitted_with_its_setpoints_or_without(endings):
     assert ("unstable" in result.logs[0].notes[-1]) == (len(endings) == 1)
 
 
+@pytest.fixture(scope="module")
+def cycling():
+    steps = [(5, "TIC101.SP", 349), (13, "FIC101.SP", 97), (21, "TIC101.SP", 347.5), (29, "FIC101.SP", 100)]
+    truth = {"instruments": {"temperature_lag_s": 2}}
+    log = log_of(load_plant("reactor"), steps, 40, truth=truth, seed=100, variation=True)
+    assert log.series["TIC102.OP"].values.std() > 12
+    return log
+
+
+def test_a_reactor_whose_loops_cycle_is_fitted_by_a_predictor(cycling):
+    result = fit(load_plant("reactor"), [cycling])
+    assert_holds(result, {"instruments.temperature_lag_s": 2, "reactor.heat_transfer_j_min_k": 50_000})
+    found = {each.unknown.name: each.value for each in result.estimates}
+    assert found["reactor.pre_exponential_per_min"] == pytest.approx(7.2e10, rel=0.05)
+    assert found["reactor.wall_heat_capacity_j_k"] == 0
+    assert "oscillate" in result.logs[0].notes[-1]
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("more", [(), ("TIC101.PV", "FIC101.PV")])
+def test_a_fit_that_does_not_follow_its_log_says_so_and_leaves_the_plant_as_described(cycling, more, tmp_path):
+    series = {tag: cycling.series[tag] for tag in ("TIC101.SP", "FIC101.SP", "TIC102.PV", *more)}
+    result = fit(plant := load_plant("reactor"), [Log("few", None, series, [])])
+    assert "does not follow TIC10" in result.warnings[0]
+    assert not any(each.identified for each in result.estimates)
+    write_plant(result, tmp_path / "plant.yaml")
+    assert unknowns_of(load_plant(str(tmp_path / "plant.yaml"))) == unknowns_of(plant)
+
+
 @pytest.mark.parametrize("name", bundled_plants())
 def test_every_bundled_plant_is_written_whole_with_its_fitted_values(name, tmp_path):
     plant = load_plant(name)
