@@ -176,10 +176,10 @@ async def test_two_moves_in_one_second_are_judged_together(room):
     passes = {}
     for tag, values in (("TIC101.SP", (350, 349, 348)), ("FIC101.SP", (120, 115))):
         for value in values:
-            if (await room.tool("what_if", setpoints={tag: value}))["would_pass_the_gate"]:
+            if (await room.tool("what_if", room.operator, setpoints={tag: value}))["would_pass_the_gate"]:
                 passes.setdefault(tag, value)
     assert len(passes) == 2
-    assert not (await room.tool("what_if", setpoints=passes))["would_pass_the_gate"]
+    assert not (await room.tool("what_if", room.operator, setpoints=passes))["would_pass_the_gate"]
     results = await asyncio.gather(*(room.propose({tag: value}, user=room.operator) for tag, value in passes.items()))
     assert sorted(result["result"] for result in results) == ["refused", "written"]
 
