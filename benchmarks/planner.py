@@ -90,7 +90,7 @@ def live(state_dir):
             used = sum(sum(each.cpu_times()[:2]) for each in everything) - before
             report(f"all {len(everything)} processes of up, idle in real time: one core", 100 * used / 20, "%", 20)
             report(
-                "  their resident memory, summed", sum(each.memory_info().rss for each in everything) / 1e6, "MB", 800
+                "  their resident memory, summed", sum(each.memory_info().rss for each in everything) / 1e6, "MB", 550
             )
             report("severe coolant loss to the first setpoint, live", asyncio.run(reaction_s(state_dir)), "s", 4)
         finally:
