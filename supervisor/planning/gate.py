@@ -88,7 +88,8 @@ class Gate(Prospects):
         if any(trial.is_safe(escape) for escape in self.escapes(plants)) or trial.is_safe({}):
             return Verdict(False, f"unsafe: {outcome}", outcome)
         escape, best = self.best_escape(plants, criteria)
-        own, standing = self.plain_trial(plants, criteria).outcome(setpoints), self.standing(plants)
+        plain = self.plain_trial(plants, criteria)
+        own, standing = plain.outcome(setpoints), self.standing(plants)
         # Where only the margin for a loss of cooling is gone, feeding on would use up more of it.
         feeds = self.needs_no_cooling and any(
             each.is_flow
@@ -98,8 +99,7 @@ class Gate(Prospects):
         as_good = own.trip_risk < best.trip_risk or not (own.trip_risk or feeds)
         if best.trip_risk and own.trip_risk == best.trip_risk and not criteria.unattended:
             # Whoever attends the plant can use the time to look again.
-            lasts_s = self.plain_trial(plants, criteria).survival_s
-            as_good = lasts_s(setpoints) > lasts_s(escape)
+            as_good = plain.survival_s(setpoints) > plain.survival_s(escape)
         if standing | dict(setpoints) == standing | escape or as_good:
             return Verdict(True, f"the best way out, as no setpoints are surely safe: {own}", own)
         return Verdict(False, f"unsafe, and not the best way out: {outcome}", outcome)

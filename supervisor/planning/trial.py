@@ -147,12 +147,12 @@ class Trial:
         """The plants at the end of the horizon, if the setpoints are safe. It stops at the first trip."""
         # Most unsafe setpoints fail on the first bank of plants, at a fraction of the cost.
         if self._without_cooling and not self._criteria.unattended:
-            first = Banks(self._start.lanes, self._start.values[:1]).fork()
+            first = self._first_banks(1)
             held, _ = self._hold(first, setpoints, self._hold_s, give_up=True)
             if first["tripped"].any() or not self._park(first, held, give_up=True):
                 return None
         for count in sorted({1, len(self._start.values)}):
-            banks = Banks(self._start.lanes, self._start.values[:count]).fork()
+            banks = self._first_banks(count)
             held, _ = self._hold(banks, setpoints, give_up=True)
             if banks["tripped"].any() or not self._park(banks.fork(), held, give_up=True):
                 return None
@@ -160,9 +160,12 @@ class Trial:
 
     def survival_s(self, setpoints: Setpoints) -> float:
         """The mean time to a trip of the first bank of plants, where one that survives counts as two horizons."""
-        banks, horizon_s = Banks(self._start.lanes, self._start.values[:1]).fork(), self._hold_s
+        banks, horizon_s = self._first_banks(1), self._hold_s
         self._hold(banks, setpoints)
         return float(np.where(banks["tripped"], banks["trip_time_s"] - self._plants.time_s, 2 * horizon_s).mean())
+
+    def _first_banks(self, count: int) -> Banks:
+        return Banks(self._start.lanes, self._start.values[:count]).fork()
 
     def held(self) -> Banks:
         """The plants at the end of the horizon if nothing is written, tripped or not."""
