@@ -12,6 +12,7 @@ import numpy as np
 
 from supervisor.perception.estimation import kalman
 from supervisor.perception.estimation.kalman import Equations, Step
+from supervisor.perception.estimation.rows import padded
 from twin.compiled import Array, inlined, kernel
 from twin.simulation.solver import Places
 
@@ -78,7 +79,7 @@ class Moment(NamedTuple):
 
 
 class Bank(NamedTuple):
-    """A weight of 0 marks a free row. The last row is scratch space."""
+    """A weight of 0 marks a free row. The last row is scratch space. A covariance is 0 beyond its filter's states."""
 
     weights: Array
     keys: Places
@@ -91,7 +92,7 @@ class Bank(NamedTuple):
         rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 4 * SLOTS + 5) + 2
         keys, ages = np.zeros((2, rows), dtype=np.int64)
         size = common + 2 * SLOTS
-        return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
+        return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, padded(size), padded(size))))
 
     def packed(self) -> tuple[int, list[Any]]:
         """The number of rows, and the few that are worth storing."""
@@ -360,7 +361,7 @@ def update(
 
     `innovations` gets those of the hypothesis that led before it, and `point` the mean of `kalman.Work.point`.
     """
-    work, columns = kalman.workspace(equations, step, bank.means.shape[1]), np.zeros(SLOTS, np.int64)
+    work, columns = kalman.workspace(equations, step, bank.covariances.shape[1]), np.zeros(SLOTS, np.int64)
     _age(bank, equations.common, moment)
     leader = np.argmax(bank.weights)
     kalman.locate(equations, bank.means[leader], columns, _columns(bank.keys[leader], events, columns), work.point)
