@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supervisor.perception.estimation.estimator import MISFIT_LIMIT, Estimator
-from supervisor.perception.estimation.hypotheses import UNKNOWN, WANDER_SHIFT
+from supervisor.perception.estimation.keys import FAULTS, UNKNOWN, WANDER_SHIFT
 from supervisor.perception.learnable import unknowns
 from twin.description.expressions import evaluate
 
@@ -54,7 +54,7 @@ def _doubts(estimator: Estimator, acquaintance: float) -> Iterator[tuple[float, 
         yield 0.15, "no known fault, nor a few together, explains the measurements"
     elif (excess := (estimator.misfit - _USUAL_MISFIT) / (MISFIT_LIMIT - _USUAL_MISFIT)) > 0:
         yield max(1 - 0.85 * round(excess, 1), 0.05), "the model predicts the measurements poorly"
-    faults = bank.keys & 2 * UNKNOWN - 1
+    faults = bank.keys & (FAULTS | UNKNOWN)
     if (agreed := float(bank.weights @ (faults == faults[bank.weights.argmax()]))) < 0.8:
         yield 0.5 + 0.5 * round(agreed, 1), "several explanations of the measurements are still open"
     for place, each in enumerate(estimator.model.part.instruments):

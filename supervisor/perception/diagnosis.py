@@ -7,7 +7,7 @@ import numpy as np
 
 from supervisor.perception.detector import Detection
 from supervisor.perception.estimation.estimator import Estimator
-from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, UNKNOWN, WANDER_SHIFT
+from supervisor.perception.estimation.keys import FAULTS, NOISY, RAMPING, UNKNOWN, WANDER_SHIFT
 from supervisor.perception.residuals import residual_words
 from supervisor.perception.signals.screening import rated_noise
 from twin.description.flowsheet import Disturbance, Instrument, Valve
@@ -162,7 +162,7 @@ class Diagnoser:
 
     def _from_hypotheses(self, detection: Detection | None) -> tuple[list[Finding], float]:
         bank, screening = self._estimator.bank, self._estimator.screening
-        rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys & 2 * UNKNOWN - 1 != 0))
+        rows = np.flatnonzero((bank.weights > 1e-4) & (bank.keys & (FAULTS | UNKNOWN) != 0))
         weights = bank.weights[rows]
         self.stirring = 0.0
         if weights.sum() < _WORTH_LISTING:
@@ -185,7 +185,7 @@ class Diagnoser:
         outlook = np.abs(levels) + self._outlook_min * np.abs(slopes)
         self.stirring = float(weights @ (outlook > _STIRRING * self._estimator.events.steps).any(axis=1))
         # A wander that begins only now is a change too.
-        self.stirring += float(bank.weights @ ((bank.keys >> WANDER_SHIFT > 0) & (bank.keys & 2 * UNKNOWN - 1 == 0)))
+        self.stirring += float(bank.weights @ ((bank.keys >> WANDER_SHIFT > 0) & (bank.keys & (FAULTS | UNKNOWN) == 0)))
         present = (manners >= 0) & ~noisy & (np.minimum(outlook, _OUTGROWN * np.abs(levels)) > negligible)
         findings, targets = [], [fault.target for fault in self._estimator.model.faults]
         if weights @ unknown > _WORTH_LISTING:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from supervisor.perception.estimation.estimator import Estimator
-from supervisor.perception.estimation.hypotheses import SLOTS, slots_of
+from supervisor.perception.estimation.keys import SLOTS, slots_of
 from supervisor.perception.estimation.model import model_for
 from supervisor.perception.followed import followed
 from supervisor.perception.learnable import learnable, rangeability, unknowns
@@ -54,10 +54,10 @@ def _draw(estimator: Estimator, count: int) -> tuple[Array, Places]:
         wanted[model.colours : model.variations] = wanted[model.moving : model.moving + len(estimator.valves)] = False
         free = np.flatnonzero(wanted)
         scale = np.sqrt(covariance.diagonal()[free])
-        variances, axes = np.linalg.eigh(covariance[np.ix_(free, free)] / np.outer(scale, scale))
+        variances, axes = np.linalg.eigh(covariance[free[:, None], free] / (scale[:, None] * scale))
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        lanes = np.flatnonzero(rows == row)
-        draws[np.ix_(lanes, free)] += normals[np.ix_(lanes, free)] @ root * scale
+        own = np.flatnonzero(rows == row)[:, None], free
+        draws[own] += normals[own] @ root * scale
     return draws, bank.keys[rows]
 
 
@@ -84,6 +84,18 @@ def _completions(plant: Plant) -> tuple[Function, ...]:
         Function(learning.fields, openings, LANES),
         Function(learning.fields, true, LANES),
     )
+
+
+@lru_cache(maxsize=32)
+def _hidden(plant: Plant) -> Places:
+    """The fields that no tag shows, except those of the valves and instruments that are followed."""
+    own = tuple(f"{each.field}." for each in (*followed(plant).valves, *followed(plant).instruments))
+
+    def is_hidden(name: str) -> bool:
+        inner = name.endswith((".sensed", ".oldest")) or ".past" in name
+        return (inner or name.startswith(("state.", "valve.", "design."))) and not name.startswith(own)
+
+    return np.flatnonzero([*map(is_hidden, plant.fields)])
 
 
 class Sampler:
@@ -165,16 +177,8 @@ class Sampler:
             steady = model_of(described).steady
             rested = steady.solve(guess, near=True) if not guess[described.index["tripped"]] else None
             self._rest[: len(plc)] = steady.at_rest(guess) if rested is None else rested
-        part = estimator.model.part
-        own = (*(f"{x.field}." for x in part.valves), *(f"{x.field}." for x in part.instruments))
-        for place, name in enumerate(described.fields):
-            hidden = (
-                name.startswith(("state.", "valve.", "design."))
-                or name.endswith((".sensed", ".oldest"))
-                or ".past" in name
-            )
-            if hidden and not name.startswith(own):
-                values[place] = self._rest[place]
+        hidden = _hidden(described)
+        values[hidden] = self._rest[hidden]
         return values
 
     def _put_instruments(self, states: Array, offsets: Array) -> None:

@@ -1,14 +1,16 @@
 """The state of the plant and its faults, with their uncertainty, from measurements alone."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
 from supervisor.perception.estimation import hypotheses, joining
-from supervisor.perception.estimation.hypotheses import NOISY, RAMPING, STEADY, Events, Moment, slots_of
+from supervisor.perception.estimation.events import NEW_S, Events, Moment
 from supervisor.perception.estimation.kalman import Step
+from supervisor.perception.estimation.keys import FAULTS, NOISY, RAMPING, SLOT_BITS, STEADY, UNKNOWN, slots_of
 from supervisor.perception.estimation.model import Model, model_for
 from supervisor.perception.estimation.noise import Noise
 from supervisor.perception.followed import is_temperature
@@ -165,10 +167,7 @@ class Estimator:
     @property
     def tangled(self) -> bool:
         """The leading explanation is a patchwork of faults, which is more often a wrong turn than the truth."""
-        return bool(
-            self.leader >> hypotheses.SLOT_BITS * _MOST_AT_ONCE
-            & 2 * hypotheses.UNKNOWN - 1 >> hypotheses.SLOT_BITS * _MOST_AT_ONCE
-        )
+        return bool((self.leader & (FAULTS | UNKNOWN)) >> SLOT_BITS * _MOST_AT_ONCE)
 
     @property
     def met_s(self) -> float:
@@ -250,7 +249,7 @@ class Estimator:
             self.steps,
             seconds / self._pace,
             6 * max(round(_MIDDLE_AGE_S * self._pace / seconds / 6), 2),
-            _KEPT_AT_FIRST if self.met_s < 2 * hypotheses.NEW_S * self._pace else _KEPT,
+            _KEPT_AT_FIRST if self.met_s < 2 * NEW_S * self._pace else _KEPT,
             _BOOST if self.steps < self._boosted_until else 1.0,
             self.known_s / self._pace,
         )
@@ -260,7 +259,7 @@ class Estimator:
         if not hypotheses.update(self.bank, model.equations, self.events, step, moment, innovations, self.point):
             return False
         if (seen := innovations == innovations).any():
-            misfit = float(np.mean(innovations[seen] ** 2))
+            misfit = statistics.fmean((innovations[seen] ** 2).tolist())
             self.surprises += misfit > _SURPRISING
             self.misfit += 0.05 * (min(misfit, 25.0) - self.misfit)
             self.noise.learn(np.where(seen, innovations, 0.0), seen)
@@ -271,12 +270,12 @@ class Estimator:
     def _inputs(self, scans: Scans) -> Step:
         model, intake, (knots, halves) = self.model, self.intake, _weights(self.model.scans)
         sampled = scans.samples == scans.samples
-        counts = sampled.sum(axis=0)
-        shares = sampled / np.maximum(counts, 1)
-        readings = np.where(counts, np.where(sampled, scans.samples, 0.0).sum(axis=0) / np.maximum(counts, 1), math.nan)
-        variances = self.screening.deviations**2 / np.maximum(counts, 1)
-        path = np.vstack((self._openings, scans.openings))
-        seen, spreads, travel = scans.openings.mean(axis=0), scans.spreads.mean(axis=0), np.ptp(path, axis=0)
+        divisors = np.maximum(counts := sampled.sum(axis=0), 1)
+        shares, variances = sampled / divisors, self.screening.deviations**2 / divisors
+        readings = np.where(counts, np.where(sampled, scans.samples, 0.0).sum(axis=0) / divisors, math.nan)
+        path = np.concatenate((self._openings[None], scans.openings))
+        seen, spreads = (each.sum(axis=0) / model.scans for each in (scans.openings, scans.spreads))
+        travel = path.max(axis=0) - path.min(axis=0)
         self.expected.colours[:] = self.noise.colours + self.screening.coloured
         errors, noise = (
             spreads + (0.03 * travel) ** 2,

@@ -6,17 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from supervisor.perception.estimation.hypotheses import (
-    OLD,
-    OMITTED,
-    RAMPING,
-    STEADY,
-    VARYING,
-    Bank,
-    Events,
-    key_of,
-    slots_of,
-)
+from supervisor.perception.estimation.events import Events
+from supervisor.perception.estimation.hypotheses import OLD, Bank
+from supervisor.perception.estimation.keys import OMITTED, RAMPING, STEADY, VARYING, key_of, slots_of
 from supervisor.perception.estimation.model import Model
 from supervisor.perception.followed import is_temperature
 from supervisor.perception.learnable import unknowns

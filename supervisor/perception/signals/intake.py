@@ -112,7 +112,7 @@ class Intake:
         self._meeting, self.tripped = True, self._trips(first[None])[0]
 
     def _trips(self, scans: Array) -> Array:
-        return np.zeros(len(scans)) if self._trip_column is None else np.nan_to_num(scans[:, self._trip_column])
+        return np.zeros(len(scans)) if self._trip_column is None else np.fmax(scans[:, self._trip_column], 0)
 
     def update(self, scans: Array, arrived: Flags, expected: Expected) -> Scans:
         """`scans` has every scan, with the last values held where no row `arrived`."""

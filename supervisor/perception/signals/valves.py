@@ -246,7 +246,7 @@ class ValveObserver:
         self._beam[:, _GAIN], self._beam[1:, _COST] = 1.0, math.inf
         self._beam[:, _LAG] = math.log(max(valve.lag_s.constant + meter_lag_s, scan_s / 2))
         self._beam[:, _CURVE] = math.log(valve.rangeability.constant)
-        self._met = False
+        self._met, self.best = False, self._likeliest()
 
     def meet(self, command: float, flow: float) -> None:
         """The valve may be on its way to its command, or differ from its description, or stick, or be short of supply.
@@ -257,7 +257,7 @@ class ValveObserver:
         beam[:, [_POSITION, _DEMAND, _PLAY]] = command
         if self._met or math.isnan(flow):
             beam[:, _COVARIANCE] += 0 if math.isnan(flow) else 10.0**2
-            self._met = True
+            self._met, self.best = True, self._likeliest()
             return
         other = 0.0 if described > 2 else _EQUAL_PERCENTAGE
         rivals = (  # cost, curve, and the deviations of the gain, the lag and the curve
@@ -282,10 +282,9 @@ class ValveObserver:
                 row[_COST] += _STANDING_COST * 2 * (abs(row[_POSITION] - command) > _FAR_FROM_COMMAND)
                 row[_DEMAND], row[_LEAST], row[_MOST] = row[_POSITION], SMALLEST_STICTION, math.inf
                 row[_COVARIANCE : _COVARIANCE + _STATES**2].reshape(_STATES, _STATES)[:2, :2] = row[_COVARIANCE]
-        self._met = True
+        self._met, self.best = True, self._likeliest()
 
-    @property
-    def best(self) -> Belief:
+    def _likeliest(self) -> Belief:
         row = self._beam[0].tolist()
         lag_s = max(math.exp(row[_LAG]) - self._meter_lag_s, 0.0)
         deviation = math.sqrt(max(row[_COVARIANCE + _LAG * (_STATES + 1)], 0.0))
@@ -318,6 +317,7 @@ class ValveObserver:
         )
         track = np.empty((4, len(commands)))
         _observe(self._beam, commands, flows, forced, given, track)
+        self.best = self._likeliest()
         return track
 
     def stiction_at(self, quantiles: Array) -> Array:
