@@ -53,8 +53,8 @@ class Function:
     def __call__(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """For calls from Python: a vector of inputs, or a row of them for each of any number of plants."""
         plants = np.atleast_2d(values)
-        padded = np.resize(plants, (-(-len(plants) // self.lanes), self.lanes, plants.shape[1]))
-        source = np.ascontiguousarray(padded.transpose(0, 2, 1), dtype=np.float64)
+        padded = plants.take(range(len(plants) + -len(plants) % self.lanes), axis=0, mode="wrap")
+        source = np.ascontiguousarray(padded.reshape(-1, self.lanes, plants.shape[1]).transpose(0, 2, 1), np.float64)
         target = source if self._in_place else np.empty((len(source), self._outputs, self.lanes))
         first, into = source.ctypes.data, target.ctypes.data
         for bank in range(len(source)):
@@ -104,22 +104,29 @@ def _module(name: str, steps: list[_Step], lanes: int) -> str:
     module.triple = llvm.get_process_triple()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.DoubleType().as_pointer()] * 2), name)
     function.attributes.add("nounwind")
-    builder = ir.IRBuilder(function.append_basic_block())
-    operations = arithmetic.Arithmetic(builder, lanes)
+    # A loop takes the lanes two of the processor's vectors at a time. Wider code is no faster, and slow to compile.
+    width = min(lanes, 16 if "+avx512f" in _engine()[2] else 8)
+    entry, body, end = (function.append_basic_block() for _ in range(3))
+    whole, builder = ir.IntType(64), ir.IRBuilder(body)
+    lane, operations = builder.phi(whole), arithmetic.Arithmetic(builder, width)
+    source, target = (builder.gep(array, [lane], inbounds=True) for array in function.args)
 
     def row_of(array: Any, row: int) -> Any:
-        first = builder.gep(array, [ir.Constant(ir.IntType(64), row * lanes)], inbounds=True)
-        return builder.bitcast(first, operations.real.as_pointer())
+        return builder.bitcast(builder.gep(array, [whole(row * lanes)], inbounds=True), operations.real.as_pointer())
 
     values: list[Any] = []
     for op, *operands in steps:
         if op == "store":
-            builder.store(operations.as_number(values[operands[1]]), row_of(function.args[1], operands[0]), align=8)
+            builder.store(operations.as_number(values[operands[1]]), row_of(target, operands[0]), align=8)
         elif op == "field":
-            values.append(builder.load(row_of(function.args[0], operands[0]), align=8))
+            values.append(builder.load(row_of(source, operands[0]), align=8))
         elif op == "number":
             values.append(operations.number(operands[0]))
         else:
             values.append(operations.apply(op, [values[place] for place in operands]))
-    builder.ret_void()
+    lane.add_incoming(whole(0), entry)
+    lane.add_incoming(following := builder.add(lane, whole(width)), body)
+    builder.cbranch(builder.icmp_signed("<", following, whole(lanes)), body, end)
+    ir.IRBuilder(entry).branch(body)
+    ir.IRBuilder(end).ret_void()
     return str(module)
