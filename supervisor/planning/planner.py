@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from supervisor.planning.gate import PLANTS, Gate, Verdict
 from supervisor.planning.production import ProductionMap
 from supervisor.planning.schedule import ReviewSchedule
-from supervisor.planning.search import Search
+from supervisor.planning.search import Search, stalling
 from supervisor.planning.setpoints import Setpoints
 from supervisor.planning.symptoms import Symptom, Symptoms
 from supervisor.planning.trial import ATTENDED, AWAITING_PERSON, Criteria, Outcome
@@ -168,10 +168,11 @@ class Planner:
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess
         clear = (certain or lingers) and now_s - self._schedule.retreated_s >= self._wait_s
         wait_s = self._wait_s
-        if risk and (search := self.search(plants, self.gate.standing(plants))).may_stall:
+        if risk and (sticking := stalling(self.gate, plants)):
+            stuck = plants.states[:, [self.gate.plant.index[f"valve.{each.valve}.stuck"] for each in sticking]].any()
             # Behind a sticking valve a retreat can put the reactor out for good, so it waits until a trip is near.
-            clear &= (holding.first_trip_s or 0) < _NEAR * self.gate.times.response_s and not search.may_be_stuck
-            wait_s *= _UNTIL_IT_SLIPS if search.may_be_stuck else 1
+            clear &= (holding.first_trip_s or 0) < _NEAR * self.gate.times.response_s and not stuck
+            wait_s *= _UNTIL_IT_SLIPS if stuck else 1
         if risk and (clear or trial.outcome({}, hold_s=wait_s).trip_risk >= _PRESSING_RISK):
             return f"If the setpoints hold, {self.holding}"
         if trial.closes_way_out({}):
@@ -200,8 +201,10 @@ class Planner:
             self._schedule.retreat(now_s)
         else:
             self._schedule.look_again(now_s, _WAIT / 3)
+        cornered = False
         if chosen is None:
             escape, outcome = self.gate.best_escape(plants, criteria)
+            cornered = search.current == search.current | escape and outcome.trip_risk <= _PRESSING_RISK
             if outcome.trip_risk > _PRESSING_RISK:
                 plain = self.gate.plain_trial(plants, criteria)
                 last_resort = search.nearest_safe(plain) or search.longest_lived(plain)
@@ -213,12 +216,7 @@ class Planner:
             why = f"{why}. Of {search.tried} candidates tried, this is the nearest safe one"
             plan = self._gated(plants, search, chosen, criteria, why)
         if plan is None:
-            self._schedule.find_no_retreat(
-                now_s,
-                cornered=chosen is None
-                and search.current == search.current | escape
-                and outcome.trip_risk <= _PRESSING_RISK,
-            )
+            self._schedule.find_no_retreat(now_s, cornered)
         return plan
 
     def _retreat_without_model(self, now: Measurements, symptom: Symptom) -> Plan | None:

@@ -74,10 +74,10 @@ class Predictor:
     def steps(self, seconds: float) -> int:
         return round(seconds / self.step_s)
 
-    def moved(self, before: Banks, after: Banks) -> float:
-        """The largest change in any state of a copy that has not tripped, as a share of that state's typical size."""
+    def moved(self, before: Banks, after: Banks) -> Array:
+        """Each copy's largest change in any state, as a share of that state's typical size, or 0 if it has tripped."""
         changes = np.abs(after.values[:, self.state_rows] - before.values[:, self.state_rows]) / self._state_sizes
-        return float(np.where(after["tripped"][:, None], 0, changes).max(initial=0))
+        return np.where(after["tripped"], 0, changes.max(axis=1, initial=0))
 
     def start(self, states: Array, time_s: float, margins: Sequence[float] = ()) -> Banks:
         """The copies trip early by `margins`, one for each of `trip_limits`."""

@@ -111,7 +111,7 @@ class Prospects:
             before = banks.fork()
             if not banks.run(ahead.steps(self.times.horizon_s / 10), give_up):
                 return False
-            if ahead.moved(before, banks) < _RUN_OUT:
+            if ahead.moved(before, banks).max() < _RUN_OUT:
                 break
         return True
 

@@ -47,11 +47,8 @@ class Search:
         self.current = gate.standing(plants)
         self.wanted: dict[str, float] = {}
         self._movable = {tag: gate.critical[tag] for tag in self.current}
-        self._stalling = [each for each in self._movable.values() if _sticks_but_moves(gate, plants, each)]
+        self._stalling = stalling(gate, plants)
         self.may_stall = bool(self._stalling)
-        self.may_be_stuck = any(
-            plants.states[:, gate.plant.index[f"valve.{x.valve}.stuck"]].any() for x in self._stalling
-        )
         for tag, each in self._movable.items():
             error = _sensor_error(gate, plants, each)
             self.wanted[tag] = each.rounded(targets[tag] + error, 1) if error else targets[tag]
@@ -182,6 +179,12 @@ class Search:
                     best, unsafe = (best, middle[tag]) if math.isnan(self._cost(trial, middle)) else (middle, unsafe)
                 break
         return best if self.distance(best) <= within else None
+
+
+def stalling(gate: Gate, plants: Plausible) -> list[Setpoint]:
+    """The setpoints that a sticking valve may fail to reach."""
+    movable = (gate.critical[tag] for tag in gate.movable(plants))
+    return [each for each in movable if _sticks_but_moves(gate, plants, each)]
 
 
 def _sensor_error(gate: Gate, plants: Plausible, each: Setpoint) -> float:

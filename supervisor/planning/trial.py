@@ -12,6 +12,7 @@ from supervisor.planning.predictor import PEAK, PRODUCED, per_plant
 from supervisor.planning.setpoints import Setpoints
 from supervisor.plausible import Plausible
 from twin.compiled import Array
+from twin.compiler.native import LANES
 from twin.simulation.lanes import Banks
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ class Trial:
         self._without_cooling = prospects.needs_no_cooling and bool(criteria.handicap)
         self._growth_ends: dict[int, list[tuple[str, Array]]] = {}
         shares = per_plant(np.resize(criteria.growth_shares, count))
+        self._growth_steps = np.zeros_like(shares)  # for each plant, until its last fault stops growing
         for growth in (growth for growth in plants.growth if growth.field in start):
             start[growth.field] += (per_min := per_plant(growth.per_min))
             # A sensor can drift for ever, but a change in the process has an end.
@@ -114,7 +116,9 @@ class Trial:
                 limit_s = min(self._seconds(criteria.process_growth), horizon_s + prospects.parking_s)
             for share in set(criteria.growth_shares):
                 end = max(ahead.steps(min(growth.lasts_s, share * limit_s)), 1)
-                self._growth_ends.setdefault(end, []).append((growth.field, per_min * (shares == share)))
+                if (ending := per_min * (shares == share)).any():
+                    self._growth_ends.setdefault(end, []).append((growth.field, ending))
+                    np.maximum(self._growth_steps, end * (ending != 0), out=self._growth_steps)
 
     def _seconds(self, responses: float) -> float:
         return responses * self._prospects.times.response_s + self._criteria.person_s
@@ -165,7 +169,7 @@ class Trial:
         return float(np.where(banks["tripped"], banks["trip_time_s"] - self._plants.time_s, 2 * horizon_s).mean())
 
     def _first_banks(self, count: int) -> Banks:
-        return Banks(self._start.lanes, self._start.values[:count]).fork()
+        return self._start.pick(self._start.numbers[:count])
 
     def held(self) -> Banks:
         """The plants at the end of the horizon if nothing is written, tripped or not."""
@@ -215,16 +219,24 @@ class Trial:
         if hold_s is not None:
             self._advance(banks, 0, end, setpoints, write, give_up)
             return end, float(banks[PRODUCED].mean()) / (end * ahead.step_s)
-        stride, grown = -(-end // _STAGES), max(self._growth_ends, default=0)
-        made = [0.0]
+        stride, made, running = -(-end // _STAGES), [0.0], banks
         for stage in range(1, self._most_stages + 1):
-            before = banks.fork()
-            self._run_stage(banks, (stage - 1) * stride, stage * stride, setpoints, give_up)
-            made.append(float(banks[PRODUCED].mean()))
-            if (give_up or stage >= _STAGES) and banks["tripped"].any():
+            before = running.fork()
+            self._run_stage(running, (stage - 1) * stride, stage * stride, setpoints, give_up)
+            made.append(float(running[PRODUCED].mean()))
+            if (give_up or stage >= _STAGES) and running["tripped"].any():
                 break
-            if stage >= self._fewest_stages and (stage - 1) * stride >= grown and ahead.moved(before, banks) < _AT_REST:
+            if stage < self._fewest_stages:
+                continue
+            growing = self._growth_steps.take(running.numbers) > (stage - 1) * stride
+            unrest = np.where(growing, math.inf, ahead.moved(before, running)).ravel()
+            if not (unsettled := np.count_nonzero(unrest >= _AT_REST)):
                 break
+            # Past the horizon, noise or a rare fault often keeps a few plants moving. One bank holds them.
+            if stage >= _STAGES and 2 * unsettled <= LANES < len(unrest):
+                running = banks.pick(np.argsort(-unrest, kind="stable")[:LANES])
+        if running is not banks:
+            banks.put_back(running)
         # Plants that have come to rest go on producing as they do.
         total = made[_STAGES] if stage >= _STAGES else made[-1] + (made[-1] - made[-2]) * (_STAGES - stage)
         return stage * stride, total / (_STAGES * stride * ahead.step_s)
@@ -282,7 +294,7 @@ class Trial:
                 if not banks.run(stop - now, give_up):
                     return False
                 for field, per_min in self._growth_ends.get(stop, ()):
-                    banks[field] -= per_min[: len(banks.values)]
+                    banks[field] -= per_min.take(banks.numbers)
             if stop == write:
                 self._prospects.write(banks, setpoints)
             now = stop

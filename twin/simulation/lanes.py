@@ -21,6 +21,7 @@ from twin.description.plant import Plant
 from twin.library.blocks import scan
 from twin.library.blocks.discrete.matrix import as_designed
 from twin.library.blocks.registers import Registers
+from twin.simulation.solver import Places
 
 # The trip demand, from each watched value now and a second ago.
 Rule = Callable[[Sequence[Expr], Sequence[Expr]], Operand]
@@ -107,10 +108,14 @@ class Lanes:
 
 
 class Banks:
-    """Some copies, LANES to a bank. A field is read and set by name, with the shape (banks, LANES)."""
+    """Some copies, LANES to a bank. A field is read and set by name, with the shape (banks, LANES).
 
-    def __init__(self, lanes: Lanes, values: Array) -> None:
+    In that shape too, `numbers` says which copies these are, if they were picked from more.
+    """
+
+    def __init__(self, lanes: Lanes, values: Array, numbers: Places | None = None) -> None:
         self.lanes, self.values = lanes, values
+        self.numbers = np.arange(values[:, 0].size).reshape(len(values), -1) if numbers is None else numbers
 
     def __contains__(self, field: str) -> bool:
         return field in self.lanes.index
@@ -122,7 +127,15 @@ class Banks:
         self.values[:, self.lanes.index[field]] = value
 
     def fork(self) -> "Banks":
-        return Banks(self.lanes, _aligned(self.values))
+        return Banks(self.lanes, _aligned(self.values), self.numbers)
+
+    def pick(self, numbers: Places) -> "Banks":
+        """A fork of some of the copies, which are enough to fill whole banks."""
+        numbers = numbers.reshape(-1, LANES)
+        return Banks(self.lanes, _aligned(self.values[numbers // LANES, :, numbers % LANES].swapaxes(1, 2)), numbers)
+
+    def put_back(self, picked: "Banks") -> None:
+        self.values[picked.numbers // LANES, :, picked.numbers % LANES] = picked.values.swapaxes(1, 2)
 
     def run(self, steps: int, give_up_at_trip: bool = False) -> bool:
         """False if it gave up. A bank stops once all of its copies have tripped."""

@@ -1,10 +1,13 @@
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from exotherm.offline.oracle import Oracle
 from exotherm.offline.protected import advance
 from supervisor.planning.gate import ATTENDED, Criteria, Gate
+from supervisor.plausible import Growth
 from tests.offline import PLANT, simulation, watched, with_faults
 from twin.simulation.simulation import Simulation
 from twin.tags.declarations import Cause
@@ -79,6 +82,16 @@ def test_setpoints_that_are_safe_now_are_refused_if_the_fault_will_outgrow_them(
     assert verdict.outcome.first_trip_s > 120
     assert truth_under(plant, {"FIC101.SP": 85}).state.tripped
     assert supervisor.judge({"FIC101.SP": 85}, 240, ATTENDED).passed
+
+
+@pytest.mark.parametrize("rare", [0, 21, 63])
+def test_one_plant_in_which_a_sensor_drifts_is_followed_long_after_the_others_have_settled(rare):
+    plants, slopes = Oracle(simulation("nominal")).plausible(64), -0.3 * (np.arange(64) == rare)
+    growth = (Growth("sensor.TIC101.offset.per_min", slopes, math.inf),)
+    trial = Gate(PLANT).trial(replace(plants, growth=growth), AS_IT_IS)
+    outcome = trial.outcome({})
+    assert outcome.trip_risk == 1 / 64
+    assert (outcome.first_trip_s > HORIZON_S, outcome.remark) == (True, "")
 
 
 def test_setpoints_that_last_the_horizon_are_refused_if_the_plant_can_no_longer_be_parked():
