@@ -36,6 +36,11 @@ def tool_guide(table: TagTable, tools: Container[str]) -> str:
     ]
     for tag in table.movables:
         what, setpoints = table.tags[tag].description.partition(":")[0].lower(), f'"setpoints": {{"{tag}": N}}'
+        if (reading := f"{table.tags[tag].module}.PV") in table.tags:
+            examples += [
+                (f"what is the {what}", "read_tags", f'{{"tags": ["{reading}"]}}'),
+                (f"how has the {what} moved", "summarise_trend", f'{{"tag": "{reading}", "minutes": N}}'),
+            ]
         examples += [
             (f"what if the {what} were N", "what_if", f"{{{setpoints}}}"),
             (f"set the {what} to N", "propose_setpoints", f'{{{setpoints}, "reason": "asked"}}'),

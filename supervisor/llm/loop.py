@@ -27,7 +27,7 @@ _UNCLEAR = (
     "Send the call by itself, with its arguments as one JSON object, or answer with no call in your text."
 )
 _REPEATED = "You have made this call already, and its result is above. Use it, and give your answer."
-_LAST_TURN = "Your tools returned this:\n<data>{results}</data>\n\n{message}\n\n{how}"
+_RESULTS = "Your tools returned this:\n<data>{}</data>\n\n"
 
 Witness = Callable[..., object]
 Challenge = Callable[[str], str | None]
@@ -50,7 +50,8 @@ class Cycle:
 
     `deadline_s` bounds the whole wait for the model. Tools bound themselves, and are never cut off halfway.
     `witness(kind, **fields)` is told all that the model sees and says, before anything comes of it.
-    A model that repeats itself or runs out of turns gets a last turn without tools, unless the work is `open_ended`.
+    A model that repeats itself, runs out of turns or is cut off in a `text` gets a last turn without tools, unless the
+    work is `open_ended`.
     """
 
     model: Responder
@@ -90,7 +91,13 @@ class Cycle:
         for turns_left in range(self.max_turns, 0, -1):
             if progress.results and not self.open_ended and (turns_left == 1 or progress.repeats >= _MOST_REPEATS):
                 return await self._last_turn(briefly, history, shape, progress)
-            reply = await self._reply(Prompt(self.system, tuple(turns), specs), progress)
+            try:
+                reply = await self._reply(Prompt(self.system, tuple(turns), specs), progress)
+            except ModelFailed as error:
+                # A small model may copy the plant's data into a call until it is cut off.
+                if error.failure != Failure.TRUNCATION or shape or self.open_ended or not specs:
+                    raise
+                return await self._last_turn(briefly, history, shape, progress)
             results: tuple[ToolResult, ...] = ()
             nudge = ""
             try:
@@ -123,7 +130,8 @@ class Cycle:
         specs, how = (
             ([spec_of(SUBMIT, shape)], f"Call {SUBMIT}.") if shape else ([], "Answer now, in a few plain sentences.")
         )
-        text = _LAST_TURN.format(results="\n".join(progress.results), message=message, how=how)
+        results = _RESULTS.format("\n".join(progress.results)) if progress.results else ""
+        text = f"{message}\n\n{results}{how}"
         self.witness("prompt", system=self.system, tools=[*map(asdict, specs)], earlier=len(history), text=text)
         reply = await self._reply(Prompt(self.system, (*history, Said(text)), specs), progress)
         with suppress(Malformed):

@@ -158,7 +158,8 @@ class Diagnoser:
                 yield Finding(valve.name, "stuck", probability, evidence, sentence=f"{words} is stuck.")
             else:
                 evidence += f", and slipped at {slipped:.1f} %" if slipped <= 100 else ""
-                yield Finding(valve.name, "stiction", probability, evidence, held, "%", sentence=f"{words} sticks.")
+                sentence = f"{words} sticks." if slipped <= 100 else f"{words} sticks or is stuck: it has yet to slip."
+                yield Finding(valve.name, "stiction", probability, evidence, held, "%", sentence=sentence)
 
     def _from_hypotheses(self, detection: Detection | None) -> tuple[list[Finding], float]:
         bank, screening = self._estimator.bank, self._estimator.screening

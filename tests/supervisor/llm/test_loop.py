@@ -94,7 +94,7 @@ async def test_a_model_without_tool_calls_works_through_json_text(cycle, server,
 @pytest.mark.parametrize(
     ("script", "failure"),
     [
-        ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")], Failure.TRUNCATION),
+        ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")] * 2, Failure.TRUNCATION),
         ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="refusal")], Failure.REFUSAL),
         ([calls("subtract"), says(""), calls("add", a=1, b=2, c=3)], Failure.MALFORMED),
         ([says("Busy", status=500), says("Busy", status=429), says("Busy", status=529)], Failure.OUTAGE),
@@ -137,6 +137,13 @@ async def test_a_model_that_never_stops_gets_a_last_turn_without_tools(cycle, se
     for last in (script[3], says(TAGGED)):
         assert await failure_of(cycle(*script[:3], last, max_turns=4, protocol=protocol)) == Failure.ENDLESS
     assert added == [1, 2, 3] * 3
+
+
+@PROTOCOLS
+async def test_a_model_that_is_cut_off_in_a_call_gets_a_last_turn_without_tools(cycle, server, added, protocol):
+    cut_off = Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")
+    assert (await cycle(cut_off, says("Three."), protocol=protocol).text("Add."), added) == ("Three.", [])
+    assert ["tools" in request for request in server.requests] == [True, False]
 
 
 @PROTOCOLS
@@ -188,7 +195,8 @@ async def test_an_unclear_call_is_handed_back(cycle, server, added, protocol, un
     ],
 )
 async def test_a_whole_call_is_run_whatever_the_server_calls_the_end(cycle, added, protocol, stop, runs):
-    work = cycle(Turn("Adding.", [("add", {"a": 1, "b": 2})], stop), says("Three."), protocol=protocol, retries=0)
+    turn = Turn("Adding.", [("add", {"a": 1, "b": 2})], stop)
+    work = cycle(turn, says("Three.") if runs else turn, protocol=protocol, retries=0)
     if runs:
         assert (await work.text("Add."), added) == ("Three.", [3])
     else:
@@ -228,7 +236,7 @@ async def test_what_a_server_wants_back_goes_back(cycle, server, added, name):
 
 @pytest.mark.parametrize(("stop", "failure"), [("max_tokens", Failure.TRUNCATION), ("refusal", Failure.REFUSAL)])
 async def test_an_incomplete_response_runs_no_tool(cycle, added, stop, failure):
-    work = cycle(Turn(calls=[("add", {"a": 1, "b": 2})], stop=stop), protocol="openai", name="gpt-5.6")
+    work = cycle(*[Turn(calls=[("add", {"a": 1, "b": 2})], stop=stop)] * 2, protocol="openai", name="gpt-5.6")
     assert (await failure_of(work), added) == (failure, [])
 
 
