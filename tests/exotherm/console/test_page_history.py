@@ -15,11 +15,22 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 _PLOT = "uPlot.sync('trends').plots[0]"
 _SHOWN = f"[{_PLOT}.scales.x.min, {_PLOT}.scales.x.max]"
+_WIDTH = f"{_SHOWN}[1] - {_SHOWN}[0]"
 _HAS_INKS = """([place, inks]) => {
   const canvas = document.querySelector(`${place} canvas`);
   const pixels = canvas.getContext("2d").getImageData(50, 0, canvas.width - 50, canvas.height - 25).data;
   const near = (ink, at) => ink.every((level, channel) => Math.abs(pixels[at + channel] - level) < 6);
   return inks.every((ink) => pixels.some((_, at) => at % 4 === 0 && near(ink, at)));
+}"""
+# The page times it, so that it falls within the three seconds for reading however late this process is.
+_CLICK_AFTER_THE_CHANGE = """({ x, y }) => {
+  const heading = document.querySelector("#proposal h3");
+  window.clicked = new Promise((done) => {
+    const click = (target = document.elementFromPoint(x + 10, y + 10)) => (target.click(), done(target.id));
+    new MutationObserver((_, observer) => {
+      if (heading.textContent.includes("Changed")) observer.disconnect(), setTimeout(click, 1500);
+    }).observe(heading, { childList: true, characterData: true, subtree: true });
+  });
 }"""
 
 
@@ -56,20 +67,17 @@ async def test_a_short_upset_reads_as_its_low_and_high_and_can_be_zoomed_into_by
     await button(page, "15 min").click()
     await button(page, "Zoom in").click(click_count=3)
     await loaded(page)
-    for _ in range(20):  # a turn is lost if the charts are being built again
+    await page.wait_for_function(f"() => {_SHOWN}[1] > {during + 3}")  # leaves room for the drag, once zoomed in
+    while (width := await page.evaluate(_WIDTH)) > 9:
         await page.mouse.move(*await place_of(page, during), steps=2)
         await page.mouse.wheel(0, -100)
-        await page.evaluate("new Promise(requestAnimationFrame)")
-        if await page.evaluate(f"{_SHOWN}[1] - {_SHOWN}[0] < 9"):
-            break
-    await page.wait_for_function(f"() => {_SHOWN}[1] - {_SHOWN}[0] < 9")
-    await page.wait_for_timeout(500)  # for the load that follows the last turn
+        await page.wait_for_function(f"() => {_WIDTH} < {0.9 * width}")
     await loaded(page)
     await page.mouse.move(*await place_of(page, during - 0.25))
     await page.mouse.down()
     await page.mouse.move(*await place_of(page, during + 0.25), steps=3)
     await page.mouse.up()
-    await page.wait_for_function(f"() => {_SHOWN}[1] - {_SHOWN}[0] < 1")
+    await page.wait_for_function(f"() => {_WIDTH} < 1")
     await loaded(page)
     start, end = await page.evaluate(_SHOWN)
     assert (start, end) == pytest.approx((during - 0.25, during + 0.25), abs=0.1)
@@ -81,11 +89,23 @@ async def test_a_short_upset_reads_as_its_low_and_high_and_can_be_zoomed_into_by
 
     await button(page, "Zoom out").click(click_count=8)
     await loaded(page)
-    times, *_, lows, highs = await page.evaluate(f"{_PLOT}.data.slice(0, 5)")
-    interval = times[list(zip(lows, highs, strict=True)).index((10, 100))]
-    await page.mouse.move(*await place_of(page, interval))
-    await expect(page.locator(".readout").first).to_contain_text("SP 10.0 to 100.0 L/min")
+
+    async def reads_as_a_range():
+        """An interval is two pixels wide, the newest one less, and the chart moves on under the pointer."""
+        times, *_, lows, highs = await page.evaluate(f"{_PLOT}.data.slice(0, 5)")
+        x, y = await place_of(page, times[list(zip(lows, highs, strict=True)).index((10, 100))])
+        await page.mouse.move(round(x), y)
+        return "SP 10.0 to 100.0 L/min" in await page.locator(".readout").first.text_content()
+
+    await eventually(reads_as_a_range)
     await button(page, "5 min").click()
+
+
+async def test_the_newest_interval_is_in_sight_however_little_of_it_has_passed(page):
+    for length in ("7 d", "24 h", "8 h", "1 h", "15 min", "5 min"):
+        await button(page, length).click()
+        await loaded(page)
+        await page.wait_for_function(f"() => {_PLOT}.data[0].at(-1) <= {_SHOWN}[1]", timeout=10_000)
 
 
 async def test_a_pause_leaves_no_gap(page):
@@ -116,10 +136,9 @@ async def test_advice_survives_the_switch_to_supervised_and_new_figures_wait_to_
         await eventually(lambda: heard)
         place = await approve.bounding_box()
 
+        await page.evaluate(_CLICK_AFTER_THE_CHANGE, place)
         await propose("222", {"TIC101.SP": 340, "FIC101.SP": 20}, "A longer reason. " * 20)
-        await expect(page.locator("#proposal h3")).to_contain_text("Changed")
-        await asyncio.sleep(0.75)
-        await page.mouse.click(place["x"] + 10, place["y"] + 10)
+        assert await asyncio.wait_for(page.evaluate("clicked"), 60) == "approve"
         assert await approve.bounding_box() == place
         await button(page, "Reject").click()
         await eventually(lambda: len(heard) == 2)

@@ -86,7 +86,9 @@ export function trendChart(parent, subject, picker, { pointed, selected }) {
 
   function draw(latest, from, to) {
     [record, shown] = [latest, [from, to]];
-    const times = Array.from({ length: record.count }, (_, index) => record.start + (index + 0.5) * record.step);
+    // An interval is drawn at its middle. The newest one's middle may still lie ahead, where an upset would be out of sight.
+    const middle = (start) => (start <= to ? Math.min(start + record.step / 2, to) : start + record.step / 2);
+    const times = Array.from({ length: record.count }, (_, index) => middle(record.start + index * record.step));
     const columns = ({ tag, convert }) => [record.tags[tag].low.map(convert), record.tags[tag].high.map(convert)];
     plot.setData([times, ...layers.flatMap(columns)]);
   }

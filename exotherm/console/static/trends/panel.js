@@ -65,6 +65,7 @@ $("#charts").onwheel = (event) => {
   const turn = Math.max(-100, Math.min(100, event.deltaMode ? 100 * event.deltaY : sideways ? event.deltaX || event.deltaY : event.deltaY));
   view = bounded(sideways ? panned(turn / 500) : zoomed(2 ** (turn / 200), pointer));
   draw();
+  panel.setAttribute("aria-busy", true);
   clearTimeout(wheelTimer);
   wheelTimer = setTimeout(load, WHEEL_REST_MS);
 };
@@ -125,7 +126,7 @@ function picker(position) {
 function build() {
   charts.forEach(({ plot }) => plot.destroy());
   $("#charts").replaceChildren();
-  record = null;
+  record = pointer = null;
   const pointed = (time) => ((pointer = time), caption());
   // Every chart reports the same drag.
   const selected = (position) => (from, to) => position || queueMicrotask(() => look({ seconds: to - from, end: to }));
