@@ -2,9 +2,12 @@
 
 import base64
 import json
+import os
 import socket
 import subprocess
 import time
+from contextlib import suppress
+from itertools import cycle, islice
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -28,10 +31,18 @@ log-enabled = false
 """
 
 
+# Below the ports that the system hands out, since any process can be given one of those while its server is down.
+# Each test process has a hundred of its own.
+_PORTS = cycle(range(_FIRST_PORT := 20_000 + os.getpid() % 120 * 100, _FIRST_PORT + 100))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """For a server that cannot take port 0, or that must come back on the same port."""
+    for port in islice(_PORTS, 100):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError(f"no port is free from {_FIRST_PORT} on")
 
 
 class Influxd:

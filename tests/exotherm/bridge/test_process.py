@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import re
-import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from pymodbus.client import AsyncModbusTcpClient
 from exotherm.bridge import modbus
 from exotherm.bridge.mapping import load_map
 from exotherm.bridge.process import Bridge
+from tests.influxd import free_port
 from tests.live import becomes, eventually, make_settings, plant_in_thread, running_plant, stop
 from tests.simulated import TABLE
 from twin.client import PlantClient
@@ -37,8 +37,7 @@ def settings(tmp_path_factory):
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture

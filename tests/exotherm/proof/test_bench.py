@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import socket
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -18,6 +17,7 @@ from exotherm.proof.checks import checks
 from exotherm.proof.matrix import matrix_of
 from exotherm.proof.session import run_checks
 from tests.exotherm.proof.mistakes import EXAMPLE, MISTAKES, source_with
+from tests.influxd import free_port
 from tests.live import becomes, eventually, plant_in_thread, running_plant, stop
 from twin.client import PlantClient
 from twin.config.settings import bundled_plant
@@ -40,8 +40,7 @@ def outside(settings, monkeypatch):
         standin, program = {"__name__": "standin"}, {}
         exec((EXAMPLE / "standin_plc.py").read_text(encoding="utf-8"), standin)
         exec(source, program)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         plan = load_map(EXAMPLE / "io-list.csv", settings.plant.table, f"modbus://127.0.0.1:{port}")
         async with PlantClient(settings, User.INSTRUCTOR) as client:
             bench = Bench(client, matrix_of(settings.plant), outside=True)
