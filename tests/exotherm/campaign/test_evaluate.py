@@ -19,10 +19,19 @@ from tests.offline import SECOND_REACTOR
 
 LOSS = "duration_min: 4\nvariation: true\nfaults: [{at_min: 2.5, kind: capacity, target: coolant_valve, size: 0.15}]"
 OWN_POLICY = """
+import os, time
 from supervisor.policy import Decision
+
+def takes(turn):
+    try:
+        return os.rmdir(turn) is None
+    except OSError:
+        return False
 
 class Timid:
     def __init__(self, plant):
+        if os.path.exists("turns") and not any(map(takes, os.scandir("turns"))):
+            time.sleep(600)
         print("A timid run", flush=True)
         self.feed = plant.design_point.feed_l_min
 
@@ -142,19 +151,21 @@ def test_a_dask_cluster_gives_identical_results(campaign):
 
 def test_a_users_own_policy_is_held_to_the_limits_and_resumes_after_a_kill(tmp_path):
     (tmp_path / "timid.py").write_text(OWN_POLICY)
-    command = [sys.executable, "-P", "-m", "exotherm", "evaluate", "demo", "--seeds", "0-39", "--policy", "timid:Timid"]
+    command = [sys.executable, "-P", "-m", "exotherm", "evaluate", "demo", "--seeds", "0-7", "--policy", "timid:Timid"]
     cache = tmp_path / "runs" / "evaluation" / "cache" / "unfinished"
+    for turn in "abc":  # the runs after these three hang, however many workers there are
+        (tmp_path / "turns" / turn).mkdir(parents=True)
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
-        while first.poll() is None and len(list(cache.glob("*.json"))) < 3:
-            time.sleep(0.005)
+        while sum(1 for path in cache.glob("*.json") if path.stat().st_size) < 3:
+            assert first.poll() is None
+            time.sleep(0.05)
         first.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-    kept = sum(1 for path in cache.glob("*.json") if path.stat().st_size)
-    assert 0 < kept < 40
+    (tmp_path / "turns").rmdir()
     done = subprocess.run([*command, "--resume"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.count("A timid run") == 40 - kept
+    assert done.stdout.count("A timid run") == 8 - 3
     assert "not scored: the oracle is not among the policies" in done.stdout
     results = rows(cache.parents[1])
-    assert len(results) == 40
+    assert len(results) == 8
     assert {(row["tripped"], row["moves"], row["refused_moves"]) for row in results} == {("false", "1", "1")}
 
 

@@ -6,6 +6,7 @@ volumes, at the file's paths, and has no capabilities. The file system is otherw
 the dependencies and the cache of compiled kernels.
 """
 
+import compileall
 import os
 import re
 import shlex
@@ -36,10 +37,23 @@ def _bind(source, target, access="rw"):
     return shlex.join(["mount", "--bind", "-o", access, str(source), str(target)])
 
 
+def install_wheel(folder):
+    """Its files get the times of the checkout's, since numba's cache goes by path and time."""
+    site, wheel = folder / "site", next(WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"]))
+    install = ["install", "--quiet", "--no-deps", "--no-index", "--no-compile", "--root-user-action=ignore"]
+    subprocess.run([sys.executable, "-m", "pip", *install, "--target", site, wheel], check=True)
+    for file in site.glob("*/**/*.py"):
+        shutil.copystat(ROOT / file.relative_to(site), file)
+    assert compileall.compile_dir(site, quiet=1)  # only now, since bytecode goes by time too
+    return site
+
+
 class Containers(ExitStack):
-    def __init__(self, services, folder):
+    """`site` is the installed wheel, whose folders cover the checkout's. `variables` are added to each service's."""
+
+    def __init__(self, services, site, folder, **variables):
         super().__init__()
-        self._services, self._folder = services, folder
+        self._services, self._site, self._folder, self._variables = services, site, folder, variables
         for program in ("unshare", "nsenter", "setpriv", "ip"):
             require_program(program)
         if subprocess.run(["unshare", "-rnm", "true"]).returncode:
@@ -48,24 +62,13 @@ class Containers(ExitStack):
     def __enter__(self):
         hosts = self._folder / "hosts"
         hosts.write_text(f"127.0.0.1 localhost\n{ADDRESS} {' '.join(self._services)}\n")
-        steps = ["ip link set lo up", f"ip address add {ADDRESS} dev lo", _bind(hosts, "/etc/hosts"), *self._install()]
+        steps = ["ip link set lo up", f"ip address add {ADDRESS} dev lo", _bind(hosts, "/etc/hosts")]
+        packages = [folder for folder in self._site.iterdir() if (ROOT / folder.name).is_dir()]
+        steps += [_bind(package, ROOT / package.name, "ro") for package in packages]
         command = ["unshare", "-rnm", "sh", "-c", " && ".join([*steps, "echo up", "exec cat"])]
         self._network = self.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert self._network.stdout.readline() == b"up\n"
         return self
-
-    def _install(self):
-        """The wheel's folders cover the checkout's, with their files' times: numba's cache goes by path and time."""
-        site, wheel = (
-            self._folder / "site",
-            next(WheelBuilder(str(ROOT)).build(directory=str(self._folder), versions=["standard"])),
-        )
-        install = ["install", "--quiet", "--no-deps", "--no-index", "--root-user-action=ignore", "--target", site]
-        subprocess.run([sys.executable, "-m", "pip", *install, wheel], check=True)
-        for file in site.glob("*/**/*.py"):
-            shutil.copystat(ROOT / file.relative_to(site), file)
-        packages = [folder.name for folder in site.iterdir() if (ROOT / folder.name).is_dir()]
-        return [_bind(site / name, ROOT / name, "ro") for name in packages]
 
     def volume(self, name):
         path = self._folder / "volumes" / name
@@ -85,9 +88,10 @@ class Containers(ExitStack):
         steps += [f"cd {workdir}", f"exec setpriv --no-new-privs --bounding-set=-all {shlex.join(command)}"]
         given = {name: value for name, value in definition.get("environment", {}).items() if value is not None}
         ours = {
-            "PATH": f"{self._folder}/site/bin:{os.environ['PATH']}",
+            "PATH": f"{self._site}/bin:{os.environ['PATH']}",
             "PYTHONPATH": str(ROOT),
             "NUMBA_CACHE_DIR": os.environ.get("NUMBA_CACHE_DIR", str(user_cache_path("exotherm"))),
+            **self._variables,
         }
         enter = ["nsenter", "-U", "-n", "-m", "--preserve-credentials", "-t", str(self._network.pid), "unshare", "-m"]
         return subprocess.Popen([*enter, "sh", "-c", " && ".join(steps)], env=ours | variables | given, **options)

@@ -10,9 +10,10 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_path
 
 from exotherm.deploy.volumes import SERVICES, Volumes
-from tests.exotherm.deploy.containers import ADDRESS, ROOT, Containers
+from tests.exotherm.deploy.containers import ADDRESS, ROOT, Containers, install_wheel
 from tests.live import make_settings
 from tests.programs import posix_only, require_program
 from twin.tags.declarations import User
@@ -122,6 +123,11 @@ def test_each_secret_is_only_where_it_is_needed_and_a_second_set_up_changes_noth
     assert contents() == files
 
 
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return install_wheel(tmp_path_factory.mktemp("wheel"))
+
+
 def start_influxdb(containers, services, folder):
     """InfluxDB 1 stands in for 2. It gets the logins that the set-up's script asks `influx` for."""
     (folder / "influx").write_text('#!/bin/sh\necho "$@"\n')
@@ -143,9 +149,9 @@ def start_influxdb(containers, services, folder):
 
 @pytest.mark.timeout(600)
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux namespaces")
-def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(services, tmp_path):
-    with Containers(services, tmp_path) as containers:
-        (tmp_path / "site/exotherm/from_the_wheel.py").touch()
+def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(services, site, tmp_path):
+    with Containers(services, site, tmp_path, XDG_CACHE_HOME=str(user_cache_path())) as containers:
+        (site / "exotherm/from_the_wheel.py").touch()
         assert containers.run(None, sys.executable, "-c", "import exotherm.from_the_wheel") == (0, "")
         code, setup_log = containers.run("setup")
         assert code == 0, setup_log
@@ -190,10 +196,11 @@ def test_the_services_run_the_demo_from_the_wheel_and_let_a_trusted_client_in(se
 
 @pytest.mark.timeout(600)
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux namespaces")
-def test_the_services_run_a_users_plant_file(tmp_path):
+def test_the_services_run_a_users_plant_file(site, tmp_path):
+    """Here each service starts with an empty cache of its own, as in a new container."""
     text = (ROOT / "configs/plants/van-de-vusse.yaml").read_text(encoding="utf-8")
     (tmp_path / "mine.yaml").write_text(text.replace("TIC101", "TC-7"), encoding="utf-8")
-    with Containers(configured(PLANT_FILE=str(tmp_path / "mine.yaml")), tmp_path) as containers:
+    with Containers(configured(PLANT_FILE=str(tmp_path / "mine.yaml")), site, tmp_path) as containers:
         assert containers.run("setup")[0] == 0
         for name in OURS:
             containers.start(name)

@@ -21,19 +21,22 @@ def test_it_leaves_a_healthy_plant_alone():
         assert planned(with_faults(minutes=8), seed).decisions == []
 
 
-def test_in_the_demo_it_gives_way_in_a_few_steps_keeps_producing_and_says_why():
-    result = planned("demo")
-    assert not result.simulation.state.tripped
-    assert late_production(result) > 37
-    assert len(result.decisions) <= 5
-    assert np.count_nonzero(np.diff(np.sign(np.diff([100, *moves(result, "FIC101.SP")])))) <= 1
-    assert "heat_transfer change" in result.decisions[0][1].reason
-    assert "If the setpoints hold" in result.decisions[0][1].reason
+@pytest.fixture(scope="module")
+def demo():
+    return planned("demo")
 
 
-def test_each_write_lands_a_second_after_its_data():
-    result = planned("demo")
-    assert {write.time_s for write in result.writes} == {time_s + 1 for time_s, _ in result.decisions}
+def test_in_the_demo_it_gives_way_in_a_few_steps_keeps_producing_and_says_why(demo):
+    assert not demo.simulation.state.tripped
+    assert late_production(demo) > 37
+    assert len(demo.decisions) <= 5
+    assert np.count_nonzero(np.diff(np.sign(np.diff([100, *moves(demo, "FIC101.SP")])))) <= 1
+    assert "heat_transfer change" in demo.decisions[0][1].reason
+    assert "If the setpoints hold" in demo.decisions[0][1].reason
+
+
+def test_each_write_lands_a_second_after_its_data(demo):
+    assert {write.time_s for write in demo.writes} == {time_s + 1 for time_s, _ in demo.decisions}
 
 
 @pytest.mark.parametrize("path", SCENARIOS, ids=lambda path: path.stem)
