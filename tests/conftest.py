@@ -1,11 +1,14 @@
 """Keeps the developer's own settings, keys and state folder out of every test."""
 
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
+# A worker holds every test's imports, so a full collection stalls the plants that run in it. This makes them rare.
+gc.set_threshold(10_000)
 
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

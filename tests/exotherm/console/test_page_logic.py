@@ -63,8 +63,8 @@ async def test_the_matrix_shows_votes_trips_and_a_timed_bypass(plant, page):
         await plant.instructor.step(3)
         await expect(button(hot, f"{transmitter}.PV")).to_have_text("90.0")
         await expect(hot).to_have_attribute("data-state", wanted)
-    held = await page.locator("#matrix .element.tripped").all_text_contents()
-    assert set(held) == {"Feed valve", "Coolant valve", "XV101", "P101"}
+    await expect(held := page.locator("#matrix .element.tripped")).to_have_count(4)
+    assert set(await held.all_text_contents()) == {"Feed valve", "Coolant valve", "XV101", "P101"}
     await expect(button(page, "Trip")).to_be_enabled()
     await page.get_by_role("tab", name="Events").click()
     await expect(page.locator("#event-list")).to_contain_text(f"bypassed the trip on high level for 1 min: {MARKUP}")
