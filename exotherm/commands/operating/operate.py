@@ -270,7 +270,7 @@ async def load(plant: "PlantClient", name: str) -> None:
     from twin.config import documents
     from twin.config.scenario import scenario_path
 
-    text = documents.read_text(scenario_path(name, "train"))
+    text = documents.read_text(scenario_path(name, plant.table.kind))
     try:
         await plant.call("Sim.Load", text)
     except UserError as error:

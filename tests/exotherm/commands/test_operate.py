@@ -146,3 +146,13 @@ async def test_a_ruling_with_no_id_is_on_the_proposal_that_waits(exotherm, live,
         assert "FIC101.SP = 60" in await asyncio.to_thread(exotherm, command)
         ruling = await anext(message async for message in link if isinstance(message, Ruling))
     assert (ruling.id, ruling.approved, ruling.user) == (command, command == "approve", "operator")
+
+
+def test_load_finds_the_running_plants_own_scenarios(tmp_path):
+    with plant_in_thread(tmp_path, plant="van-de-vusse"):
+
+        def invoke(line):
+            return CliRunner().invoke(main, line, env={"EXOTHERM_STATE_DIR": str(tmp_path)}).output
+
+        assert invoke("load hot-feed") == "Loaded hot-feed.\n"
+        assert "hot-feed" in invoke("tags Truth.Scenario --user instructor")
