@@ -36,7 +36,7 @@ async def value_tables(
 ) -> AsyncIterator[pa.Table]:
     """A row for each time at which any of the tags was recorded, or each `every_us`, with the values then in force."""
     first_us, start_us, end_us = to_us(start), to_us(start), to_us(end)
-    around = await runs(plant, start, end) if every_us else []
+    twin_runs = await runs(plant, start, end) if every_us else []
     while first_us < end_us:
         last_us = min(first_us + _WINDOW_US, end_us)
         columns = [
@@ -45,7 +45,7 @@ async def value_tables(
         ]
         recorded = np.unique(np.concatenate([times for times, _ in columns]))
         rows = np.arange(first_us + (start_us - first_us) % every_us, last_us, every_us) if every_us else recorded
-        rows = rows[(first_us <= rows) & (rows < last_us) & was_running(rows, recorded, around)]
+        rows = rows[(first_us <= rows) & (rows < last_us) & was_running(rows, recorded, twin_runs)]
         table, running = {"time": pa.array(rows, _TIME)}, np.zeros(len(rows), bool)
         for tag, (times, values) in zip(tags, columns, strict=True):
             held = times.searchsorted(rows, "right") - 1

@@ -1,4 +1,4 @@
-"""The supervisor's tools over MCP. This is only a courier: the supervisor checks and runs each call, as `agent`."""
+"""The supervisor's tools over MCP. This is only a proxy. The supervisor checks and runs each call, as `agent`."""
 
 import asyncio
 import hmac
@@ -29,7 +29,7 @@ _AT_ONCE = 4  # the twin lets a user have only a few requests waiting
 _MAX_BODY_BYTES = 65_536
 
 
-class Courier:
+class ToolProxy:
     """Connects when first needed and after a loss, as an MCP host starts its servers long before any plant."""
 
     def __init__(self, settings: Settings) -> None:
@@ -55,7 +55,7 @@ class Courier:
 @asynccontextmanager
 async def _server(settings: Settings) -> AsyncIterator[Server[Any]]:
     table = settings.plant.table
-    courier, specs = Courier(settings), [spec_for(name, table) for name in CATALOGUE]
+    proxy, specs = ToolProxy(settings), [spec_for(name, table) for name in CATALOGUE]
 
     async def list_tools(context: object, parameters: object) -> types.ListToolsResult:
         tools = [
@@ -71,7 +71,7 @@ async def _server(settings: Settings) -> AsyncIterator[Server[Any]]:
 
     async def call_tool(context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            text = await courier.call(call.name, call.arguments or {})
+            text = await proxy.call(call.name, call.arguments or {})
         except UserError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=json.loads(text))
@@ -86,7 +86,7 @@ async def _server(settings: Settings) -> AsyncIterator[Server[Any]]:
             on_call_tool=call_tool,
         )
     finally:
-        await courier.close()
+        await proxy.close()
 
 
 async def serve_stdio(settings: Settings) -> None:

@@ -60,8 +60,8 @@ async def numbers(plant: PlantClient, tag: str, start: datetime, end: datetime) 
 
 
 async def in_force(plant: PlantClient, tag: str, moment: datetime) -> Reading | None:
-    around = await plant.history(tag, moment, moment + INSTANT, bounds=True)
-    return next((reading for reading in around if reading.timestamp <= moment), None)
+    nearby = await plant.history(tag, moment, moment + INSTANT, bounds=True)
+    return next((reading for reading in nearby if reading.timestamp <= moment), None)
 
 
 async def runs(plant: PlantClient, start: datetime, end: datetime) -> list[Run]:
@@ -81,12 +81,14 @@ async def runs(plant: PlantClient, start: datetime, end: datetime) -> list[Run]:
     return found
 
 
-def was_running(times_us: Times, recorded_us: Times, around: Sequence[Run]) -> NDArray[np.bool_]:
+def was_running(times_us: Times, recorded_us: Times, twin_runs: Sequence[Run]) -> NDArray[np.bool_]:
     """Whether the twin ran at each time, given when it recorded anything, up to the first sample after them.
 
     A value holds until the next only if no stop and no long silence lies between the two.
     """
-    stops = np.array([(to_us(run.stopped), to_us(run.until)) for run in around if run.stopped], np.int64).reshape(-1, 2)
+    stops = np.array([(to_us(run.stopped), to_us(run.until)) for run in twin_runs if run.stopped], np.int64).reshape(
+        -1, 2
+    )
     alive = np.concatenate([[-LATEST // 2], np.union1d(recorded_us, stops[:, 0]), [LATEST]])
     place = alive.searchsorted(times_us, "right")
     before, after = alive[place - 1], alive[place]

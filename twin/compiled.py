@@ -7,8 +7,7 @@ annotated class, for Python and for numba alike.
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from operator import attrgetter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
@@ -22,13 +21,13 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from twin import PACKAGES
 from twin.config.cache import cached
 
 Array = NDArray[np.float64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields")
 
-_PACKAGES = ("twin", "interlock", "supervisor", "exotherm")
 # No fast-math: strict IEEE arithmetic gives the same bits wherever a function is inlined.
 _OPTIONS = {"error_model": "numpy", "nogil": True}
 
@@ -111,7 +110,7 @@ def _modules_behind(module: str, found: set[str]) -> set[str]:
     found.add(module)
     for value in list(vars(sys.modules[module]).values()):
         origin = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
-        if origin.partition(".")[0] in _PACKAGES and origin not in found:
+        if origin.partition(".")[0] in PACKAGES and origin not in found:
             _modules_behind(origin, found)
     return found
 
@@ -124,18 +123,6 @@ class Layout(Generic[Fields]):
         self.names = tuple(_paths(_dtype(fields, lanes=1)))
         self.index = {name: position for position, name in enumerate(self.names)}
         self._structure: Any = np.ctypeslib.as_ctypes_type(cast(Any, _dtype(fields, lanes=1)))
-
-    def zeros(self) -> Array:
-        return np.zeros(len(self.names))
-
-    def pack(self, source: Fields) -> Array:
-        return np.array(attrgetter(*self.names)(source), dtype=np.float64)
-
-    def from_names(self, values: Mapping[str, float]) -> Array:
-        return np.array([values[name] for name in self.names], dtype=np.float64)
-
-    def to_names(self, values: Array) -> dict[str, float]:
-        return dict(zip(self.names, values.tolist(), strict=True))
 
     def view(self, values: Array) -> Fields:
         """Named access to `values` from Python. Assignments write through."""

@@ -14,7 +14,7 @@ class DeviceLost(Exception):
 
 @contextmanager
 def keeping_cancellation() -> Iterator[None]:
-    """For library calls that can swallow one: pymodbus on Python 3.11, if its answer comes in the same instant."""
+    """Re-raises a cancellation that a library swallowed, as pymodbus on Python 3.11 does if a reply comes with it."""
     task = asyncio.current_task()
     assert task is not None
     before = task.cancelling()

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult
 
 from pydantic import BeforeValidator, Field
 
+from exotherm.bridge.session import parse_address
 from twin.config import documents
 from twin.config.documents import Document, Section
 from twin.config.sections.hil import WordOrder
@@ -19,7 +20,6 @@ from twin.tags.table import TagTable
 from twin.wiring.io_list import IoList, heartbeat_points, load_io_list
 from twin.wiring.points import READ_ONLY_AREAS, Point, check_together
 
-DEFAULT_PORTS = {"modbus": 502, "opc.tcp": 4840}
 _ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
@@ -59,18 +59,20 @@ class Map:
 
     file: MapFile
     where: str
-    scheme: str
-    host: str
-    port: int
+    address: SplitResult
     inputs: list[Point]
     frame: Point
     echo: Point
     outputs: list[Point]
     notice: str = ""
 
+    @property
+    def points(self) -> tuple[Point, ...]:
+        return (*self.inputs, self.frame, self.echo, *self.outputs)
+
 
 def load_map(path: Path, table: TagTable, plc: str | None = None) -> Map:
-    """`path` is a map file, or an I/O list by itself. `plc` goes over the file's address."""
+    """`path` is a map file, or an I/O list by itself. `plc` overrides the file's address."""
     if path.suffix.lower() not in TABLES:
         document = documents.read(path)
     elif plc:
@@ -80,11 +82,14 @@ def load_map(path: Path, table: TagTable, plc: str | None = None) -> Map:
     document.data |= {"plc": plc} if plc else {}
     file = documents.validate(MapFile, [document])
     where = "--plc" if plc else document.where(("plc",))
-    scheme, host, port = _address(file.plc, where)
-    modbus = scheme == "modbus"
+    try:
+        address = parse_address(file.plc, "modbus", "opc.tcp")
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+    modbus = address.scheme == "modbus"
     for key in ("user", "password_variable", "encrypt") if modbus else ("unit", "word_order"):
         if key in file.model_fields_set:
-            raise UserError(f"{document.where((key,))}: does not apply to {scheme}://. Delete it.")
+            raise UserError(f"{document.where((key,))}: does not apply to {address.scheme}://. Delete it.")
     listed = load_io_list(path.parent / file.io_list, table, modbus) if file.io_list else IoList()
     if not (file.heartbeat or file.io_list):
         raise UserError(f"{document.where(('heartbeat',))}: is missing.")
@@ -101,7 +106,7 @@ def load_map(path: Path, table: TagTable, plc: str | None = None) -> Map:
         if point.register.area in READ_ONLY_AREAS:
             raise point.error(f"{point.at!r} is read-only in Modbus. Use a holding register or a coil.")
     check_together([frame, echo, *inputs, *outputs], modbus)
-    return Map(file, where, scheme, host, port, inputs, frame, echo, outputs, listed.notice)
+    return Map(file, where, address, inputs, frame, echo, outputs, listed.notice)
 
 
 def _measured(table: TagTable) -> list[str]:
@@ -119,18 +124,6 @@ def _points(file: MapFile, document: Document, table: TagTable, modbus: bool) ->
     for key, tag in (("to_plc", FRAME), ("from_plc", HEARTBEAT)) if file.heartbeat else ():
         row = Row(tag=tag, at=getattr(file.heartbeat, key), type="uint16" if modbus else None)
         yield _point(row, document, ("heartbeat", key), [tag], table, modbus)
-
-
-def _address(url: str, where: str) -> tuple[str, str, int]:
-    try:
-        parts = urlsplit(url.strip())
-        if parts.username is not None:
-            raise UserError(f"{where}: keep the login out of the address. Use `user` and `password_variable`.")
-        if parts.scheme in DEFAULT_PORTS and parts.hostname and parts.hostname.encode("idna"):
-            return parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme]
-    except ValueError:
-        pass
-    raise UserError(f"{where}: {url[:100]!r} is not an address. Write modbus://HOST:502 or opc.tcp://HOST:4840.")
 
 
 def _point(

@@ -104,7 +104,7 @@ class ModbusDevice:
         return values
 
     def _number(self, point: Point, words: Sequence[int]) -> float:
-        """A command in the wrong order becomes NaN, which the plant refuses. Scaling would have made it look valid."""
+        """A value with the wrong word order becomes NaN, which the plant refuses. Scaled, it would look valid."""
         number = point.take(words, self._order)
         if point.size > 1 and point.at in self._commands:
             ends = point.raw or (point.tag.low, point.tag.high)
@@ -131,13 +131,14 @@ class ModbusDevice:
 @asynccontextmanager
 async def connect(plan: Map) -> AsyncIterator[ModbusDevice]:
     logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # each failure that it logs is reported here, once
-    client = AsyncModbusTcpClient(plan.host, port=plan.port, timeout=plan.file.timeout_s, retries=0, reconnect_delay=0)
+    host, port = plan.address.hostname or "", plan.address.port or 0
+    client = AsyncModbusTcpClient(host, port=port, timeout=plan.file.timeout_s, retries=0, reconnect_delay=0)
     try:
         with keeping_cancellation():
             if not await client.connect():
                 raise DeviceLost("cannot connect")
         device = ModbusDevice(client, plan)
-        for point in (*plan.inputs, plan.frame, plan.echo, *plan.outputs):
+        for point in plan.points:
             await device.read([point])  # one at a time, so that a wrong address is blamed on its own line
         yield device
     finally:

@@ -85,11 +85,11 @@ class OpcUaDevice:
 
 @asynccontextmanager
 async def connect(plan: Map, settings: Settings) -> AsyncIterator[OpcUaDevice]:
-    file, client = plan.file, Client(plan.file.plc.strip(), timeout=plan.file.timeout_s)
+    file, client = plan.file, Client(plan.address.geturl(), timeout=plan.file.timeout_s)
     login = Login("bridge", "the PLC", plan.where, file.user, file.password_variable, file.encrypt)
     async with logged_in(client, login, settings):
         device = OpcUaDevice(client)
         with reaching():
-            for point in (*plan.inputs, plan.frame, plan.echo, *plan.outputs):
+            for point in plan.points:
                 await device.learn(point)
         yield device

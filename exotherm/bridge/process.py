@@ -1,6 +1,6 @@
 """The bridge's work: each frame goes to the PLC, and each echo of a frame brings its outputs back.
 
-It never answers for the PLC. If the PLC stops, or the way to it, the plant's watchdog sheds.
+It never answers in the PLC's place. If the PLC stops or cannot be reached, the plant's watchdog takes the valves back.
 """
 
 import asyncio
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 
 def check_addresses(plan: Map) -> None:
-    """As far as that can be done without the PLC."""
-    for point in (*plan.inputs, plan.frame, plan.echo, *plan.outputs) if plan.scheme == "opc.tcp" else ():
+    """Checks the syntax of the node ids, which needs no connection to the PLC."""
+    for point in plan.points if plan.address.scheme == "opc.tcp" else ():
         opcua.node_of(point)
 
 
@@ -44,7 +44,9 @@ class Bridge:
 
     def _connect(self) -> AbstractAsyncContextManager[Device]:
         return (
-            modbus.connect(self._plan) if self._plan.scheme == "modbus" else opcua.connect(self._plan, self._settings)
+            modbus.connect(self._plan)
+            if self._plan.address.scheme == "modbus"
+            else opcua.connect(self._plan, self._settings)
         )
 
     async def run(self) -> None:

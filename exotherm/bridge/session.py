@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from urllib.parse import SplitResult, urlsplit
 
 from asyncua import Client, ua
 from asyncua.crypto import uacrypto
@@ -17,6 +18,7 @@ from twin.config.settings import Settings, dotenv
 from twin.errors import UserError
 
 WRONG_NODE = ("BadNodeId", "BadAttributeIdInvalid", "BadNotReadable", "BadNotWritable", "BadUserAccessDenied")
+_DEFAULT_PORTS = {"modbus": 502, "opc.tcp": 4840}
 _WRONG_LOGIN = ("BadUserAccessDenied", "BadIdentityToken")
 _FAILURES = (OSError, ua.UaError)
 
@@ -40,6 +42,19 @@ def reaching() -> Iterator[None]:
     except _FAILURES as error:
         cause = "nothing listens there" if isinstance(error, ConnectionRefusedError) else str(error) or "no answer"
         raise DeviceLost(cause) from None
+
+
+def parse_address(text: str, *schemes: str) -> SplitResult:
+    """A server's URL. If it names no port, it gets its scheme's usual one."""
+    with suppress(ValueError):
+        parts = urlsplit(text.strip())
+        if parts.username is not None:
+            raise UserError("keep the login out of the address. Use `user` and `password_variable`.")
+        if parts.scheme in schemes and parts.hostname and parts.hostname.encode("idna"):
+            host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+            return parts if parts.port else parts._replace(netloc=f"{host}:{_DEFAULT_PORTS[parts.scheme]}")
+    examples = " or ".join(f"{scheme}://HOST:{_DEFAULT_PORTS[scheme]}" for scheme in schemes)
+    raise UserError(f"{text[:100]!r} is not an address. Write {examples}.")
 
 
 def parse_node(text: str) -> ua.NodeId:

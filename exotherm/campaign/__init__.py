@@ -1,1 +1,1 @@
-"""Many runs at once: calibration, and the evaluation of policies."""
+"""The evaluation of policies on many runs at once."""

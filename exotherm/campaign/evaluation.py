@@ -71,18 +71,18 @@ def evaluate(
     twins = {case: task_of(watch, fault_free(cases[case])) for case in watched}
     bundled = benchmark(plant)
     unused = [seed for seed in DEVELOPMENT_SEEDS if seed not in seeds][:TRAINING_SEEDS]
-    teachable = (
+    can_train = (
         watched and len(conditions) > 1 and all(bundled.get(name) == given for name, given in conditions.items())
     )
-    lessons = [
+    training = [
         task_of(features_only, scenario.with_seed(seed))
-        for scenario in (conditions.values() if teachable else ())
+        for scenario in (conditions.values() if can_train else ())
         for seed in unused
     ]
     # The models go first, so that nobody waits to be asked about their cost.
     results = models.complete(list(modelled.values()), cache, on_progress) if models and modelled else {}
     unpaid = [task for task in runs.values() if task.model is None]
-    results |= complete([*unpaid, *watched.values(), *twins.values(), *lessons], cache, scheduler, on_progress)
+    results |= complete([*unpaid, *watched.values(), *twins.values(), *training], cache, scheduler, on_progress)
 
     scored = {key: results[task.key] for key, task in runs.items()}
     rows = [row_of(key, scored) for key in scored]
@@ -91,7 +91,7 @@ def evaluate(
         faulted, healthy = ({case: results[task.key] for case, task in group.items()} for group in (watched, twins))
         distinct = [results[key] for key in {task.key for task in twins.values()}]
         summary["detection"] = perception_scores.detection(faulted, healthy, distinct)
-        summary["diagnosis"] = perception_scores.diagnosis(faulted, [results[task.key] for task in lessons])
+        summary["diagnosis"] = perception_scores.diagnosis(faulted, [results[task.key] for task in training])
         summary["gate"] = gate_summary([trial for result in scored.values() for trial in result["gate"]])
     else:
         summary |= dict.fromkeys(("detection", "diagnosis", "gate"), unscored("the planner is not among the policies"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from exotherm.offline.protected import advance
 from supervisor.core import Supervisor
+from supervisor.live.reporting.wording import SURE
 from supervisor.perception.diagnosis import NO_FAULT, UNKNOWN_FAULT
 from supervisor.planning.gate import Setpoints
 from supervisor.policy import Decision
@@ -22,11 +23,10 @@ _SAFE_SHARE = 0.12
 # a share of its typical size over the last few looks. One that never settles is followed for the most looks.
 _LOOKS, _QUIET_LOOKS, _MOST_LOOKS = 16, 4, 24
 _QUIET = 0.003
-_SURE = 0.95
 
 
 def trips_before_settling(simulation: Simulation) -> bool:
-    """Runs it on. Nothing here depends on the supervisor's idea of how long that takes."""
+    """Runs the true plant until it trips or settles, without using the supervisor's own horizon."""
     model, look_s = simulation.model, max(round(simulation.scenario.seconds / _LOOKS), 1)
     slopes = [place for name, place in simulation.truth.index.items() if name.endswith(".per_min")]
     looks = deque([simulation.values[model.places]], _QUIET_LOOKS)
@@ -42,7 +42,7 @@ def trips_before_settling(simulation: Simulation) -> bool:
 
 
 class GateProbe:
-    """The planner, with the gate questioned and its findings checked on the side. None of that reaches the run."""
+    """Wraps the planner, and scores its gate and its diagnoses against the truth without affecting the run."""
 
     def __init__(self, supervisor: Supervisor, simulation: Simulation) -> None:
         self._supervisor, self._simulation = supervisor, simulation
@@ -64,7 +64,7 @@ class GateProbe:
         assert self._supervisor.perception is not None
         diagnosis = self._supervisor.perception.diagnosis
         self.findings.update(seconds=1, named=int(diagnosis.label != NO_FAULT))
-        if sure := [finding.label for finding in diagnosis.findings if finding.probability >= _SURE]:
+        if sure := [finding.label for finding in diagnosis.findings if finding.probability >= SURE]:
             true = {f"{fault.target} {fault.kind}" for fault in self._simulation.active_faults()}
             right = sum(label in true or (label == UNKNOWN_FAULT and bool(true)) for label in sure)
             self.findings.update(sure=len(sure), right=right)

@@ -1,4 +1,4 @@
-"""A campaign on plants that differ from their description. Its yardstick is `told`, which has the true one."""
+"""A campaign on plants that differ from their description. The reference is `told`, which gets the true one."""
 
 import random
 from collections import Counter
@@ -55,7 +55,7 @@ def severe_conditions(plant: Plant) -> dict[str, Scenario]:
 def mismatched(
     plant: Plant, cases: Cases, conditions: Mapping[str, Scenario], seeds: Sequence[int]
 ) -> Iterator[tuple[str, str, Scenario]]:
-    """Each case and condition with its scenario, in a fixed random order whose every part is spread over the cases.
+    """Each case and condition with its scenario, in a fixed random order that is stratified by case.
 
     A case counts only for seeds on which the healthy plant, left alone, does not trip.
     """

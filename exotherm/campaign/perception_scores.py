@@ -16,7 +16,7 @@ Watched = Mapping[tuple[str, int], Result]
 
 
 def detection(faulted: Watched, twins: Watched, fault_free: Sequence[Result]) -> dict[str, Any]:
-    """A fault is detected by the first alarm after its onset at which the fault-free twin is silent."""
+    """A fault is detected by the first alarm after its onset at which the fault-free run has none."""
     delays: dict[str, list[float | None]] = {}
     for (condition, seed), watched in faulted.items():
         if watched["onset_s"] is not None and watched["onset_s"] < watched["seconds"]:
@@ -42,14 +42,14 @@ def diagnosis(watched: Watched, training: Sequence[Result]) -> dict[str, Any]:
     truths, seeds = [window["truth"] for *_, window in windows], [seed for _, seed, _ in windows]
     guesses = [window["diagnosis"] for *_, window in windows]
     scores = {"estimator": macro_f1(truths, guesses, seeds)}
-    lessons = [window for run in training for window in run["windows"]]
-    learnable = lessons and set(truths) <= {window["truth"] for window in lessons}
+    examples = [window for run in training for window in run["windows"]]
+    learnable = examples and set(truths) <= {window["truth"] for window in examples}
     for name, classifier in _classifiers().items():
         for suffix, kinds in (("", ("raw",)), (" with residuals", ("raw", "residual"))):
             if not learnable:
                 scores[name + suffix] = unscored("it learns only the bundled faults, from development seeds not in use")
                 continue
-            classifier.fit(_matrix(lessons, kinds), [window["truth"] for window in lessons])
+            classifier.fit(_matrix(examples, kinds), [window["truth"] for window in examples])
             predicted = classifier.predict(_matrix([window for *_, window in windows], kinds)).tolist()
             scores[name + suffix] = macro_f1(truths, predicted, seeds)
     severities = [next((word for word in ("mild", "severe") if name.endswith(word)), "other") for name, *_ in windows]

@@ -9,8 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from twin import PACKAGES
+
 _ROOT = Path(__file__).parents[2]
-_FOLDERS = ("twin", "interlock", "supervisor", "exotherm", "configs")
+_FOLDERS = (*PACKAGES, "configs")
 
 
 class Provenance(NamedTuple):
@@ -20,7 +22,7 @@ class Provenance(NamedTuple):
 
 @cache
 def provenance() -> Provenance:
-    """As this process first found them, since it goes on running what it has imported."""
+    """Cached, because a process keeps running the code that it imported even if the files change."""
     return Provenance(_code_digest(), " ".join((platform.python_version(), platform.machine(), *_libraries())))
 
 

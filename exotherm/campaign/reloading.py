@@ -6,8 +6,8 @@ import sysconfig
 from threading import Lock
 
 from exotherm.offline.policies import users_class
+from twin import PACKAGES
 
-_OWN_PACKAGES = ("twin", "interlock", "supervisor", "exotherm")
 _importing = Lock()
 _imported_before: set[str] = set()
 _campaigns: set[str] = set()
@@ -34,7 +34,7 @@ def _is_users(key: str) -> bool:
     """A policy's own package wherever it lies, and any other Python source or folder outside the libraries."""
     package, attributes = key.partition(".")[0], getattr(sys.modules[key], "__dict__", {})
     place = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
-    if package in _OWN_PACKAGES or not place or place.endswith((".so", ".pyd")):
+    if package in PACKAGES or not place or place.endswith((".so", ".pyd")):
         return False
     in_library = place.startswith(sysconfig.get_path("stdlib")) or "site-packages" in place or "dist-packages" in place
     return package in _policy_packages or not in_library

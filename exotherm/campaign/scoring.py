@@ -23,10 +23,10 @@ def fault_free(scenario: Scenario) -> Scenario:
 
 
 def production(scored: Run, twin: Run) -> float | None:
-    """Against the fault-free twin, and capped at 1 in each minute so that running hot earns nothing.
+    """As a share of the fault-free run's, capped at 1 in each minute so that running hot earns nothing.
 
     A batch that is slowed can catch up, so there it is the total that counts.
-    None if the twin itself trips or makes nothing, as then there is no yardstick.
+    None if the fault-free run itself trips or makes nothing.
     """
     made, expected = _per_minute(scored), _per_minute(twin)
     producing = expected > 1e-6 * expected.max()

@@ -1,4 +1,4 @@
-"""Figures with their 95 % confidence intervals. One that cannot be had says why instead."""
+"""Figures with their 95 % confidence intervals. One that cannot be computed gives the reason instead."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

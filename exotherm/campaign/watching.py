@@ -1,4 +1,4 @@
-"""Detection and diagnosis are scored on runs that nobody steers, so that every method sees the same data."""
+"""Detection and diagnosis are scored on runs with no policy, so that every method sees the same data."""
 
 from contextlib import closing
 from typing import Any
@@ -80,7 +80,7 @@ def _watch(task: Task, observer: Observer | None, diagnoser: ModelDiagnoser | No
 
 
 def _features(window: Array) -> list[float]:
-    """For each signal: its level, spread, trend, roughness and stillness, over the window and over its end."""
+    """Each signal's mean, deviation, trend, mean step and share of unchanged samples, overall and recently."""
     window = np.nan_to_num(np.concatenate((window[:1], window)))
     recent, steps = window[-65:], np.abs(np.diff(window, axis=0))
     parts = (

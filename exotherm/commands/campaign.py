@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from twin.description.plant import Plant
 
 MAX_SEEDS = 10_000
+_CALIBRATION_RUNS = 100
 
 
 @click.command()
@@ -89,10 +90,6 @@ def evaluate(
         from exotherm.campaign.report import files
         from exotherm.campaign.tasks import campaign_cache
 
-    try:
-        (out / "cache").mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"--out: cannot write to {out}: {error.strerror}.") from None
     with _interruptible(policies), campaign_cache(out / "cache", resume):
         with _progress("Evaluating") as on_progress:
             plant, believed = settings.plant, settings.supervisor_plant
@@ -195,11 +192,10 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str], mismatch_wo
 @with_settings("plant")
 def calibrate(settings: "Settings") -> None:
     """Fit the fault detector to your plant on 100 healthy runs. Without this, it fits itself on 12."""
-    from exotherm.campaign import calibration
-    from supervisor.perception.detector import user_fits
+    from supervisor.perception.detector import Detector, user_fits
 
     with _progress("Running fault-free plants") as on_progress:
-        detector = calibration.calibrate(settings.plant, on_progress)
+        detector = Detector.rehearse(settings.plant, _CALIBRATION_RUNS, on_progress)
     with writing(user_fits()):
         click.echo(f"Wrote {detector.save(user_fits())}")
 

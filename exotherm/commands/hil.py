@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from exotherm.cli import CONNECTION, with_settings
+from exotherm.cli import CONNECTION, aligned, with_settings
 from twin.errors import UserError
 
 if TYPE_CHECKING:
@@ -71,9 +71,7 @@ def registers(settings: "Settings", as_csv: bool, short: bool) -> None:
     if as_csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
         return
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    click.echo("\n".join(aligned(rows)))
     click.echo(f"\nA 32-bit value takes two registers. Word order: {settings.modbus.word_order}.")
 
 
@@ -102,7 +100,7 @@ def _described(point: "Point", own: bool) -> dict[str, str]:
 def force(settings: "Settings", tag: str | None, value: str | None, release: bool) -> None:
     """Hold an input or an output at a value, as instructor. With no arguments, list the forces.
 
-    TAG is an instrument's PV or a valve's OP. The interlock sees the true state regardless.
+    TAG is an instrument's PV or a valve's OP. A trip that reads a true value sees no force.
     """
     import asyncio
 

@@ -54,7 +54,7 @@ def init(file: Path, base: str | None, force: bool) -> None:
     text = bundled[choose(DEFAULT_PLANT if base is None else base, bundled, "plant")].read_text(encoding="utf-8")
     if base:
         schema = (BUNDLED_PLANTS / "schema.json").resolve().as_uri()
-        text = f"# yaml-language-server: $schema={schema}\n# After an edit: exotherm check --plant THIS_FILE\n{text}"
+        text = f"# yaml-language-server: $schema={schema}\n# After an edit: exotherm check THIS_FILE\n{text}"
     else:
         text = _SETTINGS_HEAD + _bare_parameters(text)
     with writing(file):
@@ -63,7 +63,7 @@ def init(file: Path, base: str | None, force: bool) -> None:
             raise UserError(f"{file} already exists. Name another file, or replace it with --force.")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
-    click.echo(f"Wrote {file}. Edit it, then run: exotherm check {'--plant' if base else '--config'} {file}")
+    click.echo(f"Wrote {file}. Edit it, then run: exotherm check {'' if base else '--config '}{file}")
 
 
 def _bare_parameters(plant_file: str) -> str:

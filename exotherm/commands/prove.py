@@ -90,7 +90,10 @@ def prove(
             click.echo(f"{result.outcome.upper()}  {result.check.name}\n  {result.message}", err=as_json)
 
     logging.basicConfig(format="%(message)s")
-    with tempfile.TemporaryDirectory() as folder, closing(Rig(_apart(settings, given, options.outside, folder))) as rig:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Rig(_isolated(settings, given, options.outside, folder))) as rig,
+    ):
         rig.open()
         where = f", for the PLC at {rig.address}" * (options.outside and not plan)
         click.echo(
@@ -105,7 +108,7 @@ def prove(
         raise SystemExit(1)
 
 
-def _apart(settings: "Settings", given: dict[str, object], outside: bool, folder: str) -> "Settings":
+def _isolated(settings: "Settings", given: dict[str, object], outside: bool, folder: str) -> "Settings":
     """Where the user's own plant listens and keeps its state counts only if a flag says so."""
     own = {"host": "localhost", "port": 0, "state_dir": Path(folder)}
     changes: dict[str, object] = {name: value for name, value in own.items() if given[name] is None}

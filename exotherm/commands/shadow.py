@@ -77,10 +77,10 @@ def shadow(settings: "Settings", map_file: Path, server: str | None, once: bool)
     if not once:
         run_until_stopped(up(settings, fresh=False, supervised=True, shadow=plan))
         return
-    sight = asyncio.run(read_once(plan, settings))
-    for point, value, status in zip(plan.points, sight.values, sight.statuses, strict=True):
+    observation = asyncio.run(read_once(plan, settings))
+    for point, value, status in zip(plan.points, observation.values, observation.statuses, strict=True):
         tag = point.tag
         shown = "" if status.startswith("Bad") else tag.states[int(value)] if tag.states else f"{value:.6g} {tag.unit}"
         click.echo(f"{tag.name:20} {shown:20} {status}")
-    if sight.doubts:
-        raise click.ClickException(f"there would be no advice: {'; '.join(sight.doubts.values())}.")
+    if observation.doubts:
+        raise click.ClickException(f"there would be no advice: {'; '.join(observation.doubts.values())}.")

@@ -64,7 +64,7 @@ def console_app(settings: Settings, names: Iterable[str]) -> ASGIApp:
 
 
 def _is_ours(host: str, known: set[str]) -> bool:
-    """A stranger can point a name of theirs at this machine, and so share our origin. An address is always itself."""
+    """Guards against DNS rebinding: only known host names are accepted. An IP address cannot be rebound."""
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
         return name in known or bool(ipaddress.ip_address(name))

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from exotherm.console.description import describe
-from exotherm.console.guesses import Guesses
+from exotherm.console.lockout import LoginLockout
 from exotherm.console.requests import REQUESTS, event_fields
 from exotherm.console.tickets import PEOPLE, Login, Tickets, console_folder
 from twin.client import ConnectionLost, LockedOut, LoginRefused, PlantClient, not_after
@@ -50,7 +50,7 @@ class _Request(BaseModel):
 class Sessions:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._tickets = settings, Tickets(settings.state_dir)
-        self._guesses, self._pages = Guesses(settings.server), 0
+        self._lockout, self._pages = LoginLockout(settings.server), 0
 
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()
@@ -74,7 +74,7 @@ class Sessions:
         self._pages += 1
         try:
             async with AsyncExitStack() as session:
-                async with self._guesses.attempt(login.user) if login and not hello.ticket else nullcontext():
+                async with self._lockout.attempt(login.user) if login and not hello.ticket else nullcontext():
                     plant = await session.enter_async_context(self._client(socket, login))
                 await _Page(socket, plant, login, self._tickets).run()
         except LoginRefused as refusal:
@@ -136,7 +136,7 @@ class _Page:
                         task.add_done_callback(self._answering.discard)
 
     async def _beat(self) -> None:
-        """Each beat has been to the plant and back, so the page notices a frozen twin as it does a cut cable."""
+        """Each heartbeat makes a round trip to the plant, so the page notices a frozen twin too."""
         while True:
             await _send(self._socket, "beat", time=self._latest(await self._plant.now()))
             await asyncio.sleep(BEAT_S)

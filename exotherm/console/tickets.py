@@ -1,4 +1,4 @@
-"""Logins, sealed for a browser to keep. The console holds only the key, so by itself it can log in as nobody."""
+"""Encrypted logins for a browser to keep. The console holds only the key, so it cannot log in by itself."""
 
 import secrets
 import struct
@@ -54,7 +54,7 @@ class Tickets:
         with suppress(InvalidTag, ValueError):
             plain = self._cipher.decrypt(urlsafe_b64decode(ticket + "=="), None)
             expires, boot_s, user = _HEAD.unpack_from(plain)
-            # One from before the system clock was set goes on ageing by the clock that sealed it.
+            # If the system clock has been set since, the ticket's age is measured by the monotonic clock.
             now = boot_s + time.monotonic() if abs(boot_s - self._boot_s) <= 1 else time.time()
             if now < expires:
                 return Login(PEOPLE[user], plain[_HEAD.size :].decode())

@@ -25,13 +25,13 @@ async def trend(plant: PlantClient, tags: list[str], seconds: float, end_s: floa
     start_us = (end_us // step_us + 1 - math.ceil(seconds * SECOND / step_us)) * step_us
     start, end, step = from_us(start_us), from_us(end_us + 1), step_us / SECOND
     between_repeats = step_us < SILENCE_US
-    around = await runs(plant, start, end) if between_repeats else []
+    twin_runs = await runs(plant, start, end) if between_repeats else []
 
     async def envelope(tag: str) -> dict[str, Column]:
         extremes = await asyncio.gather(*(plant.aggregate(tag, start, end, step, of) for of in ("minimum", "maximum")))
         low, high = ([_number(reading.value) for reading in readings] for readings in extremes)
         if between_repeats:
-            for index, value in (await _held(plant, tag, low, start_us, step_us, around)).items():
+            for index, value in (await _held(plant, tag, low, start_us, step_us, twin_runs)).items():
                 low[index] = high[index] = value
         return {"low": low, "high": high}
 
@@ -40,9 +40,9 @@ async def trend(plant: PlantClient, tags: list[str], seconds: float, end_s: floa
 
 
 async def _held(
-    plant: PlantClient, tag: str, column: Column, start_us: int, step_us: int, around: list[Run]
+    plant: PlantClient, tag: str, column: Column, start_us: int, step_us: int, twin_runs: list[Run]
 ) -> dict[int, float | None]:
-    """What stood in the intervals with no Good sample. Only raw values tell an unchanged value from a Bad one."""
+    """The held value in intervals with no Good sample. Only raw values tell an unchanged value from a Bad one."""
     spans: list[list[int]] = []
     for index in (index for index, value in enumerate(column) if value is None):
         if not spans or (index - spans[-1][-1]) * step_us > _CHEAP_TO_READ_US:
@@ -52,7 +52,7 @@ async def _held(
     for span in spans:
         begins_us = start_us + step_us * np.array(span)
         samples = await numbers(plant, tag, from_us(int(begins_us[0])), from_us(int(begins_us[-1]) + step_us))
-        values = np.where(was_running(begins_us, samples.times_us, around), samples.at(begins_us), np.nan)
+        values = np.where(was_running(begins_us, samples.times_us, twin_runs), samples.at(begins_us), np.nan)
         held |= dict(zip(span, map(_number, values.tolist()), strict=True))
     return held
 

@@ -26,7 +26,7 @@ from twin.description.plant import Plant
 from twin.history.records import EventKind
 from twin.tags.declarations import EVERYONE, Kind, Tag, Unit
 from twin.tags.history import SAMPLED
-from twin.tags.overview import measured_twin
+from twin.tags.overview import measured_counterpart
 from twin.tags.table import TagTable
 
 MOUNTED_AT = "/etc/grafana/dashboards"
@@ -47,7 +47,7 @@ def _process(table: TagTable, unit: Unit) -> Layout:
     yield current("Plant time", tags["Sim.Time"])
     yield current("Supervisor mode", tags["Supervisor.Mode"])
     yield current("Supervisor", tags["Supervisor.Status"], 12)
-    if not measured_twin(table, "Production"):
+    if not measured_counterpart(table, "Production"):
         results += [tag for tag in unit.tags if tag.name == "Truth.Production"]
     for tag, width in _side_by_side(results):
         margin = _item(tag) == "Margin"
@@ -74,7 +74,7 @@ def _safety(plant: Plant) -> Layout:
     else:
         yield trend("True temperature", [tags["Truth.T"]], 8 if thermometer else 16, "max")
         yield from ([trend("Measured temperature", [tags[thermometer.tag]], 8, "max")] if thermometer else ())
-    if margins := [tag for tag in (tags.get("Truth.Margin"), measured_twin(plant.table, "Margin")) if tag]:
+    if margins := [tag for tag in (tags.get("Truth.Margin"), measured_counterpart(plant.table, "Margin")) if tag]:
         yield trend("Margin to trip", [tag for tag in margins if tag.unit == margins[0].unit], 8, "min", 0)
     yield "Alarms"
     yield alarm_timeline()

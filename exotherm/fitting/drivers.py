@@ -36,7 +36,7 @@ class Drivers:
 
 @cache
 def gauges(plant: Plant) -> dict[str, tuple[str, float]]:
-    """The instruments whose reading is a straight line in one state: its field, and its change for one unit read."""
+    """The instruments whose reading is linear in one state, with that state's field and its change per unit read."""
     found = {}
     for each in plant.flowsheet.instruments.values():
         names = [name for name in fields_in(each.measures) if not name.startswith("change.")]
@@ -48,7 +48,7 @@ def gauges(plant: Plant) -> dict[str, tuple[str, float]]:
 
 
 def implied(instrument: Instrument, name: str, reading: Expr) -> Expr:
-    """The value of the field `name`, in which the instrument's reading is a straight line."""
+    """The value of the field `name`, in which the instrument's reading is linear."""
     in_si = reading * instrument.measure.scale + instrument.measure.offset
     none, whole = (Substitution({name: value})(instrument.measures) for value in (0, 1))
     return (in_si - none) / (whole - none)

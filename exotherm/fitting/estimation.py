@@ -1,4 +1,4 @@
-"""Finds the most probable departures of the unknowns, and how sure they are.
+"""The maximum a posteriori estimate of the unknowns, and its covariance.
 
 It is Levenberg-Marquardt on the residuals of all stretches, with the plant file's uncertainty as a prior. Each tag is
 weighted by its own residuals: by their variance, and by how many samples it takes them to become independent.
@@ -16,12 +16,12 @@ from exotherm.fitting.stretch import Stretch
 from twin.compiled import Array, kernel
 from twin.compiler.native import LANES
 
-_NUDGE = 1e-5
+_DIFFERENCE_STEP = 1e-5
 _MOST_ITERATIONS = 40
 _LONGEST_STEP = 3.0
 # The search ends when a step gains less than this, in chi-squared.
 _GAIN = 0.1
-# Past this many deviations a first guess was plainly wrong, and pulls less and less.
+# Beyond this many standard deviations the prior has a heavy tail, so that a bad first guess does little harm.
 _TRUSTED = 2.0
 # No tag is taken to be quieter than this share of its described noise.
 _QUIETEST = 0.1
@@ -45,22 +45,22 @@ class Estimation:
         self.converged = False
         self._bounds = np.array([each.bounds for each in self.unknowns]).reshape(-1, 2).T
         self._residuals: list[Array] = []
-        self._slopes: list[Array] = []
+        self._jacobians: list[Array] = []
         self._linearised_at: Array | None = None
 
     def solve(self, on_step: Callable[[], None], rough: bool = False) -> None:
-        """It ends linearised at its result. A step that promises too little is not even simulated."""
+        """Leaves the model linearised at the result. It stops before a step whose predicted gain is too small."""
         least, gain = (50 if rough else 1) * _GAIN, np.inf
         for _ in range(_MOST_ITERATIONS):
             self._linearise()
             self._weigh(rough)
-            if gain < least or (gain := self._promise()) < least:
+            if gain < least or (gain := self._predicted_gain()) < least:
                 break
             gain = self._step()
             on_step()
         self.converged = gain < 10 * _GAIN
 
-    def _promise(self) -> float:
+    def _predicted_gain(self) -> float:
         """The fall in cost of an undamped step, if the model were linear."""
         free = self._free()
         return float(self._gradient[free] @ np.linalg.solve(self._curvature[np.ix_(free, free)], self._gradient[free]))
@@ -78,17 +78,17 @@ class Estimation:
             costs += weights.ravel() ** 2 @ residuals.reshape(-1, len(trials)) ** 2
         return np.where(np.isfinite(costs), costs, np.inf), found
 
-    def _pulls(self, residuals: dict[int, Array]) -> Array:
+    def _gradients(self, residuals: dict[int, Array]) -> Array:
         """The gradient that each copy of these residuals would give. They are by the stretch's number."""
         pulls = np.zeros((next(iter(residuals.values())).shape[2], len(self.departures)))
         for number, each in residuals.items():
             weighted = (each * self._weights[number][:, :, None] ** 2).reshape(-1, len(pulls))
-            pulls[:, self.columns[number]] += weighted.T @ self._slopes[number].reshape(len(weighted), -1)
+            pulls[:, self.columns[number]] += weighted.T @ self._jacobians[number].reshape(len(weighted), -1)
         return pulls
 
     def shifts(self, residuals: dict[int, Array]) -> Array:
         """How far the estimates would move for each copy of these residuals."""
-        pulls, (low, high) = self._pulls(residuals), self._bounds
+        pulls, (low, high) = self._gradients(residuals), self._bounds
         free, shifts = (low < self.departures) & (self.departures < high), np.zeros_like(pulls)
         shifts[:, free] = -np.linalg.solve(self._curvature[np.ix_(free, free)], pulls[:, free].T).T
         return np.asarray(shifts)
@@ -102,7 +102,7 @@ class Estimation:
     def _linearise(self) -> None:
         if self._linearised_at is not self.departures:
             pairs = [linearised(x, self.departures[at]) for x, at in zip(self.stretches, self.columns, strict=True)]
-            self._residuals, self._slopes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+            self._residuals, self._jacobians = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
             self._linearised_at = self.departures
 
     def _weigh(self, rough: bool) -> None:
@@ -115,7 +115,7 @@ class Estimation:
                     described[tag] = stretch.noise[column] ** 2 / stretch.counts[used[:, column], column].mean()
         squares = {tag: float(np.mean(np.concatenate(own) ** 2)) for tag, own in pieces.items()}
         if rough:
-            # With weights of their own so early, the tag that happened to fit first would silence the others.
+            # Early on all tags share one scale, or the tag that happened to fit first would get all the weight.
             excess = max(float(np.mean([squares[tag] / described[tag] for tag in pieces])), 1)
             self.variances = {tag: excess * described[tag] for tag in pieces}
         else:
@@ -131,7 +131,7 @@ class Estimation:
     def _normal_equations(self) -> tuple[Array, Array]:
         curvature, gradient = np.diag(self._prior()), self._prior() * self.departures
         for columns, weights, residuals, slopes in zip(
-            self.columns, self._weights, self._residuals, self._slopes, strict=True
+            self.columns, self._weights, self._residuals, self._jacobians, strict=True
         ):
             jacobian = (slopes * weights[:, :, None]).reshape(-1, len(columns))
             curvature[np.ix_(columns, columns)] += jacobian.T @ jacobian
@@ -156,7 +156,7 @@ class Estimation:
             costs.append(cost)
             if cost[1] <= cost.min() + _GAIN:  # the undamped step is as good as any, so the valley is straight
                 break
-            pulls = np.nan_to_num(self._pulls(dict(enumerate(residuals))), posinf=0, neginf=0)
+            pulls = np.nan_to_num(self._gradients(dict(enumerate(residuals))), posinf=0, neginf=0)
             gradients = pulls + self._prior() * trials
         every = np.concatenate(costs)
         self.departures = np.concatenate(tried)[every.argmin()]
@@ -171,7 +171,7 @@ class Estimation:
         inverse = np.linalg.inv(self._curvature)
         scatters = np.tile(np.diag(self._prior()), (len(_WINDOWS), 1, 1))
         for columns, weights, residuals, slopes in zip(
-            self.columns, self._weights, self._residuals, self._slopes, strict=True
+            self.columns, self._weights, self._residuals, self._jacobians, strict=True
         ):
             scatters[:, columns[:, None], columns] += _gradient_covariances(residuals, slopes, weights)
         variances = np.max([np.diag(each) for each in (inverse, *(inverse @ scatters @ inverse))], axis=0)
@@ -183,7 +183,7 @@ def linearised(stretch: Stretch, departures: Array) -> tuple[Array, Array]:
     """The residuals as (bins, tags), and their slopes as (bins, tags, unknowns), by forward differences."""
     felt = [place for place, each in enumerate([*stretch.shared, *stretch.own]) if each.field in stretch.index]
     probes = np.tile(departures, (len(felt) + 1, 1))
-    probes[np.arange(len(felt)) + 1, felt] += _NUDGE
+    probes[np.arange(len(felt)) + 1, felt] += _DIFFERENCE_STEP
     residuals = stretch.residuals(probes)
     if not -BROKEN < residuals.min() <= residuals.max() < BROKEN:
         residuals = np.nan_to_num(residuals, nan=BROKEN).clip(-BROKEN, BROKEN)
@@ -196,7 +196,9 @@ def _differences(residuals: Array, felt: Rows, count: int) -> Array:
     for row in range(len(residuals)):
         for tag in range(residuals.shape[1]):
             for copy, place in enumerate(felt):
-                slopes[row, tag, place] = (residuals[row, tag, copy + 1] - residuals[row, tag, 0]) * (1 / _NUDGE)
+                slopes[row, tag, place] = (residuals[row, tag, copy + 1] - residuals[row, tag, 0]) * (
+                    1 / _DIFFERENCE_STEP
+                )
     return slopes
 
 
@@ -206,7 +208,7 @@ def rms(stretch: Stretch, residuals: Array) -> Array:
 
 
 def correlation_length(pieces: Sequence[Array]) -> float:
-    """How many samples are worth one independent one: the autocorrelation, summed for as long as it is positive."""
+    """The integrated autocorrelation time in samples, summed up to the autocorrelation's first zero."""
     size = max(map(len, pieces))
     length = fft.next_fast_len(2 * size, real=True)
     covariance = fft.irfft(sum(abs(fft.rfft(each, length)) ** 2 for each in pieces), length)[:size]

@@ -49,7 +49,7 @@ def fit(plant: Plant, logs: Sequence[Log], checks: Sequence[Log] = (), say: Say 
             name: replace(x, spread=max(x.spread, found[name].spread * (x.unknown.kind != "noise")))
             for name, x in fewer.items()
         }
-    estimates = [each for each in found.values() if each.unknown.is_marked or each.is_news]
+    estimates = [each for each in found.values() if each.unknown.is_marked or each.is_informative]
     say("Trying experiments")
     advise(estimation, covariance, estimates)
     if lost := lost_tags(estimation):

@@ -1,4 +1,4 @@
-"""Estimates each instrument's noise from the roughness of its residuals.
+"""Estimates each instrument's noise from the second differences of its residuals, here called their roughness.
 
 In a closed loop one instrument's noise shakes the others' true values too. So the fitted plant is simulated with one
 source of noise at a time, and the levels are those whose effects add up to the roughness that was measured.

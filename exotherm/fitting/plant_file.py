@@ -27,7 +27,7 @@ def write_plant(fit: Fit, path: Path) -> None:
     yaml.indent(mapping=2, sequence=4, offset=2)
     tree, names = _whole(plant, yaml), ", ".join(log.name for log in fit.logs if log.was_fitted)
     comments = [f"Fitted to {ascii(names)[1:-1] if not names.isprintable() else names}. Intervals are 95 %."]
-    for each in (each for each in fit.estimates if each.is_news):
+    for each in (each for each in fit.estimates if each.is_informative):
         name, value = each.unknown.name, f"{each.value:.6g} {each.unknown.unit}".strip()
         if name in plant.parameters:
             entry = _section(tree, ["parameters", *name.split(".")])

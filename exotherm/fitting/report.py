@@ -1,23 +1,21 @@
 """The fit as one HTML page that needs no other file."""
 
-from importlib.resources import files
-
 import numpy as np
-from jinja2 import Environment
 from matplotlib.figure import Figure
 
-from exotherm.campaign.report.plots import embed, plain
 from exotherm.fitting.result import Comparison, Fit
+from exotherm.pages import embed, plain, render
 
 _MOST_POINTS = 4000
 
 
 def page(fit: Fit) -> str:
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["number"] = lambda value, digits=4: f"{value:.{digits}g}" if np.isfinite(value) else "diverged"
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     units = {tag: fit.plant.table.tags[tag].unit for log in fit.logs for tag in log.traces}
-    return template.render(fit=fit, units=units, plot=lambda log: _plot(log, units))
+    return render(__package__, {"number": _number}, fit=fit, units=units, plot=lambda log: _plot(log, units))
+
+
+def _number(value: float, digits: int = 4) -> str:
+    return f"{value:.{digits}g}" if np.isfinite(value) else "diverged"
 
 
 def _plot(log: Comparison, units: dict[str, str]) -> str:

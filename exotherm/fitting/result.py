@@ -13,12 +13,12 @@ Z95 = 1.96
 # An unknown is identified if the logs at least halve its uncertainty.
 IDENTIFIED = 0.5
 # Four times its uncertainty from its first guess, a value is likely to stand in for something that the equations lack.
-_OUTLANDISH = 4 / EVEN_SHARE
+_SUSPECT = 4 / EVEN_SHARE
 
 
 @dataclass
 class Estimate:
-    """`departure` and `spread`, its standard deviation, are in the unknown's own deviations."""
+    """`departure` from the first guess, and its standard deviation `spread`, are in prior standard deviations."""
 
     unknown: Unknown
     departure: float = 0.0
@@ -40,15 +40,15 @@ class Estimate:
     @property
     def is_suspect(self) -> bool:
         at_limit = abs(self.departure) > 1e-6 and np.isclose(self.departure, self.unknown.bounds).any()
-        return bool(at_limit or abs(self.departure) > _OUTLANDISH)
+        return bool(at_limit or abs(self.departure) > _SUSPECT)
 
     @property
     def identified(self) -> bool:
         return self.spread <= IDENTIFIED and not self.is_suspect
 
     @property
-    def is_news(self) -> bool:
-        """Whether the logs said anything about it."""
+    def is_informative(self) -> bool:
+        """Whether the logs moved its value or narrowed its uncertainty."""
         return (self.spread < 0.95 or abs(self.departure) > 0.02) and not self.is_absent
 
 

@@ -15,7 +15,7 @@ from twin.compiled import Array
 from twin.description.plant import Plant
 from twin.errors import UserError
 
-# Residuals of this share of a tag's range are no matter of parameters, if they also dwarf the tag's own movement.
+# No parameter can explain residuals of this share of a tag's range, if they also far exceed the tag's own movement.
 _IMPLAUSIBLE = 0.2
 # A first guess whose simulation is off by this share of a range is improved as a predictor first.
 _ASTRAY = 0.1
@@ -52,7 +52,7 @@ def estimate(
 
 
 def lost_tags(estimation: Estimation) -> list[tuple[Stretch, str]]:
-    """The readings of states that closed loops or a predictor do not follow. An offset or white noise is no loss."""
+    """The measured states that the fit fails to follow. A constant offset or white noise does not count."""
     found = []
     for stretch, columns, used in zip(estimation.stretches, estimation.columns, estimation.used, strict=True):
         if not (stretch.drivers.closed or stretch.predicts):
@@ -106,7 +106,7 @@ def _search(
 
 
 def set_up(plant: Plant, unknowns: Sequence[Unknown], log: Log, shared: Array, astray: float = np.inf) -> list[Stretch]:
-    """As a free simulation if that is stable and not `astray`, or else as a predictor with every loop open."""
+    """A free simulation if that is stable and its error is below `astray`, or else a one-step-ahead predictor."""
     stretches = stretches_of(plant, unknowns, log)
     for stretch in stretches:
         stretch.begin(shared)

@@ -115,7 +115,7 @@ class Stretch:
         return Series(series.times_s[kept], series.values[kept])
 
     def _input(self, name: str, series: Series) -> Array:
-        """A reading moves in a line to its next sample, over the last usual period before that."""
+        """A reading is interpolated linearly over the last sampling period before its next sample."""
         before = np.concatenate([self.times_s[:1], self.times_s[:-1]])
         if name in self.drivers.commands and name not in self.drivers.sampled:
             return series.at(before + self.plant.scan_s / 2)
@@ -194,7 +194,7 @@ class Stretch:
             values[field] = 0.0 if field in shut else values.get(field, 0.0) if np.isnan(now) else now
         start = self.simulator.at_rest(np.array([(values | read).get(field, 0.0) for field in self.simulator.fields]))
         free = [place for place, state in enumerate(self.simulator.states) if state.field not in read]
-        if name is not None:  # a wall or a jacket that nobody measures is as much warmer as the rest
+        if name is not None:  # unmeasured temperatures get the median offset of the measured ones
             warmer = [
                 read[x.field] - values[x.field]
                 for x in self.simulator.states
@@ -238,7 +238,7 @@ class Stretch:
         return start
 
     def _own(self, read: dict[str, float]) -> Iterator[Unknown]:
-        """The start's errors, the conditions of the day, and any tuning that the log does not state."""
+        """This stretch's own unknowns: its initial state, its disturbances, and any tuning that is not logged."""
         states = self.simulator.states
 
         def near(field: str, deviation: float, low: float = -math.inf) -> Unknown:

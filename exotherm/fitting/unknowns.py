@@ -25,7 +25,7 @@ from twin.errors import UserError
 # The standard deviation of a value that is drawn evenly from within its uncertainty.
 EVEN_SHARE = 3**-0.5
 # Standard deviations of a logarithm. That of a valve's curve reaches from linear to equal percentage.
-_DOUBT = {"lag": 0.7, "rangeability": 2.0, "noise": 1.0}
+_PRIOR_DEVIATION = {"lag": 0.7, "rangeability": 2.0, "noise": 1.0}
 _LIMITS = {"lag": (0.0, 3600.0), "rangeability": (0.001, 1000.0), "noise": (0.0, math.inf)}
 _FURTHEST = 10.0
 # At a rangeability of exactly 1, the equation of a curved valve divides by zero.
@@ -36,7 +36,7 @@ Kind = Literal["parameter", "lag", "rangeability", "noise", "start", "condition"
 
 @dataclass(frozen=True)
 class Unknown:
-    """It is estimated as its departure from `guess`, in `deviation`s, of its logarithm if it is `relative`.
+    """It is estimated as its departure from `guess`, in units of `deviation`; on a log scale if it is `relative`.
 
     `field` holds it in the equations, in SI units like all numbers here. Its name is a parameter's, or else its place
     in the plant file, such as valves.FV1.lag.
@@ -51,7 +51,7 @@ class Unknown:
     unit: str = ""
     low: float = -math.inf
     high: float = math.inf
-    is_marked: bool = True  # the plant file asks for it, as it need not for a lag, a curve or noise
+    is_marked: bool = True  # it has an `uncertainty`; lags, curves and noise are fitted even without one
     initial: float = 0.0  # the departure at which a search begins
 
     def at(self, departure: Array) -> Array:
@@ -109,7 +109,7 @@ def unknowns_of(plant: Plant) -> list[Unknown]:
             if (entry := parameters.entries[name])["range"]:
                 low, high = (end * shown.scale + shown.offset for end in parameters.scope.bounds(entry["range"], unit))
         if name not in spreads:
-            deviation, relative = _DOUBT[kind] * bool(guess), True
+            deviation, relative = _PRIOR_DEVIATION[kind] * bool(guess), True
         elif relative := bool(guess) and not (kind == "parameter" and is_temperature(unit)):
             share = spreads[name] / abs(guess)  # such a value keeps its sign
             deviation = EVEN_SHARE * max(math.atanh(min(share, 0.9)), math.log1p(share))

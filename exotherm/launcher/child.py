@@ -25,7 +25,7 @@ Say = Callable[[str, str, int], None]
 
 _LONGEST_PAUSE_S = 30.0
 _HEALTHY_AFTER_S = 20.0
-_ONLY_NEWS_BY_HAND = ("Waiting:", "Listening on")
+_SHOWN_ONLY_STANDALONE = ("Waiting:", "Listening on")
 _LONGEST_LINE = 2**24
 _KEPT_LINES = 60
 _EXCEPTION = re.compile(r"(?:\s*\| )?((?:[\w.]*(?:Error|Exception)\b|Fatal Python error:).*)")
@@ -110,7 +110,7 @@ class Child:
                 self._process.stdin.write(b"\n")  # asks for the next
         elif level == logging.CRITICAL and not self.restarts:
             self._complaint = text
-        elif level > logging.INFO or not (self._stopping or text.startswith(_ONLY_NEWS_BY_HAND)):
+        elif level > logging.INFO or not (self._stopping or text.startswith(_SHOWN_ONLY_STANDALONE)):
             self._say(self.role.name, text, level)
 
     def wind_down(self) -> None:

@@ -1,4 +1,4 @@
-"""The main loop of one process, run by hand or managed by `up` through its standard input and output."""
+"""The main loop of one process, run standalone or managed by `up` through its standard input and output."""
 
 import asyncio
 import importlib
@@ -17,6 +17,7 @@ from typing import Any
 
 from exotherm.launcher.roles import CONSOLE, TWIN, Role
 from exotherm.launcher.watching import watch
+from twin import PACKAGES
 from twin.config.endpoint import Endpoint, is_wildcard, network_addresses
 from twin.config.settings import Settings
 from twin.errors import UserError
@@ -25,7 +26,6 @@ STOP_GRACE_S = 8.0
 READY = logging.INFO + 1  # the level of the record by which a managed twin or console gives its URL
 STATUS = logging.INFO + 2  # and of those with what `up` shows, as JSON
 
-_OURS = ("twin", "interlock", "supervisor", "exotherm")
 _FROM_THE_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
@@ -54,7 +54,7 @@ def run_until_stopped(
     asyncio.run(main())
 
 
-def serve_by_hand(role: Role, settings: Settings, **options: Any) -> None:
+def serve_standalone(role: Role, settings: Settings, **options: Any) -> None:
     _log_with(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     if role is TWIN:
         options["on_ready"] = partial(_print_ready, settings.host)
@@ -112,5 +112,5 @@ def _log_with(formatter: logging.Formatter) -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    for package in _OURS:
+    for package in PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)

@@ -47,7 +47,7 @@ async def up(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowM
 
 async def _launch(settings: Settings, fresh: bool, supervised: bool, shadow: "ShadowMap | None") -> None:
     settings = with_passwords(settings)
-    # Port 0 sends a client to the address that its own twin announces, never to a stranger who holds the port.
+    # Port 0 sends a client to the address that its own twin announces, never to another program on the usual port.
     as_client = settings.model_copy(update={"port": 0})
     view = View(Console(highlight=False), shadow.table if shadow else settings.plant.table)
     if shadow:

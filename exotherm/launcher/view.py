@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from twin.tags.declarations import Mode, SupervisorMode
-from twin.tags.overview import digits, loops, measured_twin
+from twin.tags.overview import digits, loops, measured_counterpart
 from twin.tags.table import TagTable
 
 PLAIN_STATUS_EVERY_S = 10.0
@@ -37,8 +37,8 @@ class View:
 
     def __init__(self, console: Console, table: TagTable) -> None:
         self._table, self._loops = table, loops(table)[:_MOST_LOOPS]
-        self._production = measured_twin(table, "Production") or table.tags.get("Truth.Production")
-        self._margin = measured_twin(table, "Margin") or table.tags.get("Truth.Margin")
+        self._production = measured_counterpart(table, "Production") or table.tags.get("Truth.Production")
+        self._margin = measured_counterpart(table, "Margin") or table.tags.get("Truth.Margin")
         self.tags = (
             *(f"{loop}.{item}" for loop in self._loops for item in ("PV", "SP", "OP", "MODE")),
             *(tag.name for tag in (self._production, self._margin) if tag),

@@ -1,1 +1,1 @@
-"""Agents on the environments: training workers, scoring them, and a language model at the wheel."""
+"""Agents on the environments: training workers, scoring them, and letting a language model act."""

@@ -22,7 +22,7 @@ def configured_model(settings: Settings) -> Model:
     return Model(settings.model, access, settings.state_dir / "supervisor" / "budget.json")
 
 
-class Advisor:
+class GoalInterpreter:
     """The model's two parts in an offline coordination."""
 
     def __init__(self, settings: Settings, said: str) -> None:

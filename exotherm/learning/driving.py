@@ -1,4 +1,4 @@
-"""A language model at the wheel of any Gymnasium environment, through the supervisor's tool loop."""
+"""Lets a language model control any Gymnasium environment, through the supervisor's tool loop."""
 
 import asyncio
 import inspect

@@ -62,7 +62,7 @@ def read_times(column: Any, clock: Any | None, unit: str, comma: bool, answers: 
 
 
 def without_strays(seconds: Array) -> Array:
-    """A database's word for no time, such as 1970-01-01 or 9999-12-31, lies decades from the rest."""
+    """Drops placeholders for a missing time, such as 1970-01-01 or 9999-12-31, which lie decades from the rest."""
     if not np.fmax.reduce(seconds, initial=-np.inf) - np.fmin.reduce(seconds, initial=np.inf) <= _STRAY_S:
         seconds = np.where(abs(seconds - np.nanquantile(seconds, 0.5, method="lower")) <= _STRAY_S, seconds, np.nan)
     if np.fmax.reduce(seconds, initial=0) > _LAST_S or np.fmin.reduce(seconds, initial=0) < _EXCEL_EPOCH_S:

@@ -1,4 +1,4 @@
-"""The yardstick: the planner, with the same limits, told the true state and each fault from its onset."""
+"""A reference policy: the planner, with the same limits, told the true state and each fault from its onset."""
 
 import math
 from collections.abc import Hashable

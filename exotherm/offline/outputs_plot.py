@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from exotherm.offline.runner import Run
 from twin.compiled import Array
 from twin.description.expressions import Expr
-from twin.tags.overview import measured_twin
+from twin.tags.overview import measured_counterpart
 
 _TRUE, _MEASURED, _WANTED, _DANGER, _FAULT = "#1f2933", "#7fb2dd", "#2f855a", "#c53030", "#b7791f"
 _MOST_LABELLED_FAULTS, _MOST_PANELS = 6, 12
@@ -48,7 +48,9 @@ def _panels(run: Run) -> Iterator[tuple[str, str, list[_Line]]]:
             yield each.description, each.unit, lines(*tags)
     for name, tag in table.tags.items():
         module, _, item = name.partition(".")
-        measured = measured_twin(table, item) if name in measures and module == "Truth" and item != "Margin" else None
+        measured = (
+            measured_counterpart(table, item) if name in measures and module == "Truth" and item != "Margin" else None
+        )
         measured = measured if measured and measured.name in measures else None
         measured = measured if measured and measures[measured.name].dimension == measures[name].dimension else None
         if measured or name == "Truth.Production":

@@ -1,10 +1,10 @@
-"""The matrix as scripts. A script says only what to do: what must then happen is the oracle's to say."""
+"""The matrix as scripts. A script gives only the inputs, and the oracle works out the expected outputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations_with_replacement, product
 
-from exotherm.proof.matrix import Cause, Level, Matrix, Vote, Way
+from exotherm.proof.matrix import Alternative, Cause, Level, Matrix, Vote
 from twin.tags.hil import BROKEN, FAILED
 
 Levels = dict[str, Level]
@@ -86,8 +86,8 @@ class _CauseChecks:
         yield from self._latch(demand, gone)
         yield from self._bypass(demand)
 
-    def _one_short(self, way: Way, vote: Vote) -> Levels:
-        """All is as the cause needs it, but for this vote."""
+    def _one_short(self, way: Alternative, vote: Vote) -> Levels:
+        """Inputs that meet every condition of the cause except this vote."""
         return self._normal | _met((*way.permissives, *way.votes), self._normal) | _all(vote, vote.clear)
 
     def _check(self, kind: str, title: str, *steps: Step, bypassed_steps: int = 0) -> Check:
@@ -120,14 +120,14 @@ class _CauseChecks:
             yield self._check(kind, title + " alone" * ("," not in title and count > 1), Step(title, levels))
 
     def _ends_of_range(self, vote: Vote) -> Iterator[Check]:
-        """NAMUR NE 43: a saturated signal is a measurement still, and no failure."""
+        """Under NAMUR NE 43 a saturated signal is still a valid measurement, and must not count as failed."""
         if (ends := vote.signals[0].saturation) and not vote.signals[0].slew:
             for level, side in zip(ends, ("under", "over"), strict=True):
                 title = f"{', '.join(signal.name for signal in vote.signals[: vote.needed])} {side} range"
                 levels: Levels = {signal.key: level for signal in vote.signals[: vote.needed]}
                 yield self._check("range", title, Step(title, levels))
 
-    def _permissives(self, way: Way) -> Iterator[Check]:
+    def _permissives(self, way: Alternative) -> Iterator[Check]:
         for permissive in way.permissives:
             self._setup = self._one_short(way, way.votes[0]) | _all(permissive, permissive.inside)
             title = f"not armed while {permissive.described(permissive.inside)}"

@@ -79,7 +79,7 @@ class Vote:
 
     @property
     def far(self) -> float:
-        """Well past, likewise."""
+        """Well past the limit, if the signal may jump there."""
         signal = self.signals[0]
         return self.past if signal.slew or not signal.ends else (max if self.upper else min)(self.past, *signal.ends)
 
@@ -94,8 +94,8 @@ class Vote:
 
 
 @dataclass(frozen=True)
-class Way:
-    """One way for a cause to stand: all of its votes and permissives are met."""
+class Alternative:
+    """One of a cause's `or` branches. It is active when all of its votes and permissives are met."""
 
     votes: tuple[Vote, ...]
     permissives: tuple[Vote, ...]
@@ -108,7 +108,7 @@ class Way:
 @dataclass(frozen=True)
 class Cause:
     name: str
-    ways: tuple[Way, ...]
+    ways: tuple[Alternative, ...]
     delay_s: float
     latching: bool
     bypass_s: float
@@ -154,7 +154,7 @@ def matrix_of(plant: Plant) -> Matrix:
         Cause(
             row.name,
             tuple(
-                Way(tuple(map(reader.vote, trip.limits)), tuple(map(reader.vote, trip.permissives)))
+                Alternative(tuple(map(reader.vote, trip.limits)), tuple(map(reader.vote, trip.permissives)))
                 for trip in sheet.trips
                 if trip.name == row.name
             ),

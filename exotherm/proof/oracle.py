@@ -1,4 +1,4 @@
-"""What the matrix says must happen. It shares no code with the interlock, so that it can find the interlock wrong."""
+"""What the matrix says must happen. It shares no code with the interlock, so it can find errors in it."""
 
 from collections.abc import Mapping
 

@@ -3,13 +3,11 @@
 import json
 import re
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from jinja2 import Environment
-
+from exotherm.pages import render
 from exotherm.proof.results import Proof
 from exotherm.proof.trend import trend
 
@@ -42,9 +40,7 @@ def write_files(proof: Proof, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SUMMARY).write_text(json.dumps(summary(proof), indent=1) + "\n", encoding="utf-8")
     ElementTree(_junit(proof)).write(folder / JUNIT, "utf-8", xml_declaration=True)
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    page = template.render(proof=proof, matrix=proof.matrix, trend=trend, exotherm=version("exotherm"))
+    page = render(__package__, proof=proof, matrix=proof.matrix, trend=trend, exotherm=version("exotherm"))
     (folder / PAGE).write_text(page, encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""From the tags that a log or a real plant has, to the measurements that the supervisor expects of our own PLC."""
+"""Fills in the tags that a log or a real plant lacks, since the supervisor expects all those of our own PLC."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from twin.simulation.simulation import Columns
 from twin.tags.alarms import Alarm
 from twin.tags.declarations import Mode
 
-# What describes our own twin and supervisor. A source's word on these is not taken.
+# These tags describe our own twin and supervisor, so they are never taken from a log or a real plant.
 OURS = ("Sim.", "Supervisor.")
 _SETPOINTS = ("SP", "WSP", "TARGET")
 _RAMP_PAUSE_S = 30.0  # changes of a setpoint that follow each other sooner are one action
@@ -104,7 +104,7 @@ class Completion:
         return loop is not None and (item == "MODE" or (item in ("SP", "TARGET") and not loop.master))
 
     def can_raise(self, alarm: Alarm) -> bool:
-        """An alarm on a guess would be a guess."""
+        """An alarm is raised only on tags that were really read or calculated, never on assumed ones."""
         return not {alarm.tag, alarm.reference} & {*self.lacking, *self.assumed}
 
     def row(self, time_s: float, readings: Array) -> Array:
@@ -128,7 +128,7 @@ class Completion:
         return row
 
     def _assume_setpoint(self, loop: Loop, step_s: float) -> None:
-        """It moves in rare steps, as a real one does: the planner thinks again after each."""
+        """The assumed setpoint moves in rare steps, as a real one does, since each change causes replanning."""
         values, index, sensor = self.values, self._plant.index, self._plant.flowsheet.instruments[loop.name]
         if values[index[f"{sensor.field}.failed"]]:
             return

@@ -8,7 +8,7 @@ import numpy as np
 from exotherm.logs.log import Log
 from exotherm.replay.completion import OURS, Completion
 from supervisor.core import Supervisor
-from supervisor.live.reporting.wording import explained
+from supervisor.live.reporting.wording import SURE, explained
 from supervisor.perception.diagnosis import Diagnosis, Finding
 from supervisor.planning.planner import Plan
 from twin.compiled import Array
@@ -18,7 +18,6 @@ from twin.measurements import Measurements
 from twin.plc.alarms import Alarms
 from twin.tags.alarms import Alarm, AlarmKind
 
-SURE = 0.95  # the live supervisor announces a finding at the same probability
 _REPEAT_S = 120.0
 _NO_MOVE = 1e-5  # of a range: the rounding of a logged number
 
@@ -110,7 +109,7 @@ class Replay:
         self.risks.append((now.time_s, holding.trip_risk if holding else math.nan))
 
     def _notice(self, time_s: float, diagnosis: Diagnosis) -> None:
-        """A finding stands until it has become as unlikely as it had to be likely."""
+        """A finding is announced above the probability SURE, and ends when that falls below 1 - SURE."""
         found = {finding.label: finding for finding in reversed(diagnosis.findings)}
         for label, finding in found.items():
             if finding.probability > SURE and label in self._standing:
@@ -122,10 +121,10 @@ class Replay:
             self._standing.pop(label).until_s = time_s
 
     def _advise(self, now: Measurements, plan: Plan) -> None:
-        """Nobody follows it, so the planner repeats itself. As on the console, one piece stands for two minutes."""
+        """A log cannot follow advice, so the planner keeps repeating it. It is reported at most every two minutes."""
         tags = self.plant.table.tags
         moves = [abs(value - now[tag]) / (tags[tag].high - tags[tag].low) for tag, value in plan.setpoints.items()]
-        # A setpoint that was only assumed is no target to go back to.
+        # Do not advise a return to a setpoint that was only assumed.
         if max(moves) < _NO_MOVE or (not plan.urgent and plan.setpoints.keys() & self._completion.assumed):
             return
         if now.time_s - self._advised_s >= _REPEAT_S or plan.urgent > self.advice[-1].urgent:

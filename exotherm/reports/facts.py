@@ -1,4 +1,4 @@
-"""A report's facts, all read from the journal. Nothing here is a model's word, and nothing is under `Truth`."""
+"""A report's facts, all read from the journal. None comes from a language model or a `Truth` tag."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from twin.errors import UserError
 from twin.history.records import RESUMED, STARTED_ANEW, from_us, to_us
 from twin.tags.alarms import Priority
 from twin.tags.declarations import Tag
-from twin.tags.overview import measured_twin
+from twin.tags.overview import measured_counterpart
 
 BEFORE_INCIDENT_S, AFTER_INCIDENT_S = 600, 300
 
@@ -55,9 +55,9 @@ async def incident(plant: PlantClient, start: datetime, end: datetime) -> Facts:
     if not (found := [event for event in events if _is_trip(event)] or serious):
         raise UserError("The journal has no trip and no alarm of high priority in that period. Try an earlier --from.")
     moment, at_s = found[-1].time, found[-1].plant_time_s or 0.0
-    first, last = await _around(plant, await _runs(plant, start, end), moment, at_s)
-    around = [event for event in events if first <= event.time <= last]
-    facts = await _facts(plant, "Incident report", await _runs(plant, first, last), around)
+    first, last = await _window_around(plant, await _runs(plant, start, end), moment, at_s)
+    nearby = [event for event in events if first <= event.time <= last]
+    facts = await _facts(plant, "Incident report", await _runs(plant, first, last), nearby)
     what = found[-1].message if _is_trip(found[-1]) else f"Alarm {found[-1].alarm}: {found[-1].message}"
     then = [f"At {moment:%H:%M:%S} UTC, plant time {at_s:.1f} s: {what}"]
     for label, tag in (("diagnosis", "Supervisor.Diagnosis"), ("status", "Supervisor.Status")):
@@ -66,7 +66,9 @@ async def incident(plant: PlantClient, start: datetime, end: datetime) -> Facts:
     return Facts(facts.title, facts.start, facts.end, [*then, *facts.headline], facts.ranges, facts.timeline)
 
 
-async def _around(plant: PlantClient, runs: list[Run], moment: datetime, at_s: float) -> tuple[datetime, datetime]:
+async def _window_around(
+    plant: PlantClient, runs: list[Run], moment: datetime, at_s: float
+) -> tuple[datetime, datetime]:
     """When the plant minutes around a moment began and ended. They go on through a restart that resumed the plant."""
     first, last = runs[0].first, runs[-1].until
     for before, run in pairwise(runs):
@@ -85,7 +87,7 @@ async def _around(plant: PlantClient, runs: list[Run], moment: datetime, at_s: f
 async def _facts(plant: PlantClient, title: str, runs: list[Run], events: list[Event]) -> Facts:
     start, end = runs[0].first, runs[-1].until
     tags = [tag for tag in plant.table.tags.values() if tag.bad_field or tag.name in plant.table.movables]
-    made = measured_twin(plant.table, "Production")
+    made = measured_counterpart(plant.table, "Production")
     minutes, by_tag = await totals(plant, [tag.name for tag in tags], runs)
     ranges = [_range(tag, by_tag[tag.name]) for tag in tags]
     unknown = [f"{name} for {_duration(total.unknown_min)}" for name, total in by_tag.items() if total.unknown_min]

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from exotherm.bridge.session import Login, parse_node
+from exotherm.bridge.session import Login, parse_address, parse_node
 from exotherm.logs.mapping import conversion, loggable, names_of, plain
 from exotherm.replay.completion import OURS, Completion
 from twin.config import documents
@@ -73,7 +72,7 @@ class ShadowMap:
 
 
 def load_map(path: Path, plant: Plant, server: str | None = None) -> ShadowMap:
-    """`server` goes over the file's address."""
+    """`server` overrides the file's address."""
     document = documents.read(path)
     document.data |= {"server": server} if server else {}
     file, where = documents.validate(MapFile, [document]), "--server" if server else document.where(("server",))
@@ -81,7 +80,7 @@ def load_map(path: Path, plant: Plant, server: str | None = None) -> ShadowMap:
     rows: dict[str, tuple[Row, str]] = {}
     points, place = [], where
     try:
-        url = _address(file.server)
+        url = parse_address(file.server, "opc.tcp").geturl()
         if file.heartbeat:
             place = document.where(("heartbeat",))
             parse_node(file.heartbeat)
@@ -115,18 +114,6 @@ def _table(plant: Plant, completion: Completion) -> TagTable:
         for area, diagram in own.diagrams.items()
     }
     return TagTable(replace(own, units=with_shadow_tags(own.units, completion.can_raise), diagrams=diagrams))
-
-
-def _address(text: str) -> str:
-    try:
-        parts = urlsplit(text.strip())
-        if parts.username is not None:
-            raise UserError("keep the login out of the address. Use `user` and `password_variable`.")
-        if parts.scheme == "opc.tcp" and parts.hostname and parts.hostname.encode("idna"):
-            return (parts if parts.port else parts._replace(netloc=f"{parts.netloc}:4840")).geturl()
-    except ValueError:
-        pass
-    raise UserError(f"{text[:100]!r} is not an address. Write opc.tcp://HOST:4840.")
 
 
 def _unit(tag: Tag, rows: dict[str, tuple[Row, str]], tags: dict[str, Tag]) -> str:

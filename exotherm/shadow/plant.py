@@ -9,10 +9,10 @@ import numpy as np
 
 from exotherm.replay.completion import Completion
 from exotherm.shadow.mapping import ShadowMap
-from exotherm.shadow.quality import Sight
+from exotherm.shadow.quality import Observation
 from twin.config.settings import Settings
 from twin.description.plant import Plant
-from twin.errors import Refusal, Refused, choose
+from twin.errors import choose
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
 from twin.live.image import NO_LONGER_ESTIMATED, NOT_YET_ESTIMATED
@@ -27,11 +27,10 @@ from twin.opcua.wire import code
 from twin.plc.alarms import Alarms, Change
 from twin.tags.alarms import SUPERVISOR_LOST
 from twin.tags.declarations import Kind, Tag, User, Value
-from twin.tags.methods import MAX_TEXT_BYTES, NOTE_KINDS, Method
+from twin.tags.methods import NOTE_KINDS, Method
 from twin.tags.shadow import DOUBTS, SOURCE
 
 _LACKING, _ASSUMED, _BAD = code("BadNoDataAvailable"), code("UncertainSubstituteValue"), code("Bad")
-_AS = {Kind.ANALOG: float, Kind.FLAG: bool, Kind.STATE: int, Kind.COUNT: int}
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class ShadowPlant:
             "Supervisor.Attach": lambda caller, digest: self.supervisor.attach(caller, digest, self._plant),
             "Supervisor.Receive": self.supervisor.receive,
             "Supervisor.Answer": self.supervisor.answer,
-            "Supervisor.Reply": self._reply,
+            "Supervisor.Reply": self.supervisor.reply,
             "Supervisor.Note": self._note,
         }
         self.server = PlantServer(settings, passwords, self)
@@ -73,41 +72,45 @@ class ShadowPlant:
                 self._values[name] = self._changed[name] = value
                 self._qualities[name] = quality
 
-    def see(self, time_s: float, sight: Sight) -> None:
+    def see(self, time_s: float, observation: Observation) -> None:
         """Call it once a period, whether the plant answered or not."""
         completion, self.time_s = self._completion, time_s
-        row = completion.row(time_s, np.array(sight.usable))
-        given = dict(zip(completion.given, zip(sight.values, map(code, sight.statuses), strict=True), strict=True))
+        row = completion.row(time_s, np.array(observation.usable))
+        given = dict(
+            zip(completion.given, zip(observation.values, map(code, observation.statuses), strict=True), strict=True)
+        )
         for name, value in zip(completion.columns, row.tolist(), strict=True):
             source = completion.copies.get(name, name)
             value, quality = given.get(source, (value, _BAD if math.isnan(value) else 0))
             quality = _ASSUMED if name in completion.assumed and name.partition(".")[0] != "Force" else quality
-            shown = self._values[name] if math.isnan(value) else _AS[self.table.tags[name].kind](value)
+            shown = self._values[name] if math.isnan(value) else self.table.tags[name].typed(value)
             self._keep({name: shown}, quality)
-        doubt = self._show_doubts(sight)
+        doubt = self._show_doubts(observation)
         self._keep(self.history.tags())
         self.publish()
         # One alarm says that nothing is seen, and not one more for each instrument.
-        if not sight.blind:
+        if not observation.blind:
             self._last_seen[:] = completion.values
         self._last_seen[self.table.place("Sim.Time")] = time_s
         self.announce(self.alarms.scan(self._last_seen))
         fields = {"run": self._run, "time_s": time_s, "lacking": completion.lacking, "doubt": doubt}
-        self.supervisor.offer(fields, lambda: b"" if sight.blind else completion.measurements([row]).to_bytes())
+        self.supervisor.offer(fields, lambda: b"" if observation.blind else completion.measurements([row]).to_bytes())
 
-    def _show_doubts(self, sight: Sight) -> str:
-        doubt = "; ".join(sight.doubts.values())
+    def _show_doubts(self, observation: Observation) -> str:
+        doubt = "; ".join(observation.doubts.values())
         status = f"No advice: {doubt}." if doubt else f"Following {self._plan.url}."
-        # A number in the words may move each second, which is no news.
-        gist = {flag: "".join(filter(str.isalpha, words)) for flag, words in sight.doubts.items()}
+        # Numbers in the message may change every second, so only a change in its words is logged.
+        gist = {flag: "".join(filter(str.isalpha, words)) for flag, words in observation.doubts.items()}
         if gist != self._doubts:
             self._doubts = gist
             log.log(logging.WARNING if doubt else logging.INFO, "%s", status)
             self.note("Shadow", status, 700 if doubt else 100)
-        self._keep({f"Shadow.{flag}": flag in sight.doubts for flag in DOUBTS})
+        self._keep({f"Shadow.{flag}": flag in observation.doubts for flag in DOUBTS})
         self._keep({"Shadow.Status": status, "Shadow.Doubtful": bool(doubt)})
-        is_known = not math.isnan(sight.clock_error_s)
-        self._keep({"Shadow.ClockError": round(sight.clock_error_s, 1) if is_known else 0.0}, _BAD * (not is_known))
+        is_known = not math.isnan(observation.clock_error_s)
+        self._keep(
+            {"Shadow.ClockError": round(observation.clock_error_s, 1) if is_known else 0.0}, _BAD * (not is_known)
+        )
         return doubt
 
     def tick(self) -> None:
@@ -158,20 +161,10 @@ class ShadowPlant:
 
     def write(self, caller: Caller, tag: Tag, value: object) -> None:
         """Only the supervisor's own words and estimates, which stay on this server."""
-        if tag.kind != Kind.TEXT or caller.user not in tag.writers:
-            number = self.table.check_write(tag, value, caller.user)
-            self._keep({tag.name: _AS[tag.kind](number)})
-        elif isinstance(value, str) and len(encoded := value.encode(errors="replace")) <= MAX_TEXT_BYTES:
-            self._keep({tag.name: encoded.decode()})
-        else:
-            raise Refused(Refusal.WRONG_TYPE, f"{tag.name} takes text of {MAX_TEXT_BYTES} bytes at most.")
+        self._keep({tag.name: self.table.checked_value(tag, value, caller.user)})
 
     def call(self, caller: Caller, method: Method, arguments: list[Any]) -> Any:
         return self._methods[method.name](caller, *arguments)
-
-    def _reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
-        self.supervisor.partner.check(caller)
-        self.supervisor.mailbox.reply(request, refusal, text)
 
     def _note(self, caller: Caller, kind: str, text: str) -> None:
         self.supervisor.partner.check(caller)

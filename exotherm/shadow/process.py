@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from exotherm.bridge.device import DeviceLost
 from exotherm.shadow.mapping import ShadowMap
 from exotherm.shadow.plant import ShadowPlant
-from exotherm.shadow.quality import Judge, Sight, check_nodes, lost
+from exotherm.shadow.quality import Observation, QualityMonitor, check_nodes, lost
 from exotherm.shadow.source import WrongMap, connect
 from twin.config.endpoint import Endpoint, announce, announced, is_loopback, listen, withdraw
 from twin.config.secrets import ensure_passwords, private_folder
@@ -26,12 +26,12 @@ _RETRY_LOGIN_S = 900.0  # more often could lock the account
 _NEAR_UPDATE = 0.15  # of a period
 
 
-class Follower:
-    """Polls on a steady beat, and while there is no link keeps saying so on the same beat."""
+class Poller:
+    """Polls at a fixed period. While the link is down, it reports that at the same period."""
 
     def __init__(self, plant: ShadowPlant, plan: ShadowMap, settings: Settings, on_first: Callable[[], None]) -> None:
         self._plant, self._plan, self._settings, self._on_first = plant, plan, settings, on_first
-        self._judge, self._period_s = Judge(plan), plan.file.period_s
+        self._quality, self._period_s = QualityMonitor(plan), plan.file.period_s
         self._origin, self._beat = time.monotonic(), 0
         self._is_first, self._is_strict, self._why_lost = True, True, ""
         self._shift_s, self._shifted_at = 0.0, -math.inf
@@ -59,8 +59,8 @@ class Follower:
                     if self._is_strict:
                         check_nodes(self._plan, poll)
                     self._why_lost = ""
-                    self._show(self._judge(time.monotonic(), poll))
-                    self._keep_clear_of_updates(self._judge.age_s / self._period_s)
+                    self._show(self._quality(time.monotonic(), poll))
+                    self._keep_clear_of_updates(self._quality.age_s / self._period_s)
             except DeviceLost as error:
                 self._why_lost = str(error)  # at once, as hanging up on a dead server takes a while
                 raise
@@ -78,9 +78,9 @@ class Follower:
     async def _next_beat(self) -> None:
         await asyncio.sleep((max(math.floor(self._beats), self._beat) + 1 - self._beats) * self._period_s)
 
-    def _show(self, sight: Sight) -> None:
+    def _show(self, observation: Observation) -> None:
         self._beat = max(round(self._beats), self._beat + 1)
-        self._plant.see(round(self._beat * self._period_s, 3), sight)
+        self._plant.see(round(self._beat * self._period_s, 3), observation)
         if self._is_first:
             self._is_first = self._is_strict = False
             self._on_first()
@@ -117,7 +117,7 @@ async def serve(
         endpoint, seen = Endpoint.reaching(settings.host, sockets[0].getsockname()[1]), asyncio.Event()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Follower(plant, plan, settings, seen.set).run(is_strict=not restarted))
+                tasks.create_task(Poller(plant, plan, settings, seen.set).run(is_strict=not restarted))
                 await seen.wait()
                 await plant.server.listen(sockets)
                 announce(settings, endpoint)
@@ -142,10 +142,10 @@ def _refuse_own_address(settings: Settings, plan: ShadowMap) -> None:
         )
 
 
-async def read_once(plan: ShadowMap, settings: Settings) -> Sight:
+async def read_once(plan: ShadowMap, settings: Settings) -> Observation:
     try:
         async with connect(plan, settings) as source:
             check_nodes(plan, poll := await source.poll())
     except DeviceLost as error:
         raise UserError(f"cannot reach {plan.url}: {error}") from None
-    return Judge(plan)(0.0, poll)
+    return QualityMonitor(plan)(0.0, poll)

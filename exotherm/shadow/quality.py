@@ -21,10 +21,10 @@ _MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
-class Sight:
+class Observation:
     """A value and a status name for each point. A Bad value is NaN, and an Uncertain one is shown but not used.
 
-    `doubts` has words for each flag of `twin.tags.shadow.DOUBTS` that stands.
+    `doubts` has a message for each flag of `twin.tags.shadow.DOUBTS` that is set.
     """
 
     values: list[float]
@@ -40,9 +40,9 @@ class Sight:
         ]
 
 
-def lost(plan: ShadowMap, why: str) -> Sight:
+def lost(plan: ShadowMap, why: str) -> Observation:
     count, doubt = len(plan.points), f"there is no link to {plan.url}: {why.rstrip('.')}"
-    return Sight([math.nan] * count, ["BadNoCommunication"] * count, {"LinkLost": doubt}, blind=True)
+    return Observation([math.nan] * count, ["BadNoCommunication"] * count, {"LinkLost": doubt}, blind=True)
 
 
 def _status(data: ua.DataValue) -> str:
@@ -102,7 +102,7 @@ def _listed(parts: list[str]) -> str:
     return ", ".join(parts[:_MOST_NAMED]) + f" and {len(parts) - _MOST_NAMED} more" * (len(parts) > _MOST_NAMED)
 
 
-class Judge:
+class QualityMonitor:
     """A deadband keeps a value and its timestamp still for any time, so one tag's silence means nothing by default.
 
     It lasts across connections: a link that comes back does not make old values new.
@@ -112,12 +112,12 @@ class Judge:
         self._plan, file = plan, plan.file
         usual_s = max(_HEARTBEAT_S if file.heartbeat else _SILENCE_S, 5 * file.period_s)
         self._patience_s = file.stale_after_s or usual_s
-        self._seen: dict[int, tuple[object, float]] = {}  # each point's last news, and when that came
+        self._seen: dict[int, tuple[object, float]] = {}  # each point's last value and timestamp, and when they came
         self._last: Poll | None = None
         self._stamp_error_s = 0.0
         self.age_s = math.nan  # by the server's clock, of the newest value, if that is new
 
-    def __call__(self, time_s: float, poll: Poll) -> Sight:
+    def __call__(self, time_s: float, poll: Poll) -> Observation:
         points, doubts = self._plan.points, {}
         values, statuses = map(list, zip(*map(_convert, points, poll.values), strict=True))
         silences = [
@@ -148,7 +148,7 @@ class Judge:
         if abs(error_s) > self._plan.file.clock_tolerance_s:
             side = "ahead of" if error_s > 0 else "behind"
             doubts["WrongClock"] = f"{whose} {abs(error_s):.0f} s {side} this computer's clock"
-        return Sight(values, statuses, doubts, error_s, blind)
+        return Observation(values, statuses, doubts, error_s, blind)
 
     def _silence_s(self, key: int, news: object, time_s: float) -> float:
         if key not in self._seen or (news is not None and news != self._seen[key][0]):

@@ -27,7 +27,7 @@ _MET = -1e-3
 
 # A value for each setpoint that the search moves.
 Point = tuple[float, ...]
-Wish = Callable[[Point], float]
+Objective = Callable[[Point], float]
 
 
 @dataclass(frozen=True)
@@ -155,23 +155,25 @@ class _Search:
         return [name for name, holds in met.items() if not holds]
 
     def best(self, freedom: float) -> Point:
-        """`freedom` is the share of the way to their limits that the risky targets may go."""
+        """A lexicographic optimum. The risky targets may go the share `freedom` of the way to their limits."""
         start, goal = self._start[:, None], self._goal
         bounds = np.where(self._risky[:, None], start + freedom * (self._bounds - start), self._bounds)
-        wishes: list[Wish] = [
+        objectives: list[Objective] = [
             *(partial(self._room, limit) for limit in self._limits),
             lambda point: self.predict(point).purity_percent - self._wanted_purity,
             lambda point: self.predict(point).production_percent - goal.production_percent - _PRODUCTION_MARGIN,
         ]
         if (saving := goal.save_energy_percent) is not None:
-            wishes.append(lambda point: self.predict(point).saving_percent - saving - _SAVING_MARGIN)
-        granted: list[Wish] = []
+            objectives.append(lambda point: self.predict(point).saving_percent - saving - _SAVING_MARGIN)
+        constraints: list[Objective] = []
         point = tuple(np.clip(self._start, *bounds.T).tolist())
-        for wish in wishes:
-            if wish(point) < _MET:
-                point = self._solve(wish, granted, point, bounds)
-            granted.append(_no_worse_than(wish, min(wish(point), 0.0)))
-        point = self._solve(lambda x: -float(np.sum(((x - self._start) / self._scale) ** 2)), granted, point, bounds)
+        for objective in objectives:
+            if objective(point) < _MET:
+                point = self._solve(objective, constraints, point, bounds)
+            constraints.append(_no_worse_than(objective, min(objective(point), 0.0)))
+        point = self._solve(
+            lambda x: -float(np.sum(((x - self._start) / self._scale) ** 2)), constraints, point, bounds
+        )
         digits = (2 - math.floor(math.log10(max(scale, 1.0))) for scale in self._scale)
         return tuple(round(value, places) for value, places in zip(point, digits, strict=True))
 
@@ -182,7 +184,7 @@ class _Search:
         value, tag = self._shown(state, limit.tag), self._table.tags[limit.tag]
         return 100 * min(value - limit.low, limit.high - value) / (tag.high - tag.low)
 
-    def _solve(self, wanted: Wish, constraints: Sequence[Wish], start: Point, bounds: Array) -> Point:
+    def _solve(self, wanted: Objective, constraints: Sequence[Objective], start: Point, bounds: Array) -> Point:
         """Maximises `wanted`. The solver's last point is not always its best, so the best allowed one is kept."""
         best = [(wanted(start) if all(each(start) >= _MET for each in constraints) else -math.inf, start)]
 
@@ -208,5 +210,5 @@ class _Search:
         return max(best)[1]
 
 
-def _no_worse_than(wish: Wish, level: float) -> Wish:
-    return lambda point: wish(point) - level
+def _no_worse_than(objective: Objective, level: float) -> Objective:
+    return lambda point: objective(point) - level

@@ -80,7 +80,7 @@ class Dispatcher:
             if measurements["SIS.Tripped"] or measurements.time_s >= self._advice_until_s:
                 self.shutdown_advice = ""
             self._watch_overruling(plan)
-            free = self._planner_has_the_floor()
+            free = self._planner_may_propose()
             if free and plan:
                 # The plan was made without the writes that are still on their way, so it puts those back.
                 planned_on = {
@@ -282,11 +282,11 @@ class Dispatcher:
         if why := pending.lapsed(now, holding, plan, lambda: self._judge(pending.proposal, now.time_s).passed):
             self._withdraw(why)
 
-    def _planner_has_the_floor(self) -> bool:
+    def _planner_may_propose(self) -> bool:
         if self.doubt:
             return False
         if self.overrides != self.measurements["Supervisor.Overrides"]:
-            return False  # the operator has acted since this frame; the next one makes the planner think again
+            return False  # the operator has acted since this frame, so the planner replans on the next one
         return self.mode == SupervisorMode.AUTO or (
             not self.pending and self.measurements.time_s >= self._quiet_until_s
         )

@@ -21,7 +21,7 @@ from twin.description.plant import Plant
 
 _KIND = "supervisors"
 _SAVE_EVERY_S = 5.0  # by the wall's clock
-# After this long at the usual pace, the plant may have changed more than was known of it.
+# An older estimate is discarded, since the plant may have changed meanwhile. A slower plant's lasts longer.
 _GOOD_FOR_S = 600
 
 
@@ -63,7 +63,7 @@ class Memory:
 
         if not (content := cache.read(_KIND, self._key)):
             return None
-        cache.write(_KIND, self._key, b"")  # so that a belief which makes the supervisor fail is not tried for ever
+        cache.write(_KIND, self._key, b"")  # used once, in case it is what made the supervisor crash
         perception: Perception
         kept_for, perception = Unpickler(io.BytesIO(content)).load()
         return (

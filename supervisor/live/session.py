@@ -12,6 +12,7 @@ from supervisor.live.dispatcher import Dispatcher
 from supervisor.live.memory import Memory
 from supervisor.live.reporting import status
 from supervisor.live.reporting.audit import AuditLog
+from supervisor.live.reporting.wording import SURE
 from supervisor.live.reviews import Reviews
 from supervisor.llm.tools import Malformed, plain
 from supervisor.perception.detector import Detector
@@ -24,8 +25,7 @@ from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import Value
 
 _PUBLISH_S = 0.2
-_FORECAST_AGE_S, _FORECAST_REST_S = 4.0, 2.0  # by the plant's clock, and by the wall's
-_ANNOUNCED_PROBABILITY = 0.95
+_FORECAST_AGE_S, _FORECAST_REST_S = 4.0, 2.0  # in plant time, and in wall time
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Session:
         if frame.skipped or (dispatcher.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
         columns = measured_columns(self._link.client.table, frame.lacking)
-        self._origin = 0  # a belief that fails half way through a frame is not to be kept
+        self._origin = 0  # an estimate whose update fails half way must not be saved
         await dispatcher.on_frame(Measurements.from_bytes(frame.packed, columns, frame.lacking), frame.doubt)
         self._origin = frame.origin
         if dispatcher is not self.dispatcher:
@@ -171,13 +171,13 @@ class Session:
         assert dispatcher.supervisor.perception is not None
         diagnosis = dispatcher.supervisor.perception.diagnosis
         for finding in diagnosis.findings:
-            if finding.probability > _ANNOUNCED_PROBABILITY and finding.label not in self._announced:
+            if finding.probability > SURE and finding.label not in self._announced:
                 self._announced.add(finding.label)
                 dispatcher.logbook.note(
                     f"{finding.sentence}\nNoticed {finding.headline}: {finding.evidence}.", "Noticed"
                 )
                 dispatcher.logbook.record("diagnosis", finding=finding.headline, evidence=finding.evidence)
-        if self._announced and diagnosis.fault_probability < 1 - _ANNOUNCED_PROBABILITY:
+        if self._announced and diagnosis.fault_probability < 1 - SURE:
             self._announced = set()
             dispatcher.logbook.note("The fault has cleared.", "Noticed")
             dispatcher.logbook.record("diagnosis", finding=NO_FAULT, evidence="")

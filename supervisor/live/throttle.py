@@ -1,4 +1,4 @@
-"""Rollouts for anyone but the planner: one at a time, and within a share of one core."""
+"""Limits the rollouts that models and agents ask for to one at a time, and to a share of one core."""
 
 import asyncio
 import time

@@ -69,7 +69,7 @@ def plant_source(name_or_file: str | None, overrides: Sequence[Overrides] = ()) 
 
 
 def _without_other_plants(document: Document, root: Location, layers: Sequence[Document]) -> Overrides:
-    """One settings file can serve two plants: a group that is named after another bundled plant waits for that one."""
+    """Drops the groups that are named after another bundled plant, so that one settings file can serve both."""
     sections = (layer.data.get("parameters") for layer in layers)
     own = {key for section in sections if isinstance(section, dict) for key in section}
     return _narrowed(document, root, bundled_plants().keys() - own - {DEFAULT_PLANT}), root

@@ -183,7 +183,7 @@ class Action(Section):
 
 
 def _arguments(method: str, given: list[Any], table: TagTable) -> list[str | float]:
-    """Names are checked now, so that a slip is not found an hour into the run."""
+    """Names are checked now, so that a typo is not found an hour into the run."""
     wanted, logic = table.methods[method].inputs, table.own.logic
     given += [""] * (method == "Sim.ClearFault" and len(given) == 1)
     if len(given) != len(wanted) or not all(isinstance(word, str | int | float) for word in given):

@@ -1,4 +1,4 @@
-"""All settings: flags over EXOTHERM_* over .env over --config FILE over configs/."""
+"""All settings. In order of precedence they come from flags, EXOTHERM_* variables, .env, --config FILE and configs/."""
 
 import json
 import os
@@ -110,7 +110,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 
 def settings_from(layers: Sequence[Document]) -> Settings:
-    """Later layers go over earlier ones."""
+    """Later layers override earlier ones."""
     overrides = [(layer, ("plant",)) for layer in layers if isinstance(layer.data.get("plant"), dict)]
     names = {key: _chosen(layers, key) for key in _PLANT_KEYS}
     plants = {"plant": load_plant(names["plant"], overrides)}

@@ -33,7 +33,7 @@ class Origin:
     extended: dict[str, str] = field(default_factory=dict)  # the parameters that the last file sets
 
     def where(self, location: Location, related: str) -> str:
-        """A fault in a bundled file is that of the setting behind it, which `related` helps to find."""
+        """An error in a bundled file is blamed on the user's setting that caused it, which `related` helps to find."""
         holders = (d for size in range(len(location), 0, -1) for d in self.documents[::-1] if d.holds(location[:size]))
         document = next(holders, self.documents[-1])
         changed = (self.extended if document is not self.documents[-1] else {}) | self.overridden

@@ -54,7 +54,7 @@ class DesignValue:
 
 @dataclass(frozen=True)
 class Disturbance:
-    """A departure from the description, in `unit` (% or K). Faults of the kind `change`, and the seed, move it."""
+    """A departure from the description, in `unit` (% or K). A `change` fault or the seed's variation sets it."""
 
     name: str
     description: str
@@ -240,7 +240,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Trip:
-    """One way for a cause to stand: all of these limits and permissives are crossed, and it is not bypassed.
+    """One of a cause's `or` branches. It is active when all its limits and permissives are crossed, unless bypassed.
 
     `cause` is the number behind SIS.FirstOut, `bit` its part of a demand, and `bypass` the watched flag of its bypass.
     """

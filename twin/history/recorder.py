@@ -240,7 +240,7 @@ class Recorder:
             self._waiting -= waiting
             self.written_us = self.written_us | {tag: tail[-1][0] for tag, tail in tails.items()}
         self._has_saved = self._has_saved or "state" in kept
-        # The note of an earlier run stands until the plant has been saved with the trip that it calls for.
+        # An earlier run's loss trips the plant, so its note is kept until that tripped state has been saved.
         if self._loss and (self._has_saved or not self.earlier_loss):
             self._loss = None
             self._note.withdraw()

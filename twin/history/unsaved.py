@@ -1,6 +1,6 @@
 """A note beside the journal that tells the next start what never reached it.
 
-It has to be left on a full disk. So its room is taken beforehand under another name, and renaming needs none.
+It must be written even when the disk is full, so its space is reserved beforehand in a spare file that is renamed.
 """
 
 import json

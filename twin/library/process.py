@@ -117,7 +117,7 @@ class Process:
         return outlet == target
 
     def _draw(self, inlet: Entry) -> Expr:
-        """Draws share what there is. A recycle that comes straight back to its source is never short."""
+        """Draws are scaled down together if the source cannot supply them all. A direct recycle is always met."""
         source = inlet["from"].text
         if source in self.wetted:
             return self._asked(inlet) * self.wetted[source]

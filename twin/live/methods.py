@@ -35,7 +35,7 @@ class Methods:
             "Supervisor.Receive": supervisor.receive,
             "Supervisor.Answer": self._answer_frame,
             "Supervisor.Submit": supervisor.submit,
-            "Supervisor.Reply": self._reply,
+            "Supervisor.Reply": supervisor.reply,
             "Supervisor.Note": self._note,
             "Controller.Watch": self._watch,
             "Controller.Exchange": self._exchange,
@@ -52,7 +52,7 @@ class Methods:
         self._plant.simulation.call(method, *arguments)
 
     def _reset(self, caller: Caller) -> None:
-        """With no trip standing there is nothing to do, and the user's safety PLC needs no word from our interlock."""
+        """Our interlock's permissive is needed only if the plant is tripped and no outside PLC is its safety system."""
         simulation = self._plant.simulation
         is_ours = simulation.state.tripped and not is_outside(simulation.values, simulation.truth)
         simulation.reset(self._plant.interlock.check_reset() if is_ours else 0)
@@ -76,10 +76,6 @@ class Methods:
         self._plant.supervisor.answer(caller, frame)
         if self._plant.pacer.lockstep:
             self._plant.pacer.poke()
-
-    def _reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
-        self._plant.supervisor.partner.check(caller)
-        self._plant.supervisor.mailbox.reply(request, refusal, text)
 
     def _note(self, caller: Caller, kind: str, text: str) -> None:
         self._plant.supervisor.partner.check(caller)

@@ -9,7 +9,6 @@ from typing import Any
 
 from twin.config.scenario import scenario_title
 from twin.config.settings import Settings
-from twin.errors import Refusal, Refused
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, alarm_event
 from twin.live.calibrator import Calibrator
@@ -29,8 +28,8 @@ from twin.plc.alarms import Alarms, Change
 from twin.simulation.faults import timetable
 from twin.simulation.simulation import Columns, Landed, Simulation
 from twin.tags.alarms import SUPERVISOR_LOST
-from twin.tags.declarations import TRUTH_READERS, Cause, Kind, Tag, User, Value
-from twin.tags.methods import MAX_TEXT_BYTES, Method
+from twin.tags.declarations import TRUTH_READERS, Cause, Tag, User, Value
+from twin.tags.methods import Method
 
 TICK_S = 0.1
 SAVE_EVERY_S = 0.5
@@ -342,18 +341,12 @@ class LivePlant:
 
     def _keep(self, caller: Caller, tag: Tag, value: object) -> Value:
         """Check a write to a tag with no field, act on it, and return what the tag then holds."""
-        if tag.kind != Kind.TEXT or caller.user not in tag.writers:
-            number = self.table.check_write(tag, value, caller.user)
-            if tag.name == "Sim.Speed":
-                self.pacer.set_speed(number)
-            return number if tag.kind == Kind.ANALOG else bool(number) if tag.kind == Kind.FLAG else int(number)
-        if not isinstance(value, str):
-            raise Refused(Refusal.WRONG_TYPE, f"{tag.name} takes text.")
-        if len(encoded := value.encode(errors="replace")) > MAX_TEXT_BYTES:
-            raise Refused(Refusal.OUT_OF_RANGE, f"{tag.name} takes {MAX_TEXT_BYTES} bytes at most.")
-        if tag.name == "Supervisor.Proposal":
-            self.supervisor.propose(value)
-        return encoded.decode()
+        checked = self.table.checked_value(tag, value, caller.user)
+        if tag.name == "Sim.Speed":
+            self.pacer.set_speed(float(checked))
+        elif tag.name == "Supervisor.Proposal":
+            self.supervisor.propose(str(checked))
+        return checked
 
     def call(self, caller: Caller, method: Method, arguments: list[Any]) -> Any:
         result = self._methods[method.name](caller, *arguments)

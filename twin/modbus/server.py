@@ -159,7 +159,7 @@ class ModbusServer:
         return frame if isinstance(frame := values.get(HEARTBEAT), int) else 0
 
     def _value(self, point: Point, words: Sequence[int]) -> float | Refused:
-        """A refusal goes to the plant in the value's place, so that heartbeats stop counting until it is put right."""
+        """An invalid value goes to the plant as a refusal, so that heartbeats are ignored until it is corrected."""
         order, tag = self.settings.word_order, point.tag
 
         def previous() -> float:

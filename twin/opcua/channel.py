@@ -95,10 +95,10 @@ class Request:
         return bool(self.header.ReturnDiagnostics & 0x3E0)
 
 
-class Turns:
+class RoundRobin:
     """Clients are served in turn, a few milliseconds at a time. Scans and the interlock come in between.
 
-    Serving earns a debt of half its time in rest, so no flood of requests gets all of the twin's time.
+    After serving, the server pauses for half as long, so a flood of requests cannot take all of the twin's time.
     """
 
     def __init__(self) -> None:
@@ -128,7 +128,7 @@ class Trust(Protocol):
     def check_certificate(self, der: bytes) -> None: ...
 
 
-class Roster(Protocol):
+class ConnectionRegistry(Protocol):
     def connected(self, channel: "Channel") -> None: ...
 
     def disconnected(self, channel: "Channel") -> None: ...
@@ -140,10 +140,10 @@ class Host(NamedTuple):
     """What all channels share. `library` is asyncua's server, which numbers them."""
 
     trust: Trust
-    roster: Roster
+    registry: ConnectionRegistry
     dispatch: Callable[["Channel", int, Buffer], None]
     library: Any
-    turns: Turns
+    turns: RoundRobin
 
 
 class Channel(asyncio.BufferedProtocol):
@@ -172,12 +172,12 @@ class Channel(asyncio.BufferedProtocol):
         self._transport = cast(asyncio.Transport, transport)
         self.address: str = (transport.get_extra_info("peername") or ("unknown",))[0]
         self.local_address: tuple[str, int] = (transport.get_extra_info("sockname") or ("unknown", 0))[:2]
-        self._host.roster.connected(self)
+        self._host.registry.connected(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         for task in self.tasks:
             task.cancel()
-        self._host.roster.disconnected(self)
+        self._host.registry.disconnected(self)
 
     def pause_writing(self) -> None:
         """A client that does not read gets no more answers, so nothing piles up here."""
@@ -306,7 +306,7 @@ class Channel(asyncio.BufferedProtocol):
     def refuse(self, status: str, reason: str) -> None:
         """Tell the client and the log why, and hang up."""
         if not self._transport.is_closing():
-            self._host.roster.log_refusal(self, status, reason)
+            self._host.registry.log_refusal(self, status, reason)
             error = ua.ErrorMessage(ua.StatusCode(wire.code(status)), reason)
             self._transport.write(uatcp_to_binary(ua.MessageType.Error, error))
         self.close()

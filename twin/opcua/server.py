@@ -18,7 +18,7 @@ from twin.history.records import BAD, Event, EventKind
 from twin.listeners import Listeners
 from twin.opcua import wire
 from twin.opcua.backend import Backend
-from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Header, Host, Request, Turns
+from twin.opcua.channel import MAX_REQUEST_BYTES, Channel, Header, Host, Request, RoundRobin
 from twin.opcua.diagnostics import add_diagnostics, describe_server
 from twin.opcua.model.conditions import Conditions
 from twin.opcua.model.events import Notice, Notices
@@ -115,7 +115,7 @@ class PlantServer:
         }
 
     async def listen(self, sockets: list[socket.socket]) -> None:
-        host = Host(self.security, self.sessions, self.dispatch, self.space.library.iserver, Turns())
+        host = Host(self.security, self.sessions, self.dispatch, self.space.library.iserver, RoundRobin())
         self._listeners = Listeners(sockets, lambda: Channel(host))
 
     def close(self) -> None:

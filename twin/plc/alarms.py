@@ -100,7 +100,7 @@ class Change:
         return self.status.state == AlarmState.UNACKNOWLEDGED != self.before.state
 
 
-class Machine:
+class AlarmStateMachine:
     """One alarm's states. `update` need only be called when its inputs cross `band`, and at `due_s`."""
 
     def __init__(self, alarm: Alarm, stamp: Callable[[], int] = int) -> None:
@@ -172,7 +172,7 @@ class Alarms:
     def __init__(self, table: TagTable, stamp: Callable[[], int] = int) -> None:
         self.declared, self._stamp = table.alarms, stamp
         self.time_s = 0.0
-        self._machines = {name: Machine(alarm, self._stamp) for name, alarm in self.declared.items()}
+        self._machines = {name: AlarmStateMachine(alarm, self._stamp) for name, alarm in self.declared.items()}
         watched = {name for alarm in self.declared.values() for name in _inputs(alarm)}
         for name in watched - {SUPERVISOR_LOST}:
             if name not in table.tags or table.tags[name].readers != EVERYONE:
@@ -266,7 +266,7 @@ class Alarms:
     def restart(self, state: Array) -> Sequence[Change]:
         """Begin a new run at `state`, as after Sim.Load: every alarm starts from normal."""
         before = self._statuses()
-        self._machines = {name: Machine(alarm, self._stamp) for name, alarm in self.declared.items()}
+        self._machines = {name: AlarmStateMachine(alarm, self._stamp) for name, alarm in self.declared.items()}
         self._due_s = -math.inf
         self.scan(state)
         return self._changes(before)
@@ -291,7 +291,7 @@ class Alarms:
                 machine.flip_s, machine.release_s = saved["flip_s"], saved["release_s"]
         return self._changes(before)
 
-    def _machine(self, name: str) -> Machine:
+    def _machine(self, name: str) -> AlarmStateMachine:
         if name not in self._machines:
             raise StatusError("BadNodeIdUnknown", f"unknown alarm {name[:100]!r}. {suggest(name, self._machines)}")
         return self._machines[name]

@@ -37,7 +37,7 @@ def trip(values: Array, plant: Plant, cause: Cause) -> None:
     """Latch at once, so that it holds in a paused plant too. Every element goes safe with the next scan."""
     state = STATE.view(values)
     if cause == Cause.HEARTBEAT_LOST and is_outside(values, plant):
-        return  # a witness that falls silent protects nothing
+        return  # our interlock is only recording, so losing it is no reason to trip
     if not state.tripped:
         state.tripped, state.first_out, state.trip_time_s = True, float(cause), state.time_s
     if plant.flowsheet.logic.has_matrix and not values[plant.index[matrix.GENERAL]]:

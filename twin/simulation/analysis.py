@@ -66,11 +66,11 @@ class Stability:
         """The range of one loop's gain that holds the design point, if any does. An open end is 0 or infinite."""
         loop, output = self.loops[name], self._point.index[f"loop.{name}.op"]
         closed = self._point.closed(self.loops.values())
-        around = reached(closed, [output]) & reached(closed.T, [output])
+        in_loop = reached(closed, [output]) & reached(closed.T, [output])
 
         def growth(gain: float) -> float:
             matrix = self._point.closed((self.loops | {name: replace(loop, gain=gain)}).values())
-            return float(poles(matrix[np.ix_(around, around)])[0].real - NEUTRAL_PER_S)
+            return float(poles(matrix[np.ix_(in_loop, in_loop)])[0].real - NEUTRAL_PER_S)
 
         def edge(inside: float, factor: float) -> float:
             while 1 / _GAIN_SPAN < inside / loop.gain < _GAIN_SPAN:

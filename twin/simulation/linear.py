@@ -13,7 +13,7 @@ from twin.library.blocks import valve
 Array = NDArray[np.float64]
 
 NEUTRAL_PER_S = 1e-8  # a pole nearer to zero than this is an integrator
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 _INSTANT = 0.01  # of a scan
 
 
@@ -66,8 +66,8 @@ class Linear:
     def at(self, values: Mapping[str, float]) -> "Point":
         """By central differences, around these values of the plant's fields."""
         size, centre = len(self.names), np.array([values.get(name, 0.0) for name in self._inputs])
-        nudges = _NUDGE * np.maximum(np.abs(centre[:size]), 1.0)
-        nudges[: len(self.states)] = [_NUDGE * state.typical for state in self.states]
+        nudges = _DIFFERENCE_STEP * np.maximum(np.abs(centre[:size]), 1.0)
+        nudges[: len(self.states)] = [_DIFFERENCE_STEP * state.typical for state in self.states]
         offsets = np.eye(size, len(centre)) * nudges[:, None]
         moved = self._rates(np.vstack([centre + offsets, centre - offsets, centre]))
         matrix = np.zeros((size, size))

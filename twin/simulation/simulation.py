@@ -22,7 +22,7 @@ from twin.simulation.link import Link
 from twin.simulation.migration import released_digest, released_state
 from twin.simulation.model import model_of
 from twin.simulation.state import STATE
-from twin.tags.declarations import Cause, Kind, SupervisorMode, Tag, User, Value
+from twin.tags.declarations import Cause, SupervisorMode, Tag, User, Value
 from twin.tags.logic import HORIZON_S, NOT_YET, STARTUP
 from twin.tags.table import TagTable
 
@@ -164,8 +164,7 @@ class Simulation:
         if name == "SIS.FirstOut":
             return self.table.causes[int(self.state.first_out)]
         tag = self.table.tags[name]
-        value = float(self.values[self.table.places[tag.field or name]])
-        return value if tag.kind == Kind.ANALOG else bool(value) if tag.kind == Kind.FLAG else int(value)
+        return tag.typed(float(self.values[self.table.places[tag.field or name]]))
 
     def check_write(self, name: str, value: object, user: User) -> float:
         tag = self.table.find(name)
@@ -278,7 +277,7 @@ class Simulation:
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy made field by field would part `state` from the `values` that it views."""
+        """Pickles through a snapshot, since `state` is a view of `values` and a plain copy would separate them."""
         return self.restore, (self.plant, self.snapshot())
 
     @classmethod

@@ -27,7 +27,7 @@ _DOPRI = np.array(
 )
 _DOPRI_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 # Equations count as stiff after so many explicit steps in a row, each over this many of their shortest time constant.
-_STRAINED, _STABLE = 4, 2.0
+_STIFF_STEPS, _STABLE = 4, 2.0
 # That test can miss, so the Jacobian gets a look after each so many steps anyway.
 _LONGEST_EXPLICIT = 50
 
@@ -189,10 +189,10 @@ def integrate(
     size = len(places)
     x, slope, scratch, stages = np.empty(size), np.empty(size), np.empty(size), np.zeros((9, size))
     jacobian, matrix, pivots = np.empty((size, size)), np.empty((size, size)), np.empty(size, np.int64)
-    done, step, shortest, steps, moved, strained = 0.0, seconds, _SHORTEST_S, 0, True, 0
+    done, step, shortest, steps, moved, stiff_steps = 0.0, seconds, _SHORTEST_S, 0, True, 0
     call(rates, values, slope)
     while done < seconds:
-        is_last, is_stiff = step >= seconds - done, strained >= _STRAINED
+        is_last, is_stiff = step >= seconds - done, stiff_steps >= _STIFF_STEPS
         h = seconds - done if is_last else step
         for row in range(size):
             x[row], stages[0, row] = values[places[row]], slope[row]
@@ -213,9 +213,9 @@ def integrate(
         moved = error <= 1 or (is_stiff and h <= shortest and math.isfinite(error))
         if moved and is_stiff:
             call(rates, values, scratch)
-            strained = _STRAINED if h * _quickest_decay(jacobian) > 1 else 0
+            stiff_steps = _STIFF_STEPS if h * _quickest_decay(jacobian) > 1 else 0
         elif moved:
-            strained = strained + 1 if h * _fastest_rate(values, places, typical, stages) > _STABLE else 0
+            stiff_steps = stiff_steps + 1 if h * _fastest_rate(values, places, typical, stages) > _STABLE else 0
         for row in range(size):
             if moved:
                 slope[row], peaks[row] = scratch[row], max(peaks[row], values[places[row]])
@@ -227,7 +227,7 @@ def integrate(
         elif is_stiff and h <= shortest:
             return done
         if not is_stiff and (h <= shortest or steps % _LONGEST_EXPLICIT == 0):
-            strained, moved = _STRAINED, True
+            stiff_steps, moved = _STIFF_STEPS, True
         shortest *= 10 if steps % _PATIENCE == 0 else 1
         growth = 0.9 * (error + 1e-30) ** (-1 / 8 if is_stiff else -1 / 10) if math.isfinite(error) else 0.0
         step = max(h * min(max(growth, 0.1), 6.0), shortest)

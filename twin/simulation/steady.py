@@ -14,7 +14,7 @@ from twin.tags.declarations import Mode
 Array = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
-_NUDGE = 1e-7
+_DIFFERENCE_STEP = 1e-7
 _LARGEST_MOVE = 0.25  # of an unknown's typical size, in one iteration
 _SETTLED = 1e-11
 
@@ -102,9 +102,9 @@ class Steady:
     def _linearised(self, values: Array, unknowns: Rows, rows: Rows) -> tuple[Array, Array]:
         """The residuals, and their derivatives by the unknowns over their typical sizes."""
         nudged = np.tile(values, (len(unknowns) + 1, 1))
-        nudged[np.arange(len(unknowns)), self._places[unknowns]] += _NUDGE * self._typical[unknowns]
+        nudged[np.arange(len(unknowns)), self._places[unknowns]] += _DIFFERENCE_STEP * self._typical[unknowns]
         residuals = self._residuals(nudged)[:, rows]
-        return residuals[-1], (residuals[:-1] - residuals[-1]).T / _NUDGE
+        return residuals[-1], (residuals[:-1] - residuals[-1]).T / _DIFFERENCE_STEP
 
     def _move(self, values: Array, unknowns: Rows, step: Array) -> None:
         step = step / max(1.0, np.abs(step).max() / _LARGEST_MOVE)
@@ -120,7 +120,7 @@ class Steady:
                 self._move(values, unknowns, step)
 
     def _follow(self, values: Array, unknowns: Rows, attempts: int) -> Array | None:
-        """Newton homotopy: the residuals are taken away bit by bit, so that each solution is the next one's guess.
+        """Newton homotopy: the residuals are reduced in steps, so that each solution is the next one's guess.
 
         `values` is left at the last of them.
         """

@@ -101,6 +101,10 @@ class Tag:
         """The object that the tag hangs on: TC1 for TC1.PV."""
         return self.name.partition(".")[0]
 
+    def typed(self, number: float) -> Value:
+        """A number as this tag's kind has it: a float, a flag or a whole number."""
+        return number if self.kind == Kind.ANALOG else bool(number) if self.kind == Kind.FLAG else int(number)
+
 
 @dataclass(frozen=True)
 class FaultTarget:

@@ -9,7 +9,7 @@ def loops(table: TagTable) -> list[str]:
     return [tag.module for tag in table.tags.values() if tag.name.endswith(".WSP")]
 
 
-def measured_twin(table: TagTable, item: str) -> Tag | None:
+def measured_counterpart(table: TagTable, item: str) -> Tag | None:
     """What the PLC calculates for Truth.ITEM, if the plant's file has a tag with the same item, such as Production."""
     public = (tag for unit in table.own.units for tag in unit.tags if tag.readers == EVERYONE)
     return next((tag for tag in public if tag.name.endswith(f".{item}")), None)

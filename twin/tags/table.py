@@ -10,12 +10,12 @@ from pydantic import ConfigDict, TypeAdapter
 
 from twin.errors import Refusal, Refused, suggest
 from twin.tags.alarms import SYSTEM_ALARMS
-from twin.tags.declarations import CAUSES, Kind, Tag, Unit, User
+from twin.tags.declarations import CAUSES, Kind, Tag, Unit, User, Value
 from twin.tags.diagram import Diagram
 from twin.tags.hil import command_tags, hil_unit
 from twin.tags.history import history_unit
 from twin.tags.logic import LogicRows
-from twin.tags.methods import plant_methods
+from twin.tags.methods import MAX_TEXT_BYTES, plant_methods
 from twin.tags.shadow import READ_ONLY, SHADOW_METHODS, SOURCE, read_only
 from twin.tags.supervisor import supervisor_unit
 from twin.tags.system import system_unit
@@ -118,6 +118,16 @@ class TagTable:
             allowed = states or f"{bounds.low:g} to {bounds.high:g} {tag.unit}".rstrip()
             raise Refused(Refusal.OUT_OF_RANGE, f"{tag.name} cannot be {str(value)[:30]}. Allowed: {allowed}.")
         return float(value)
+
+    def checked_value(self, tag: Tag, value: object, user: User) -> Value:
+        """As `check_write`, but it accepts text too, and returns the value in the tag's own type."""
+        if tag.kind != Kind.TEXT or user not in tag.writers:
+            return tag.typed(self.check_write(tag, value, user))
+        if not isinstance(value, str):
+            raise Refused(Refusal.WRONG_TYPE, f"{tag.name} takes text.")
+        if len(encoded := value.encode(errors="replace")) > MAX_TEXT_BYTES:
+            raise Refused(Refusal.OUT_OF_RANGE, f"{tag.name} takes {MAX_TEXT_BYTES} bytes at most.")
+        return encoded.decode()
 
 
 def number_for(tag: Tag, text: str) -> float:

@@ -54,13 +54,13 @@ def load_io_list(path: Path, table: TagTable, modbus: bool = True) -> IoList:
     entries = [entry for entry in read_entries(path) if entry.cells.keys() & {"name", "plant", "address"}]
     # A spreadsheet drops the zeros of coil 00001. The list's other addresses show that it is a reference.
     references = any(re.fullmatch(r"[134]\d{1,2}[., ]?\d{3}", entry.text("address")) for entry in entries)
-    names, found, strangers = _names(table), IoList(), list[Entry]()
+    names, found, unmatched = _names(table), IoList(), list[Entry]()
     for entry in entries:
         try:
             if tag := _tag(entry, table, names):
                 point = _point(entry, tag, modbus, references)
             elif "address" in entry.cells:
-                strangers.append(entry)
+                unmatched.append(entry)
         except UserError as error:
             raise UserError(f"{entry.where}: {error}") from None
         if tag:
@@ -68,7 +68,7 @@ def load_io_list(path: Path, table: TagTable, modbus: bool = True) -> IoList:
     check_together(found.points, modbus)
     wired = {point.tag.name.replace(".mA", ".PV") for point in found.points}
     unwired = {name: tags for name, tags in names.items() if wired.isdisjoint(tag.name for tag in tags)}
-    for entry in strangers:
+    for entry in unmatched:
         _leave_out(entry, unwired, found, references)
     return found
 
@@ -231,7 +231,7 @@ def _spelt(unit: str, tag: Tag) -> str:
 
 
 def _leave_out(entry: Entry, unwired: dict[str, list[Tag]], found: IoList, references: bool) -> None:
-    """A real list has lamps and horns that no plant file knows. A slip in a name must not pass for one of those."""
+    """Skips rows that the plant lacks, such as lamps and horns, unless the name looks like a mistyped tag."""
     name = entry.text("name")
     if name and not entry.text("plant") and not letters(name).startswith("spare"):
         for near in get_close_matches(letters(name)[:100], unwired, 1, 0.8):

@@ -29,7 +29,7 @@ def from_words(words: Sequence[int], kind: str, order: WordOrder) -> float:
 def misordered(
     words: Sequence[int], kind: str, order: WordOrder, ends: tuple[float, float], previous: Callable[[], float]
 ) -> str | None:
-    """Why a 32-bit command that should lie between `ends` cannot be meant as it reads, if that is plain.
+    """Detects a 32-bit command in the wrong word or byte order, and explains it. It should lie between `ends`.
 
     In the wrong order, most numbers come out huge, or so small that they would pass for zero. A filtered output also
     gets that small as it dies away, but in steps, each near the `previous` one.

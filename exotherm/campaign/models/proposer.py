@@ -39,7 +39,7 @@ _ALONE = (
 
 
 class ModelProposer:
-    """Both the policy and the tools' host. The model is asked while the detector is in alarm, if there is news."""
+    """A policy that also hosts the tools. It asks the model while the detector alarms, if anything has changed."""
 
     mode = SupervisorMode.AUTO
 

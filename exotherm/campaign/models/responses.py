@@ -88,13 +88,13 @@ class Responses:
         return reply
 
     async def _call(self, prompt: Prompt) -> Reply:
-        """Being slow is the model's own fault, and is scored. An outage is not, and stops the campaign."""
+        """A timeout counts against the model. An outage does not, and stops the campaign instead."""
         model, deadline_s = self._model(), self._setup.settings.deadline_s
         try:
             async with asyncio.timeout(deadline_s):
                 return await model.reply(prompt)
         except TimeoutError:
-            self._model.cache_clear()  # with it goes the breaker, which would take slowness for an outage
+            self._model.cache_clear()  # resets the circuit breaker, since a timeout is not an outage
             return Reply(failure=Failure.TIMEOUT, latency_s=deadline_s, cost_usd=model.prices.at_most(prompt))
         except ModelFailed as failure:
             why = "the agreed sum is spent (see --max-usd)" if failure.failure == Failure.BUDGET else str(failure)

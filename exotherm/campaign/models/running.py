@@ -1,4 +1,4 @@
-"""The model's share of a campaign: from the kept responses where it can be, and otherwise once the user has agreed."""
+"""Runs a campaign's language-model tasks from cached responses, or else with new calls once the user agrees to pay."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,7 +47,7 @@ class Models:
     def complete(
         self, tasks: Sequence[Task], cache: Path, on_progress: Callable[[int, int], None]
     ) -> dict[str, Result]:
-        """Always on this machine: a cluster has neither the responses nor, rightly, the key."""
+        """These always run locally, because a cluster has neither the cached responses nor the API key."""
         results = complete(tasks, cache, None, on_progress) if self.folder.is_dir() or self.consent.offline else {}
         if wanting := [(task, task.model) for task in tasks if task.model and task.key not in results]:
             with self._allowance([setup for _, setup in wanting]) as allowance:

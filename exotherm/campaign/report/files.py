@@ -1,19 +1,18 @@
 """Writes runs.csv, summary.json and report.html."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
-from jinja2 import Environment
 
 from exotherm.campaign.evaluation import Evaluation
 from exotherm.campaign.mismatch import WORDS
 from exotherm.campaign.report import plots
 from exotherm.campaign.statistics import Figure
 from exotherm.export import inert
+from exotherm.pages import render
 from twin.description.plant import Plant
 
 RUNS, SUMMARY, PAGE = "runs.csv", "summary.json", "report.html"
@@ -37,12 +36,11 @@ _YARDSTICKS = ("told", "oracle")
 def write_files(evaluation: Evaluation, folder: Path, plant: Plant) -> None:
     pa.csv.write_csv(inert(pa.Table.from_pylist(evaluation.rows)), folder / RUNS)
     (folder / SUMMARY).write_text(json.dumps(evaluation.summary, indent=1) + "\n", encoding="utf-8")
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["figure"] = in_words
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     policies = evaluation.summary["policies"]
-    page = template.render(
-        evaluation.summary,
+    page = render(
+        __package__,
+        {"figure": in_words},
+        **evaluation.summary,
         mismatch_words=WORDS,
         meanings={name: _POLICIES.get(name.partition("+")[0], "Your own policy.") for name in policies},
         best=best_policy(policies),

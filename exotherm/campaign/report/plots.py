@@ -1,7 +1,5 @@
 """The report's plots, as images that go inside the page."""
 
-import base64
-import io
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from exotherm.campaign.scoring import TRACE_STEP_S
+from exotherm.pages import embed, plain
 from twin.description.plant import Plant
 
 _COLOURS = {"none": "#999999", "max-cool": "#56b4e9", "park": "#cc79a7", "rule-table": "#e69f00"}
@@ -19,11 +18,6 @@ _MOST_TRACES = 12
 
 def _colour(policy: str, position: int) -> str:
     return _COLOURS.get(policy, f"C{3 + position}")
-
-
-def plain(text: str) -> str:
-    """A user's name for a file or a class is no formula."""
-    return text.replace("$", r"\$")
 
 
 def production(summary: Mapping[str, Any]) -> str:
@@ -74,9 +68,3 @@ def traces(by_condition: Mapping[str, Mapping[str, Any]], plant: Plant) -> str:
         axes.set_xlabel("Plant minutes")
     figure.legend(*grid[0, 1].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
     return embed(figure)
-
-
-def embed(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -105,7 +105,7 @@ def _live(settings: "Settings", user: User, asked: dict[str, Any]) -> dict[str, 
 def _offline(
     settings: "Settings", goal: "TrainGoal | str", workers: str, weights: Path | None, out: Path | None
 ) -> dict[str, Any]:
-    from exotherm.learning.asking import Advisor
+    from exotherm.learning.asking import GoalInterpreter
     from exotherm.offline import outputs, runner
     from exotherm.offline.coordinated import Coordinated, score
     from supervisor.hierarchy.network import BUNDLED_WORKERS
@@ -121,10 +121,10 @@ def _offline(
         raise UserError(f"{name} is too short to score. Give it at least {_SHORTEST_RUN_MIN} min; hours are better.")
     if weights and not any(weights.glob("*.json")):
         raise UserError(f"{weights} holds no weight files. Make them with: exotherm train --out {weights}")
-    advisor = Advisor(settings, goal) if isinstance(goal, str) else None
+    interpreter = GoalInterpreter(settings, goal) if isinstance(goal, str) else None
 
     def stated(reports: "dict[str, Report]") -> "TrainGoal":
-        return advisor.understand(reports) if advisor else goal  # type: ignore[return-value]
+        return interpreter.understand(reports) if interpreter else goal  # type: ignore[return-value]
 
     if out:
         with writing(out):
@@ -139,7 +139,7 @@ def _offline(
     if out:
         with writing(out):
             outputs.write_outputs(run, out, name, f"coordinator over {workers} workers")
-    return result | (advisor.explain(result) if advisor else {})
+    return result | (interpreter.explain(result) if interpreter else {})
 
 
 def _lines(result: dict[str, Any]) -> list[str]:

@@ -32,9 +32,9 @@ def process_command(name: str, summary: str, *options: Callback) -> click.Comman
 
     def serve(settings: "Settings", **given: Any) -> None:
         from exotherm.launcher.roles import ROLES
-        from exotherm.launcher.serving import serve_by_hand
+        from exotherm.launcher.serving import serve_standalone
 
-        serve_by_hand(ROLES[name], settings, **given)
+        serve_standalone(ROLES[name], settings, **given)
 
     callback: Callback = serve
     for option in reversed(options):

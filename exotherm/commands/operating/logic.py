@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from exotherm.cli import aligned
 from exotherm.commands.operating.operate import plant_command
 from twin.errors import UserError, choose
 from twin.tags.logic import HORIZON_S, NOT_YET, STARTUP, CauseRow, SequenceState
@@ -19,9 +20,8 @@ async def _values(plant: "PlantClient") -> dict[str, Any]:
 
 
 def _print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("".join(f"{cell:{width}}" for cell, width in zip(row, widths, strict=True)).rstrip())
+    for line in aligned(rows):
+        click.echo(line)
 
 
 @plant_command("viewer")

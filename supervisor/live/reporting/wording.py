@@ -12,6 +12,7 @@ from twin.description.plant import Plant
 from twin.measurements import Measurements
 from twin.tags.declarations import Mode
 
+SURE = 0.95  # the probability at which a finding is announced
 _FAR_OFF = 0.1  # of the range in which a setpoint may be moved
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
 
 from exotherm.cli import main
-from exotherm.mcp_server import Courier
+from exotherm.mcp_server import ToolProxy
 from supervisor.assistant.catalogue import CATALOGUE
 from tests.live import make_settings, running_plant
 from tests.model_server import KEY, ModelServer, calls, last_result, says, tool_names
@@ -155,7 +155,7 @@ async def test_mcp_over_stdio_serves_the_same_tools_behind_the_same_gate_and_mod
 
 
 async def test_mcp_may_start_before_the_plant_and_outlives_its_restart(tmp_path):
-    courier = Courier(make_settings(tmp_path))
+    courier = ToolProxy(make_settings(tmp_path))
     with pytest.raises(UserError, match="Start one with `exotherm up`"):
         await courier.call("diagnose", {})
     for _ in range(2):

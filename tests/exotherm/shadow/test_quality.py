@@ -7,7 +7,7 @@ import pytest
 from asyncua import ua
 
 from exotherm.shadow.mapping import load_map
-from exotherm.shadow.quality import Judge
+from exotherm.shadow.quality import QualityMonitor
 from exotherm.shadow.source import Poll
 from twin.config.settings import bundled_plant
 from twin.errors import UserError
@@ -46,7 +46,7 @@ def see(judge, time_s, heartbeat=None, server_ahead_s=0, **changes):
 
 
 def test_units_and_states_are_converted_and_a_setpoint_has_its_measurements_unit(mapped):
-    judge = Judge(mapped())
+    judge = QualityMonitor(mapped())
     assert see(judge, 0).values == pytest.approx([350, 350, 1, 290])
     assert see(judge, 1, mode=value("MANUAL")).values[2] == 0
     assert "'3', which its `states` do not list" in see(judge, 2, mode=value(3)).doubts["BadQuality"]
@@ -64,19 +64,19 @@ def test_the_table_that_clients_fetch_has_no_truth_no_commands_and_no_alarm_on_w
 
 
 def test_a_deadbands_silence_is_not_staleness(mapped):
-    one_moves, with_heartbeat = Judge(mapped()), Judge(mapped(MAP + "heartbeat: ns=2;s=H"))
+    one_moves, with_heartbeat = QualityMonitor(mapped()), QualityMonitor(mapped(MAP + "heartbeat: ns=2;s=H"))
     for time_s in range(0, 3600, 5):
         assert not see(one_moves, time_s, pv=value(170 + time_s // 50 % 2, time_s // 50 * 50)).doubts
         assert not see(with_heartbeat, time_s, heartbeat=time_s).doubts
 
 
 def test_values_are_stale_if_all_stand_still_or_the_heartbeat_does_or_the_server_or_the_map_says_so(mapped):
-    silent, beating = Judge(mapped()), Judge(mapped(MAP + "heartbeat: ns=2;s=H"))
+    silent, beating = QualityMonitor(mapped()), QualityMonitor(mapped(MAP + "heartbeat: ns=2;s=H"))
     assert [see(silent, time_s).blind for time_s in (0, 60, 61)] == [False, False, True]
     assert [see(beating, s, 7, pv=value(170 + s / 10, s)).blind for s in (0, 10, 11)] == [False, False, True]
-    told = see(Judge(mapped()), 0, coolant=value(17.0, status="UncertainLastUsableValue"))
+    told = see(QualityMonitor(mapped()), 0, coolant=value(17.0, status="UncertainLastUsableValue"))
     assert (told.doubts, told.values[3], math.isnan(told.usable[3])) == ({"Stale": "TI103.PV is stale"}, 290.15, True)
-    cyclic = Judge(mapped(MAP.replace("degC", "degC, stale_after_s: 20")))
+    cyclic = QualityMonitor(mapped(MAP.replace("degC", "degC, stale_after_s: 20")))
     assert [see(cyclic, time_s).doubts for time_s in (0, 21)] == [{}, {"Stale": "TI103.PV is stale"}]
 
 
@@ -84,13 +84,13 @@ def test_values_are_stale_if_all_stand_still_or_the_heartbeat_does_or_the_server
     "reading", [value(17.0, status="UncertainSensorNotAccurate"), value(math.nan), value(-9999), value(None)]
 )
 def test_a_value_that_cannot_be_used_stops_advice_unless_its_tag_is_optional(mapped, reading):
-    assert list(see(Judge(mapped()), 0, coolant=reading).doubts) == ["BadQuality"]
-    optional = see(Judge(mapped(MAP.replace("degC", "degC, optional: true"))), 0, coolant=reading)
+    assert list(see(QualityMonitor(mapped()), 0, coolant=reading).doubts) == ["BadQuality"]
+    optional = see(QualityMonitor(mapped(MAP.replace("degC", "degC, optional: true"))), 0, coolant=reading)
     assert (optional.doubts, math.isnan(optional.usable[3])) == ({}, True)
 
 
 def test_a_wrong_clock_is_found_in_the_server_or_in_new_timestamps_and_clears(mapped):
-    judge = Judge(mapped())
+    judge = QualityMonitor(mapped())
     assert "the server's clock is 90 s behind" in see(judge, 0, server_ahead_s=-90).doubts["WrongClock"]
     assert "timestamps are 7201 s ahead" in see(judge, 1, pv=value(171.0, 7202)).doubts["WrongClock"]
     assert not see(judge, 2, pv=value(170.0, 1.5)).doubts

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from twin.config.settings import bundled_plant
 from twin.errors import StatusError, UserError
-from twin.plc.alarms import MAX_SHELVE_S, Alarms, AlarmState, Machine
+from twin.plc.alarms import MAX_SHELVE_S, Alarms, AlarmState, AlarmStateMachine
 from twin.simulation.state import STATE
 from twin.tags.alarms import SUPERVISOR_LOST, Alarm, AlarmKind, Priority
 from twin.tags.declarations import Unit
@@ -153,7 +153,7 @@ class AnyOrder(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.bench, self.plain = Bench(), Machine(ALARM)
+        self.bench, self.plain = Bench(), AlarmStateMachine(ALARM)
         self.abnormal_since = None
         self.calls = []
 

@@ -45,7 +45,7 @@ def lag_gain(step_s: float, lag_s: Operand) -> Expr:
 
 
 def normal(registers: Registers, source: int) -> Expr:
-    """Noise is a pure function of seed, time and source, so a faulted run and its fault-free twin share it."""
+    """Noise is a pure function of seed, time and source, so runs with and without a fault get the same."""
     return apply("normal", registers["seed"], registers["clock_ms"], source)
 
 

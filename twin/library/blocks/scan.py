@@ -19,7 +19,7 @@ SYSTEM_FIELDS = (
     *("trips_bypassed", "supervisor_mode", "overrides", "starting", "outside.enabled", "outside.active"),
 )
 PEAK = "calculated.Truth.Peak"
-_WANDER_SOURCES = 2000
+_PROCESS_NOISE_SOURCES = 2000
 
 
 def begin(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
@@ -40,7 +40,7 @@ def begin(registers: Registers, sheet: Flowsheet, step_s: float) -> None:
         valve.stroke(registers, each, command, step_s)
     for device in sheet.logic.devices.values():
         devices.move(registers, device, sheet.logic.effects.get(device.name), step_s)
-    for source, disturbance in enumerate(sheet.disturbances.values(), _WANDER_SOURCES):
+    for source, disturbance in enumerate(sheet.disturbances.values(), _PROCESS_NOISE_SOURCES):
         ramp(registers, disturbance.field, step_s)
         if disturbance.wander:
             kept, name = math.exp(-step_s / disturbance.wander_s), f"{disturbance.field}.wander"

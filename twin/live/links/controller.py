@@ -53,7 +53,7 @@ class ControllerLink(Partner):
             self.holder = None
         self._forget()
         self._safety.restart(simulation, self.holder is not None)
-        # A restored plant was this controller's, so its own cuts are no reason to keep it out.
+        # This controller had the restored plant, so valves that it shut itself do not block its take-over.
         self._resuming = bool(self._hold.active and self.holder)
         self._left = self._hand_back() if self._hold.active else ""
         self._active, self._lost, self._complaint, self._sheds = False, "", "", 0

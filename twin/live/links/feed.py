@@ -42,7 +42,7 @@ class SupervisorFeed:
         self._skipped = 0
 
     def watch(self) -> bool:
-        """True at the moment that the supervisor is left behind."""
+        """True at the moment that the supervisor's watchdog runs out. The plant then stops waiting for it."""
         if not self.partner.falls_silent():
             return False
         self.lost = True
@@ -68,10 +68,14 @@ class SupervisorFeed:
         return True
 
     def answer(self, caller: Caller, frame: int) -> None:
-        """Any answer, however late, rejoins. Receiving does not: a reader may live on beside a hung planner."""
+        """Any answer, however late, resets the watchdog. Receiving does not, since the planner may still be hung."""
         self.partner.check(caller)
         self.partner.answer(frame)
         self.partner.silent = self.lost = False
+
+    def reply(self, caller: Caller, request: int, refusal: str, text: str) -> None:
+        self.partner.check(caller)
+        self.mailbox.reply(request, refusal, text)
 
     def receive(self, caller: Caller) -> tuple[str, bytes] | Awaitable[tuple[str, bytes]]:
         self.partner.check(caller)

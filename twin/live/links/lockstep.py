@@ -17,7 +17,7 @@ Message = TypeVar("Message")
 class WatchdogClock:
     """The monotonic clock, less the time in which the plant was paused or the twin itself was not running.
 
-    Silence is a partner's fault only while the twin listens: a laptop that slept must not wake up tripped.
+    Watchdogs count only the time in which the twin could have heard an answer, so a laptop's sleep trips nothing.
     """
 
     def __init__(self) -> None:

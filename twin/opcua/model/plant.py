@@ -9,7 +9,6 @@ from twin.tags.declarations import EVERYONE, Kind, Tag, User, Value
 from twin.tags.methods import Argument, Method
 from twin.tags.table import TagTable
 
-PUBLISH_MS = 100.0
 BLANK: dict[Kind, Value] = {Kind.ANALOG: 0.0, Kind.STATE: 0, Kind.COUNT: 0, Kind.FLAG: False, Kind.TEXT: ""}
 
 _UNECE = "http://www.opcfoundation.org/UA/units/un/cefact"

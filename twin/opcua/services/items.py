@@ -113,7 +113,7 @@ class DataItem(Item):
             raise StatusError(
                 "BadFilterNotAllowed" if isinstance(given, ua.EventFilter) else "BadMonitoredItemFilterUnsupported"
             )
-        # Every scan stamps every value anew, so a new timestamp alone is no news.
+        # Every scan stamps every value anew, so a new timestamp alone is not reported.
         trigger = _Trigger.Status if given.Trigger == _Trigger.Status else _Trigger.StatusValue
         if given.DeadbandType == ua.DeadbandType.None_:
             return trigger, 0.0

@@ -60,13 +60,13 @@ class Monitoring:
         subscription.session = session
         self._by_session.setdefault(session, {})[subscription.number] = subscription
 
-    def _take(self, subscription: Subscription, farewell: str = "") -> None:
+    def _take(self, subscription: Subscription, status: str = "") -> None:
         session = subscription.session
         del self._by_session[session][subscription.number]
         if not self._by_session[session]:
             del self._by_session[session]
-        if farewell:
-            subscription.say_farewell(farewell)
+        if status:
+            subscription.send_status_change(status)
 
     def tick(self, now: float) -> None:
         self._ticks += 1
@@ -174,11 +174,11 @@ class Monitoring:
         self.send_due(session)
         return wire.results(outcomes)
 
-    def _delete(self, subscription: Subscription, farewell: str = "") -> None:
+    def _delete(self, subscription: Subscription, status: str = "") -> None:
         for item in list(subscription.items.values()):
             self._drop(item)
         subscription.stop()
-        self._take(subscription, farewell)
+        self._take(subscription, status)
         del self.subscriptions[subscription.number]
 
     def transfer(self, session: Session, request: Request, parameters: ua.TransferSubscriptionsParameters) -> bytes:
@@ -218,13 +218,13 @@ class Monitoring:
         waiting = session.publish_requests
         while waiting:
             due = [each for each in self.of(session).values() if each.late_since is not None]
-            if self.of(session) and not due and not session.farewells:
+            if self.of(session) and not due and not session.status_changes:
                 return
             (request, acknowledgements), now = waiting.popleft(), time.monotonic()
             if 0 < request.header.TimeoutHint < (now - request.received) * 1000:
                 request.fail("BadTimeout")
-            elif session.farewells:
-                request.respond(session.farewells.popleft() + acknowledgements)
+            elif session.status_changes:
+                request.respond(session.status_changes.popleft() + acknowledgements)
             elif due:
                 first = due[0] if len(due) == 1 else min(due, key=lambda each: (-each.priority, each.late_since))
                 request.respond(first.publish(now) + acknowledgements)

@@ -44,7 +44,7 @@ class Session:
         self.last_seen = time.monotonic()
         self.requests: Counter[str] = Counter()
         self.publish_requests: deque[tuple[Request, bytes]] = deque()
-        self.farewells: deque[bytes] = deque(maxlen=100)  # last messages of subscriptions that ended or moved
+        self.status_changes: deque[bytes] = deque(maxlen=100)  # last messages of subscriptions that ended or moved
         self.browse_points = BrowseContinuationPoints()
         self.history_points: dict[bytes, Any] = {}
 
@@ -81,7 +81,7 @@ class Sessions:
         return [channel for channel, sessions in self.channels.items() if not any(each.active for each in sessions)]
 
     def connected(self, channel: Channel) -> None:
-        """The oldest stranger makes way for the newest, so that parked sockets keep nobody out."""
+        """At the limit, the oldest connection that has not logged in is closed, so idle sockets keep nobody out."""
         if len(opening := self._opening()) >= MAX_CONNECTIONS_OPENING:
             self.disconnected(opening[0])
             opening[0].refuse("BadTcpServerTooBusy", "too many connections have not logged in. Close unused ones.")
@@ -108,7 +108,7 @@ class Sessions:
                 channel.close()
 
     def excuse(self, seconds: float) -> None:
-        """The server itself was away for this long, which no client is to blame for."""
+        """The server itself was stalled for this long, so that time does not count toward any session's timeout."""
         for session in self.by_token.values():
             session.last_seen += seconds
 

@@ -146,9 +146,9 @@ class Subscription:
             notifications.append(wire.extension_object(_EVENTS, wire.array(events)))
         return notifications
 
-    def say_farewell(self, status: str) -> None:
+    def send_status_change(self, status: str) -> None:
         """Tell the session that this subscription is no longer its own."""
         notification = wire.extension_object(_STATUS, wire.status(status) + b"\x00")
         message = _message_head(self.sequence, wire.now_ticks(), 1) + notification
-        self.session.farewells.append(wire.uint32(self.number) + wire.EMPTY + b"\x00" + message)
+        self.session.status_changes.append(wire.uint32(self.number) + wire.EMPTY + b"\x00" + message)
         self._service.send_due(self.session)

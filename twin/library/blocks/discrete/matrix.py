@@ -85,7 +85,7 @@ def _record(registers: Registers, trips: Expr, cause: Expr) -> None:
 
 
 def as_designed(registers: Registers, sheet: Flowsheet) -> None:
-    """A prediction counts on every trip: it must not find room in a bypass, a force or an outside PLC."""
+    """Rollouts assume that every trip is armed, so they ignore bypasses, forces and an outside safety PLC."""
     if sheet.logic.has_matrix:
         registers[OUTSIDE] = 0
         for transmitter in sheet.transmitters.values():

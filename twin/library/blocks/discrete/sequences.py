@@ -18,7 +18,7 @@ def fields(sequence: Sequence) -> list[str]:
 
 
 def _kept(sequence: Sequence) -> dict[str, str]:
-    """What a hold, or the trip behind it, may change, and where its value waits meanwhile."""
+    """The fields that a hold or a trip may change, each with the field that saves its value until the resume."""
     names = [*(name for name in sequence.moved if name.endswith((".cmd", ".mode", "starting"))), *sequence.on_hold]
     return {name: f"{sequence.field}.kept.{name}" for name in names}
 

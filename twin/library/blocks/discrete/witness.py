@@ -1,4 +1,4 @@
-"""Records, for each cause, when its limit was truly crossed and when the safety system answered, whoever's that is."""
+"""Records, for each cause, when its limit was truly crossed and when the safety system, ours or the user's, acted."""
 
 from functools import reduce
 

@@ -14,7 +14,7 @@ from twin.config.sections.server import ServerSettings
 from twin.tags.declarations import User
 
 
-class Guesses:
+class LoginLockout:
     def __init__(self, limits: ServerSettings) -> None:
         self._most, self._wait_s = max(limits.max_failed_logins - 1, 1), limits.lockout_s
         self._wrong: dict[User, tuple[int, float]] = {}
