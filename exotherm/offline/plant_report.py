@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 
+from exotherm.cli import aligned
 from exotherm.offline.protected import interlock_of
 from twin.compiler.defaults import rounded
 from twin.compiler.sections.loops import gain_unit
@@ -32,7 +33,7 @@ class PlantReport:
         plant = self._plant
         yield ": ".join(filter(None, (plant.name, plant.description)))
         steady = (self._steady_states, self._closed_loop) if plant.starts_steady else (self._unsteady,)
-        for section in (self._start, *steady, self._runaway, self._derived):
+        for section in (self._start, *steady, self._runaway, self._faults, self._derived):
             yield ""
             yield from section()
 
@@ -119,6 +120,14 @@ class PlantReport:
         else:
             yield "Boiling and pressure are not modelled. A `headspace` adds them, for vapour only."
 
+    def _faults(self) -> Iterator[str]:
+        targets: dict[tuple[str, ...], list[str]] = {}
+        for target in self._plant.table.fault_targets.values():
+            targets.setdefault(target.kinds, []).append(target.name)
+        yield "The faults that a scenario or `exotherm inject` can bring, by target:"
+        for kinds, names in targets.items():
+            yield f"  {', '.join(names)}: {', '.join(kinds)}"
+
     def _derived(self) -> Iterator[str]:
         yield "Left out of the file, and derived:" if self._plant.derived else "The file leaves nothing to derive."
         items: dict[tuple[str, str], str] = {}
@@ -140,9 +149,7 @@ class PlantReport:
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    return (f"  {line}" for line in aligned(rows))
 
 
 def _duration(seconds: float) -> str:

@@ -52,6 +52,7 @@ def test_check_speaks_in_the_files_own_units_and_shows_all_that_was_derived():
     assert re.search(r"R101.T, degC.*\n +59.000 .*\(design point\)", report)
     assert f"{2.9 * 84 / 3.46:.1f} K for its feed" in report
     assert re.search(r"nothing passes TV102\), it trips on 'too hot' after [\d.]+ min", report)
+    assert "FV101, TV102: stiction, stuck, capacity" in report
     for key, (value, _) in load_plant("glycol.yaml").derived.items():
         owner = ".".join(key.split(".")[:2])
         assert key.endswith(".direct") or re.search(rf"{owner}.* {re.escape(f'{value:g}')}\b", report), key
