@@ -124,8 +124,10 @@ def guess(column: str, unit: str, missing: Mapping[str, Tag]) -> str | None:
     return best.name if best and likeness(best) >= 0.6 else None
 
 
-def draft(answers: LogMap, columns: Mapping[str, tuple[str | None, str, str]], question: Question | None) -> str:
-    """A map to check and complete. `columns` has each one's tag, unit and a remark."""
+def draft(
+    answers: LogMap, columns: Mapping[str, tuple[str | None, str, str]], unmapped: list[str], question: Question | None
+) -> str:
+    """A map to check and complete. `columns` has each one's tag, unit and a remark, and `unmapped` the other PVs."""
 
     def quoted(text: Any) -> str:
         return json.dumps(text, ensure_ascii=False)
@@ -139,4 +141,5 @@ def draft(answers: LogMap, columns: Mapping[str, tuple[str | None, str, str]], q
     for name, (tag, unit, remark) in columns.items():
         entry = f"{{tag: {tag}, unit: {quoted(unit)}}}" if tag else IGNORE
         lines.append(f"  {quoted(name)}: {entry}" + f"  # {remark}" * bool(remark))
+    lines += [f"# These instruments have no column yet: {', '.join(unmapped)}"] if unmapped else []
     return "\n".join(lines) + "\n"

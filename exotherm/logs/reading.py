@@ -29,7 +29,7 @@ from exotherm.logs.times import in_order
 from twin.config.tables import TABLES
 from twin.description.plant import Plant
 from twin.errors import UserError
-from twin.tags.declarations import Kind
+from twin.tags.declarations import Kind, Tag
 
 _MOST_LISTED = 12
 
@@ -127,13 +127,11 @@ class _Reader:
             ) is not None:
                 read.append(words)
             pa.default_memory_pool().release_unused()
-        layout = "a row for each value" if table.is_long else "a column for each tag"
+        layout = "one row per value" if table.is_long else "one column per tag"
         part.account.append(f"{table.sheet.source} has {layout}. Read: {'; '.join(read) or 'nothing'}.")
         if left_out:
             more = f" and {len(left_out) - _MOST_LISTED} more" * (len(left_out) > _MOST_LISTED)
-            part.account.append(
-                f"Left out, as no measured tags of {self._plant.name}: {', '.join(left_out[:_MOST_LISTED])}{more}."
-            )
+            part.account.append(f"Left out, since no measured tag matches: {', '.join(left_out[:_MOST_LISTED])}{more}.")
         if table.earlier_runs:
             part.account.append("Left out: all before the last time that Sim.Time began again.")
         if odd := table.timeless_rows + len(table.sheet.skipped):
@@ -186,9 +184,12 @@ class _Reader:
         guessed = [f"{header} may be {tag}" for header, tag in self._guesses().items() if tag and not self._is_mapped]
         return found + [f"Some columns match no tag: {', '.join(guessed[:_MOST_LISTED])}."] * bool(guessed)
 
+    def _unread_instruments(self) -> dict[str, Tag]:
+        read = {tag for tag, _, _ in self._columns.values()}
+        return {name: tag for name, tag in self._tags.items() if name.endswith(".PV") and name not in read}
+
     def _guesses(self) -> dict[str, str | None]:
-        read, guesses = {tag for tag, _, _ in self._columns.values()}, {}
-        missing = {name: tag for name, tag in self._tags.items() if name.endswith(".PV") and name not in read}
+        missing, guesses = self._unread_instruments(), {}
         for header, unit in self._unmatched.items():
             guesses[header] = tag = None if header.lower().startswith("truth.") else guess(header, unit, missing)
             missing.pop(tag or "", None)
@@ -198,7 +199,7 @@ class _Reader:
         columns = dict(self._columns)
         for header, tag in self._guesses().items():
             unit = self._unmatched[header]
-            remark = "" if not tag else "a guess" if unit else "a guess, and so is the unit"
+            remark = "matches no tag" if not tag else "a guess" if unit else "a guess, and so is the unit"
             columns[header] = (tag, unit or (self._tags[tag].unit if tag else ""), remark)
         columns |= {
             name: (None if x.tag == IGNORE else x.tag, x.unit or "", "")
@@ -207,7 +208,9 @@ class _Reader:
         }
         unique = {header.lower(): (header, entry) for header, entry in columns.items()}
         names = (folder / f"{source.stem}-map{f'-{number}' * (number > 1)}.yaml" for number in count(1))
-        text = draft(self.answers, dict(unique.values()), question)
+        mapped = {tag for tag, _, _ in columns.values()}
+        unmapped = [name for name in self._unread_instruments() if name not in mapped]
+        text = draft(self.answers, dict(unique.values()), unmapped, question)
         path = next(name for name in names if not name.exists() or name.read_bytes() == text.encode())
         reasons = [str(question)] if question else self.problems or [f"no column matches a tag of {self._plant.name}."]
         key = f" Answer it as `{question.key}`." if question else ""

@@ -235,6 +235,7 @@ def test_unknown_columns_and_missing_units_get_a_draft_that_works_once_checked()
     with pytest.raises(UserError, match=r"FIC101: the log gives no unit.*may be TIC101\.PV(.|\n)*--map log0-map\.yaml"):
         read(text)
     drafted = Path("log0-map.yaml").read_text(encoding="utf-8")
+    assert "no column yet: AI101.PV, FI102.PV" in drafted
     Path("log0-map.yaml").write_text(checked := drafted.replace('"L/min"', "m3/h"), encoding="utf-8")
     with pytest.raises(UserError, match=r"log0-map-2\.yaml"):
         read(text)
