@@ -115,7 +115,7 @@ class _Reader:
             raise UserError(f"{path} has no table: a row of headers, with times and values under it.")
 
     def _part(self, table: Table, name: str) -> _Part:
-        part, left_out, read = _Part(name), list[str](), list[str]()
+        part, left_out, read = _Part(name), list[str](), dict[str, list[str]]()
         cleaned: dict[int, _Cleaned] = {}
         for signal in table.signals(lambda name, header: self._mapped(name, header)[0] is not None):
             tag, unit = self._mapped(signal.name, signal.header)
@@ -123,12 +123,13 @@ class _Reader:
                 self._unmatched[signal.header] = signal.unit
                 left_out.append(signal.name)
             elif (
-                words := self._take(signal, tag, signal.unit if unit is None else unit, table, part, cleaned)
+                taken := self._take(signal, tag, signal.unit if unit is None else unit, table, part, cleaned)
             ) is not None:
-                read.append(words)
+                read.setdefault(taken[1], []).append(taken[0])
             pa.default_memory_pool().release_unused()
         layout = "one row per value" if table.is_long else "one column per tag"
-        part.account.append(f"{table.sheet.source} has {layout}. Read: {'; '.join(read) or 'nothing'}.")
+        listed = "; ".join(f"{values} of {', '.join(names)}" for values, names in read.items())
+        part.account.append(f"{table.sheet.source} has {layout}. Read: {listed or 'nothing'}.")
         if left_out:
             more = f" and {len(left_out) - _MOST_LISTED} more" * (len(left_out) > _MOST_LISTED)
             part.account.append(f"Left out, since no measured tag matches: {', '.join(left_out[:_MOST_LISTED])}{more}.")
@@ -142,8 +143,11 @@ class _Reader:
 
     def _take(
         self, signal: Signal, name: str, unit: str, table: Table, part: _Part, cleaned: dict[int, _Cleaned]
-    ) -> str | None:
-        """Adds the signal to `part`, and says how. `cleaned` lets columns that share their times go on sharing them."""
+    ) -> tuple[str, str] | None:
+        """Adds the signal to `part`, and says as what and with how many values.
+
+        `cleaned` lets columns that share their times go on sharing them.
+        """
         tag = self._tags[name]
         unit = unit or tag.unit * table.is_ours
         self._columns[signal.header] = (name, unit or tag.unit, "" if unit or not tag.unit else "the unit is a guess")
@@ -167,7 +171,7 @@ class _Reader:
         )
         bad = int(np.isnan(values).sum())
         renamed, converted = f" as {name}" * (signal.name != name), f" from {unit}" * ((factor, offset) != (1, 0))
-        return f"{signal.name}{renamed}{converted}, {len(times):,} values" + f" ({bad:,} Bad)" * bool(bad)
+        return f"{signal.name}{renamed}{converted}", f"{len(times):,} values" + f" ({bad:,} Bad)" * bool(bad)
 
     def _rising(self, raw: Array, kind: str) -> tuple[Array, Rows | None]:
         """The times in order, and which rows they are, unless that is all of them. Of equal times the last counts."""

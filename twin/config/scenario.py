@@ -326,7 +326,7 @@ def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
     if name_or_file.lower() in known:
         path = known[name_or_file.lower()]
         if path not in bundled.values() and kind in bundled_plants():
-            raise UserError(f"{name_or_file} is a scenario of another plant. Add --plant {path.parent.name}.")
+            raise UserError(f"{name_or_file} is a scenario of another plant. It needs --plant {path.parent.name}.")
         return path
     raise UserError(
         f"no scenario file or bundled scenario named {name_or_file[:200]!r}. {suggest(name_or_file, bundled)}"
@@ -334,13 +334,12 @@ def scenario_path(name_or_file: str, kind: str = "reactor") -> Path:
 
 
 def load_scenario(name_or_file: str, table: TagTable) -> Scenario:
-    return _scenario(documents.read(scenario_path(name_or_file, table.kind)), table)
+    return _loaded(name_or_file, table)[1]
 
 
 def load_offline_scenario(name_or_file: str, table: TagTable) -> Scenario:
     """An offline run ends at `duration_min`, unlike a live plant, so everything must be timed before then."""
-    document = documents.read(scenario_path(name_or_file, table.kind))
-    scenario = _scenario(document, table)
+    document, scenario = _loaded(name_or_file, table)
     if scenario.safety_system == "outside":
         where = document.where(("safety_system",))
         raise UserError(f"{where}: no PLC can reach an offline run. Use `exotherm up`, or leave this out.")
@@ -352,6 +351,20 @@ def load_offline_scenario(name_or_file: str, table: TagTable) -> Scenario:
 
 def parse_scenario(text: str, table: TagTable, source: str = "scenario") -> Scenario:
     return _scenario(documents.parse(text, source), table)
+
+
+def _loaded(name_or_file: str, table: TagTable) -> tuple[Document, Scenario]:
+    path = scenario_path(name_or_file, table.kind)
+    document = documents.read(path)
+    try:
+        return document, _scenario(document, table)
+    except UserError as error:
+        if not path.is_relative_to(BUNDLED_SCENARIOS):
+            raise
+        raise UserError(
+            f"the bundled scenario {path.stem} does not fit this plant, so copy it and change what differs. "
+            f"These do fit: {', '.join(usable_scenarios(table))}.\n{error}"
+        ) from None
 
 
 def _scenario(document: Document, table: TagTable) -> Scenario:

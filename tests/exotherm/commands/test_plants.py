@@ -58,6 +58,13 @@ def test_check_speaks_in_the_files_own_units_and_shows_all_that_was_derived():
         assert key.endswith(".direct") or re.search(rf"{owner}.* {re.escape(f'{value:g}')}\b", report), key
 
 
+def test_a_bundled_scenario_that_does_not_fit_names_those_that_do():
+    Path("glycol.yaml").write_text(GLYCOL)
+    refused = exotherm("run demo --plant glycol.yaml")
+    assert refused.exit_code == 1
+    assert re.search(r"demo does not fit.*These do fit: .*nominal.*\n.*unknown target 'heat_transfer'", refused.output)
+
+
 def test_a_batch_that_trips_with_no_fault_fails_the_check():
     Path("weak.yaml").write_text("extends: semi-batch\nparameters: {UA: 1 kW/K}")
     checked = exotherm("check weak.yaml")

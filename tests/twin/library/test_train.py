@@ -77,7 +77,7 @@ def test_each_bundled_scenario_raises_its_alarms(scenario, expected):
     assert scenario in bundled_scenarios("train").keys() - bundled_scenarios().keys()
     train = Simulation(TRAIN, load_scenario(scenario, TRAIN.table))
     assert annunciated(train, 3600) == expected
-    with pytest.raises(UserError, match="Add --plant train"):
+    with pytest.raises(UserError, match="It needs --plant train"):
         load_scenario(scenario, PLANT.table)
 
 
