@@ -151,7 +151,7 @@ class Completion:
         unset = [name for name in loops if f"{name}.SP" in self.assumed and name not in self._held]
         missing = [name for name in self.lacking if name.endswith((".PV", ".OP"))]
         said = (
-            (missing, "Not there, so the supervisor does without: {}."),
+            (missing, "Missing, so the supervisor works without them: {}."),
             ([*self._held], "No setpoint, so it is assumed to be where the measurement stays: {}."),
             (unset, "No setpoint and no measurement, so the plant file's setpoint is assumed: {}."),
             (modes, "No mode, so the loop is assumed to be closed: {}."),
