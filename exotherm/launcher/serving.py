@@ -1,6 +1,8 @@
 """The main loop of one process, run standalone or managed by `up` through its standard input and output."""
 
 import asyncio
+import atexit
+import gc
 import importlib
 import json
 import logging
@@ -51,6 +53,8 @@ def run_until_stopped(
         with suppress(asyncio.CancelledError):
             await task
 
+    # The work closes what it has opened, so Python's last garbage collection would only delay the exit.
+    atexit.register(gc.freeze)
     asyncio.run(main())
 
 
