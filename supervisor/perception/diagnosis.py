@@ -23,6 +23,7 @@ _NORMAL_SHARE = 0.1
 # Nor an instrument's error of so many times its noise, nor stiction below this many % of travel.
 _NOISES, _LEAST_STICTION = 3.0, 0.8
 _LEAST_CAPACITY = 0.5
+_ALL_GONE = -95.0  # %, from where a quantity cannot go on falling
 _GRAVE = 0.25  # of its typical size
 _BESIDE_A_GRAVE_ONE, _BESIDE_STICTION = 3.0, 10.0
 
@@ -223,6 +224,8 @@ def _describe(
         evidence = f"the valve delivers {1 + level:.0%} of the flow for its position{residuals}"
         sentence = f"{_valve_words(target)} passes {max(1 + level, 0):.0%} of its usual flow."
         return Finding(name, "capacity", probability, evidence, 1 + level, sentence=sentence)
+    if isinstance(target, Disturbance) and target.unit == "%" and level < _ALL_GONE:
+        slope = max(slope, 0.0)
     unit, pace = target.unit, f", by {abs(slope):.2g} {target.unit} a minute" * bool(slope)
     if isinstance(target, Disturbance):
         evidence = f"the balances close with {name.replace('_', ' ')} at {level:+.3g} {unit}{residuals}"

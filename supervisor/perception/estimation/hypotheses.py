@@ -96,14 +96,17 @@ def _merge(bank: Bank, source: int, into: int, size: int) -> None:
 
 
 @inlined
-def _find(bank: Bank, key: int, age: int) -> int:
-    """The likeliest row with this key and age, or else a free one, cleared."""
+def _find(bank: Bank, key: int, age: int, parent: int) -> int:
+    """The likeliest row with this key and age, or else a free one, cleared.
+
+    It is never the parent: a fault that begins within a step shows in two parts, and the second needs its own filter.
+    """
     free = found = -1
     for row in range(len(bank.weights) - 1):
         if bank.weights[row] == 0:
             free = row if free < 0 else free
-        elif bank.keys[row] == key and bank.ages[row] == age and (found < 0 or bank.weights[row] > bank.weights[found]):
-            found = row
+        elif row != parent and bank.keys[row] == key and bank.ages[row] == age:
+            found = row if found < 0 or bank.weights[row] > bank.weights[found] else found
     if found >= 0:
         return found
     bank.keys[free], bank.ages[free] = key, age
@@ -185,7 +188,7 @@ def _branch(bank: Bank, equations: Equations, events: Events, moment: Moment) ->
                     happen(bank.means[-1], bank.covariances[-1], key, event, which, equations, events)
                     if event == ABSORB:
                         _absorb(bank, parent, level, events.columns[which], origins, size)
-                    _merge(bank, scratch, _find(bank, key, OLD if event == WANDER else 0), size)
+                    _merge(bank, scratch, _find(bank, key, OLD if event == WANDER else 0, parent), size)
 
 
 @inlined
@@ -194,7 +197,8 @@ def _age(bank: Bank, common: int, moment: Moment) -> None:
         if moment.number % (moment.middle_age if age else _YOUTH) == 0:
             for row in range(len(bank.weights) - 1):
                 if bank.weights[row] > 0 and bank.ages[row] == age:
-                    _merge(bank, row, _find(bank, bank.keys[row], age + 1), common + 2 * fault_count(bank.keys[row]))
+                    older = _find(bank, bank.keys[row], age + 1, row)
+                    _merge(bank, row, older, common + 2 * fault_count(bank.keys[row]))
 
 
 @inlined

@@ -38,6 +38,14 @@ def follow(plant, seconds, perception=None):
     return perception, named / seconds
 
 
+@pytest.mark.parametrize("late_s", [0.5, 1.5, 2.5, 3.5])
+def test_a_measured_fault_is_one_finding_wherever_in_a_filter_step_it_begins(late_s):
+    stop = f"at_min: {3 + late_s / 60}, kind: change, target: agitator, size: -100"
+    perception, _ = follow(simulation(with_faults(stop), plant=load_plant("semi-batch")), 240)
+    (finding,) = perception.diagnosis.likely
+    assert (finding.label, finding.size) == ("agitator change", pytest.approx(-100, abs=2))
+
+
 @pytest.mark.parametrize(
     ("difference", "learned"),
     [
