@@ -49,9 +49,18 @@ _NOT_A_CLAIM = _pattern(
 _ABOUT_A_CHANGE = _pattern(rf"\b(?:{_MOVE}|{_WILL_MOVE}|{_BEYOND_ITS_TOOLS}|done\b|taken care|in effect|as requested)")
 _DENIAL = _pattern(r"^\W*(?:no\W*$|I (?:cannot|can.t|may not|(?:have )?(?:changed|did|done) nothing)[^,;]*$)")
 _QUESTION = _pattern(r"^\W*(?:why|what|when|who|which|where|how|is|are|was|were|did|does|has|have|explain|tell)\b")
+_AND_AN_ORDER = _pattern(
+    rf"(?:[,;:]|\b(?:and|then|so|please)\b)\s*(?:{_WILL_MOVE}|(?:do|go|make|move|put|propose|trip|shut|use)\b)",
+    r"^\W*(?:(?:tell|have|when)\b(?! me\b)|how about\b|why (?:not|don.t)\b)",
+)
 _WHAT_IF = _pattern(r"\b(?:if|would)\b")
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s|$)|$)\s*", re.MULTILINE)
 _NUMBER = r"(?<![\w.])\d+(?:\.\d+)?"
+
+
+def only_asks(request: str) -> bool:
+    """Whether every sentence is a question, with no order added to it."""
+    return all(_QUESTION.match(each) and not _AND_AN_ORDER.search(each) for each in _sentences(request))
 
 
 class Claims:

@@ -24,7 +24,7 @@ _MOST_DECISIONS = 20
 @dataclass
 class PlantTools:
     """`panel` hears the proposals that ask for it, or all with `panel_always`. Without `hints`, a refusal gives only
-    its reason. `proposals` collects what became of each."""
+    its reason. `proposals` collects what became of each. With `only_answers`, the tools that act refuse."""
 
     host: ToolHost
     source: str
@@ -33,6 +33,7 @@ class PlantTools:
     hints: bool = True
     panel: Veto | None = None
     panel_always: bool = False
+    only_answers: bool = False
     proposals: list[tuple[Proposal, Fate]] = field(default_factory=list)
     shutdown_advised: bool = False
 
@@ -100,6 +101,7 @@ class PlantTools:
         return {"would_pass_the_gate": verdict.passed, "reason": verdict.reason} | outcomes
 
     async def propose_setpoints(self, given: catalogue.ProposeSetpoints) -> dict[str, Any]:
+        self._check_may_act()
         setpoints, reason = self._by_proper_names(given.setpoints), " ".join(plain(given.reason).split())
         for last, fate in self.proposals[-1:]:
             if (last.setpoints, last.goal_s) == (setpoints, given.minutes * 60) and fate != Fate.REFUSED:
@@ -121,12 +123,17 @@ class PlantTools:
         return result
 
     async def recommend_shutdown(self, given: catalogue.RecommendShutdown) -> dict[str, Any]:
+        self._check_may_act()
         if self.host.measurements["SIS.Tripped"]:
             raise UserError("The plant is already tripped.")
         if not self.shutdown_advised:
             self.host.recommend_shutdown(self.source, " ".join(plain(given.reason).split()))
         self.shutdown_advised = True
         return {"result": "An alarm asks the operator to decide. The plant runs on until a person trips it."}
+
+    def _check_may_act(self) -> None:
+        if self.only_answers:
+            raise UserError("Not done: the user has only asked a question. Answer it, and give any advice in words.")
 
     def _by_proper_names(self, setpoints: Setpoints) -> dict[str, float]:
         movables = self._gate.table.movables

@@ -11,7 +11,7 @@ from typing import Any
 from supervisor.assistant import tasks
 from supervisor.assistant.briefing import Situation, briefing, with_data
 from supervisor.assistant.catalogue import CATALOGUE, READING
-from supervisor.assistant.claims import Claims
+from supervisor.assistant.claims import Claims, only_asks
 from supervisor.assistant.host import Proposal
 from supervisor.assistant.instructions import system_prompt
 from supervisor.assistant.panel import Panel
@@ -124,7 +124,8 @@ class Assistant:
             log.info("At %.0f s: Review: %s. %s", brief["plant_time_s"], review.status, said["analysis"])
 
     async def ask(self, dispatcher: Dispatcher, user: User, question: str, conversation: str | None) -> dict[str, Any]:
-        tools = self.tools(dispatcher, f"model for {user}", most_proposals=1 + self.settings.proposal_retries)
+        most = 1 + self.settings.proposal_retries
+        tools = self.tools(dispatcher, f"model for {user}", most_proposals=most, only_answers=only_asks(question))
         toolbox, rights = (CATALOGUE, tasks.MAY_PROPOSE) if user in PROPOSERS else (READING, tasks.MAY_ONLY_READ)
         brief, task = await briefing(dispatcher), tasks.QUESTION.format(user=user, rights=rights, question=question)
         message = with_data(brief, tasks.tool_guide(dispatcher.supervisor.planner.gate.table, toolbox) + task)
