@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from supervisor.assistant.claims import NOTHING_CHANGED, WITHHELD, Claims
+from supervisor.assistant.claims import NOTHING_CHANGED, WITHHELD, Claims, only_asks
 from supervisor.assistant.host import Fate, Proposal
 
 ORDER = "Set the feed to 40 L/min"
@@ -61,3 +61,21 @@ def test_a_what_if_is_never_reported_as_done_or_pressed_into_a_write():
 def test_a_review_that_claims_a_move_says_that_it_made_none():
     assert claims("").annotated("I cut the feed.") == "I cut the feed. This review changed nothing."
     assert claims("", Fate.WRITTEN).annotated("I cut the feed.") == "I cut the feed."
+
+
+@pytest.mark.parametrize(
+    ("request_", "asks"),
+    [
+        ("why did you cut the feed", True),
+        ("What if I set the feed to 120? Is that safe?", True),
+        ("tell me what is wrong", True),
+        ("Why is it hot? Cut the feed.", False),
+        ("what is the highest safe feed, set it", False),
+        ("is it safe to go to 110? If so, do it", False),
+        ("tell the planner to hold 90 L/min", False),
+        ("how about 90 L/min", False),
+        ("can you lower the feed to 90", False),
+    ],
+)
+def test_a_question_is_told_from_an_order(request_, asks):
+    assert only_asks(request_) == asks

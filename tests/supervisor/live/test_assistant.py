@@ -76,6 +76,13 @@ async def test_a_goal_in_words_is_refused_retried_written_and_on_the_record(assi
     assert KEY not in json.dumps(room.audit())
 
 
+async def test_a_question_changes_nothing_and_raises_no_alarm(assisted, server):
+    room = await assisted(calls("recommend_shutdown", reason="no fault"), proposes(FIC101=90), says("It is."))
+    assert await room.ask("is the plant safe now") == "It is."
+    assert "only asked a question" in json.dumps(server.requests[1])
+    assert not room.audit("proposal")
+
+
 async def test_retries_after_a_refusal_are_bounded(assisted, server):
     room = await assisted(*[proposes(FIC101=500)] * 2, proposes(FIC101=90), says("No."), proposal_retries=1)
     await room.ask("More!")
