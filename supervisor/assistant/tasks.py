@@ -45,8 +45,8 @@ def tool_guide(table: TagTable, tools: Container[str]) -> str:
             (f"what if the {what} were N", "what_if", f"{{{setpoints}}}"),
             (f"set the {what} to N", "propose_setpoints", f'{{{setpoints}, "reason": "asked"}}'),
         ]
-    lines = (f'"{request}": {name} {arguments}\n' for request, name, arguments in examples if name in tools)
-    return f"Requests, and the tool that fits each:\n{''.join(lines)}\n"
+    lines = (f'{ask}: {{"name": "{name}", "arguments": {given}}}\n' for ask, name, given in examples if name in tools)
+    return f"Requests, and the tool call that fits each:\n{''.join(lines)}\n"
 
 
 class Review(Arguments):

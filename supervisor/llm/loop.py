@@ -22,6 +22,7 @@ _WHY = {
     Failure.TRUNCATION: "the reply was cut off; raise model.max_tokens, or the model's context",
 }
 _MOST_REPEATS = 2
+_LAST_TURN_SHARE = 0.4  # of the deadline
 _UNCLEAR = (
     "Nothing was run, as your reply held a tool call that was unreadable, unfinished or only talked about. "
     "Send the call by itself, with its arguments as one JSON object, or answer with no call in your text."
@@ -50,8 +51,8 @@ class Cycle:
 
     `deadline_s` bounds the whole wait for the model. Tools bound themselves, and are never cut off halfway.
     `witness(kind, **fields)` is told all that the model sees and says, before anything comes of it.
-    A model that repeats itself, runs out of turns or is cut off in a `text` gets a last turn without tools, unless the
-    work is `open_ended`.
+    Unless the work is `open_ended`, a model that repeats itself or runs out of turns gets a last turn without tools. In
+    a `text`, so does one that runs short of time, is cut off, or cannot get its calls right.
     """
 
     model: Responder
@@ -88,14 +89,17 @@ class Cycle:
         submit = [spec_of(SUBMIT, shape)] if shape else []
         specs, turns, progress = [*self.toolbox.specs, *submit], [*history, Said(message)], _Progress(self.deadline_s)
         self.witness("prompt", system=self.system, tools=[*map(asdict, specs)], earlier=len(history), text=message)
+        may_give_up_tools = bool(specs) and not (shape or self.open_ended)
         for turns_left in range(self.max_turns, 0, -1):
-            if progress.results and not self.open_ended and (turns_left == 1 or progress.repeats >= _MOST_REPEATS):
+            out_of_time = may_give_up_tools and progress.left_s < _LAST_TURN_SHARE * self.deadline_s
+            is_last = turns_left == 1 or progress.repeats >= _MOST_REPEATS or out_of_time
+            if progress.results and is_last and not self.open_ended:
                 return await self._last_turn(briefly, history, shape, progress)
             try:
                 reply = await self._reply(Prompt(self.system, tuple(turns), specs), progress)
             except ModelFailed as error:
                 # A small model may copy the plant's data into a call until it is cut off.
-                if error.failure != Failure.TRUNCATION or shape or self.open_ended or not specs:
+                if error.failure != Failure.TRUNCATION or not may_give_up_tools:
                     raise
                 return await self._last_turn(briefly, history, shape, progress)
             results: tuple[ToolResult, ...] = ()
@@ -114,6 +118,9 @@ class Cycle:
             if nudge:
                 self.witness("prompt", text=nudge)
             if len(progress.problems) >= _MOST_MALFORMED:
+                if may_give_up_tools:
+                    with suppress(ModelFailed):
+                        return await self._last_turn(briefly, history, shape, progress)
                 raise ModelFailed(Failure.MALFORMED, plain(progress.problems[-1])[:200].rstrip("."))
             usable = (reply.calls or reply.text) and not reply.failure
             turns += [reply if usable else Reply(reply.text or "(nothing)"), Said(nudge, results)]

@@ -62,7 +62,7 @@ def checked(arguments: type[Given], given: Any) -> Given:
 
 def _as_meant(arguments: type[Arguments], given: dict[str, Any]) -> dict[str, Any]:
     """Hosts send null for an optional argument that was left out, and a list or an object as JSON text."""
-    meant = dict(given)
+    meant = dict(given) if arguments.model_fields else {}  # a small model fills the gap with bits of the schema
     for name, field in arguments.model_fields.items():
         if meant.get(name) is None and not field.is_required():
             meant.pop(name, None)

@@ -161,7 +161,7 @@ async def test_an_operators_write_while_the_model_thinks_stands(assisted, server
         ([hangs()], "timeout"),
         ([says("No.", stop="refusal")], "refusal"),
         ([Turn(calls=proposes(FIC101=90).calls, stop="max_tokens")] * 2, "truncation"),
-        ([proposes(FIC101="ninety")] * 3, "malformed call"),
+        ([proposes(FIC101="ninety")] * 4, "malformed call"),
         ([says("Overloaded", status=529)] * 3, "outage"),
         ([says(f"Bad key {KEY}", status=401)], "request rejected"),
     ],

@@ -1,9 +1,12 @@
+import itertools
 import json
 import socket
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
 
+from supervisor.llm import loop
 from supervisor.llm import model as model_module
 from supervisor.llm.access import find_access
 from supervisor.llm.loop import Cycle
@@ -96,7 +99,7 @@ async def test_a_model_without_tool_calls_works_through_json_text(cycle, server,
     [
         ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")] * 2, Failure.TRUNCATION),
         ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="refusal")], Failure.REFUSAL),
-        ([calls("subtract"), says(""), calls("add", a=1, b=2, c=3)], Failure.MALFORMED),
+        ([calls("subtract"), says(""), calls("add", a=1, b=2, c=3), says("")], Failure.MALFORMED),
         ([says("Busy", status=500), says("Busy", status=429), says("Busy", status=529)], Failure.OUTAGE),
         ([says("Later", status=429, headers={"Retry-After": 3600})], Failure.OUTAGE),
         ([says("No such model", status=404)], Failure.REJECTED),
@@ -140,10 +143,22 @@ async def test_a_model_that_never_stops_gets_a_last_turn_without_tools(cycle, se
 
 
 @PROTOCOLS
-async def test_a_model_that_is_cut_off_in_a_call_gets_a_last_turn_without_tools(cycle, server, added, protocol):
-    cut_off = Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")
-    assert (await cycle(cut_off, says("Three."), protocol=protocol).text("Add."), added) == ("Three.", [])
-    assert ["tools" in request for request in server.requests] == [True, False]
+@pytest.mark.parametrize(
+    "script",
+    [[Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")], [calls("add", a=1, type="object")] * 3],
+    ids=["cut off", "malformed"],
+)
+async def test_a_model_that_cannot_make_a_call_gets_a_last_turn_without_tools(cycle, server, added, protocol, script):
+    assert (await cycle(*script, says("Three."), protocol=protocol).text("Add."), added) == ("Three.", [])
+    assert ["tools" in request for request in server.requests] == [True] * len(script) + [False]
+
+
+async def test_a_model_that_has_used_most_of_its_time_has_to_answer(cycle, server, monkeypatch):
+    work = cycle(calls("add", a=1, b=2), calls("add", a=3, b=4), says("Ten."))
+    clock = itertools.count(step=0.35 * work.deadline_s)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    assert await work.text("Add.") == "Ten."
+    assert ["tools" in request for request in server.requests] == [True, True, False]
 
 
 @PROTOCOLS
