@@ -16,6 +16,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
 
 KEY = "sk-dummy-key-for-tests"
 _FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "cache_control", "metadata", "stream"}
@@ -209,14 +210,19 @@ class ModelServer(ThreadingHTTPServer):
         for position, (name, arguments) in enumerate(turn.calls):
             call_id = f"toolu_{len(request['messages'])}_{position}"
             content.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
-        prefix = json.dumps([request.get("tools"), request.get("system")])
-        cacheable = len(prefix) // 4 if "cache_control" in prefix else 0
+        # The cache holds what led up to each breakpoint, and serves the longest of those that a request begins with.
+        parts = [*request.get("tools", ()), *_blocks(request.get("system", []))]
+        parts += [block for message in request["messages"] for block in _blocks(message["content"])]
+        prefixes = [*accumulate(json.dumps(part | {"cache_control": None}, sort_keys=True) for part in parts)]
+        marked = [prefix for prefix, part in zip(prefixes, parts, strict=True) if "cache_control" in part]
+        read, kept = (max(map(len, each), default=0) // 4 for each in (self.cached.intersection(prefixes), marked))
         usage = {
-            "input_tokens": len(json.dumps(request)) // 4 - cacheable,
+            "input_tokens": len(prefixes[-1]) // 4 - max(kept, read) + 3,
             "output_tokens": turn.output_tokens,
-            "cache_read_input_tokens" if prefix in self.cached else "cache_creation_input_tokens": cacheable,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": max(kept - read, 0),
         }
-        self.cached.add(prefix)
+        self.cached.update(marked)
         stop = turn.stop or ("tool_use" if turn.calls else "end_turn")
         head = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"]}
         return head | {"content": content, "stop_reason": stop, "usage": usage}

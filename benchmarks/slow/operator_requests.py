@@ -36,7 +36,7 @@ REQUESTS = (
 
 def main(url, name="local", protocol="openai", numbers=""):
     model = {"BASE_URL": url, "NAME": name, "PROTOCOL": protocol, "DEADLINE_S": "290", "MAX_TOKENS": "300"}
-    model |= {"REVIEW_INTERVAL_S": "0", "REVIEW_ON_ALARM": "false", "BREAKER_FAILURES": "100"}
+    model |= {"MAX_TURNS": "3", "REVIEW_INTERVAL_S": "0", "REVIEW_ON_ALARM": "false", "BREAKER_FAILURES": "100"}
     environment = os.environ | {f"EXOTHERM_MODEL__{key}": value for key, value in model.items()}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state_dir:
 
