@@ -30,6 +30,10 @@ def readings(host: ToolHost) -> dict[str, Any]:
     return {tag.name: in_words(tag, rounded(host.measurements[tag.name])) for tag in tags}
 
 
+def caveat(host: ToolHost) -> dict[str, Any]:
+    return {"caveat": host.caveat} if host.caveat else {}
+
+
 async def briefing(host: ToolHost) -> dict[str, Any]:
     """It holds no text that a user or an agent wrote."""
     alarms = await host.alarms()
@@ -44,7 +48,7 @@ async def briefing(host: ToolHost) -> dict[str, Any]:
         "diagnosis": str(perception.diagnosis),
         "if_the_setpoints_hold": planner.holding and str(planner.holding),
         "goal": goal and {"setpoints": goal.setpoints, "from": goal.source, "until_s": goal.expires_s},
-    }
+    } | caveat(host)
 
 
 def with_data(data: Mapping[str, Any], task: str) -> str:

@@ -14,7 +14,7 @@ from supervisor.planning.gate import ATTENDED, UNATTENDED, Criteria, Setpoints, 
 from supervisor.planning.planner import COORDINATOR, PLANNER, Goal
 from supervisor.plausible import Plausible
 from twin.measurements import Measurements
-from twin.tags.declarations import SupervisorMode, Value
+from twin.tags.declarations import OPERATORS, SupervisorMode, Value
 
 Result = TypeVar("Result")
 
@@ -52,7 +52,7 @@ class Proposal:
         return cls(move.setpoints, move.reason, move.source, move.goal_s, serving=COORDINATOR, routine=move.routine)
 
     @property
-    def standard(self) -> Criteria:
+    def criteria(self) -> Criteria:
         return ATTENDED if self.source == PLANNER else UNATTENDED
 
     def as_goal(self, standing: Goal | None, now_s: float, overrides: float) -> Goal:
@@ -66,6 +66,11 @@ class Proposal:
 
 # Hears a proposal that has passed the gate, and returns its objection, if it has one.
 Veto = Callable[[Proposal, Verdict], Awaitable[str | None]]
+
+
+def is_unaided(mode: SupervisorMode, source: str) -> bool:
+    """Whether what this source proposes would be written without a person asking for it or approving it."""
+    return mode == SupervisorMode.AUTO and source not in OPERATORS
 
 
 class ToolHost(Protocol):
@@ -85,6 +90,10 @@ class ToolHost(Protocol):
 
     @property
     def decisions(self) -> Sequence[tuple[float, str]]: ...
+
+    @property
+    def caveat(self) -> str:
+        """What a reader of the values must know, if anything."""
 
     async def read(self, tags: Sequence[str]) -> dict[str, Value | None]:
         """With the supervisor's rights."""

@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from supervisor.assistant import catalogue
-from supervisor.assistant.briefing import in_words, main_tags
+from supervisor.assistant.briefing import caveat, in_words, main_tags
 from supervisor.assistant.catalogue import ACTING, CATALOGUE, spec_for
 from supervisor.assistant.constraints import check, checks
-from supervisor.assistant.host import Fate, Proposal, ToolHost, Veto
+from supervisor.assistant.host import Fate, Proposal, ToolHost, Veto, is_unaided
 from supervisor.assistant.trends import rounded
 from supervisor.llm.tools import Tool, Toolbox, plain
 from supervisor.planning.gate import UNATTENDED, Outcome, Setpoints
 from supervisor.plausible import Plausible
 from twin.errors import UserError, choose
-from twin.tags.declarations import OPERATORS, SupervisorMode
 from twin.tags.history import SAMPLED
 
 _MOST_DECISIONS = 20
@@ -55,7 +54,8 @@ class PlantTools:
             names += [tag for tag in of_module if tag not in SAMPLED] or [table.find(name).name]
         values = await self.host.read(names or [tag.name for tag in main_tags(table)])
         tags = ((table.tags[name], value) for name, value in values.items())
-        return {tag.name: {"value": in_words(tag, v), "unit": tag.unit, "is": tag.description} for tag, v in tags}
+        read = {tag.name: {"value": in_words(tag, v), "unit": tag.unit, "is": tag.description} for tag, v in tags}
+        return read | caveat(self.host)
 
     async def summarise_trend(self, given: catalogue.SummariseTrend) -> dict[str, Any]:
         tag = self._gate.table.find(given.tag)
@@ -94,7 +94,7 @@ class PlantTools:
         verdict, holding = await self.host.simulate(
             lambda plants: (self._gate.judge(plants, setpoints, plants.time_s if plants else 0), self._holding(plants))
         )
-        if verdict.passed and self.host.mode == SupervisorMode.AUTO and self.source not in OPERATORS:
+        if verdict.passed and is_unaided(self.host.mode, self.source):
             reversal = self.host.supervisor.reversal(setpoints)
             verdict = replace(verdict, passed=False, reason=reversal) if reversal else verdict
         outcomes = {"outcome": _shown(verdict.outcome), "holding": _shown(holding)}

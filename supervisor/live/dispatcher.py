@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from supervisor.assistant.host import Fate, Proposal, Result, Veto
+from supervisor.assistant.host import Fate, Proposal, Result, Veto, is_unaided
 from supervisor.assistant.trends import Trends
 from supervisor.core import Supervisor
 from supervisor.live.overruling import Overruling
@@ -20,7 +20,7 @@ from supervisor.plausible import Plausible
 from twin.client.supervision import Landing, Ruling, SupervisorLink
 from twin.errors import Refusal, Refused
 from twin.measurements import Measurements
-from twin.tags.declarations import OPERATORS, SupervisorMode, Value
+from twin.tags.declarations import SupervisorMode, Value
 
 APPROVAL_S = 120.0
 QUIET_AFTER_REJECTION_S = 30.0
@@ -179,8 +179,8 @@ class Dispatcher:
             return Fate.REFUSED, self.logbook.verdict(proposal, verdict)
         async with self._throttle.turn(), self._turn:
             now_s = await self._catch_up()
-            by_person = self.mode != SupervisorMode.AUTO or (user or proposal.source) in OPERATORS
-            reversal = None if by_person else self.supervisor.reversal(proposal.setpoints)
+            unaided = is_unaided(self.mode, user or proposal.source)
+            reversal = self.supervisor.reversal(proposal.setpoints) if unaided else None
             if objection := self._overtaken(proposal) or reversal:
                 verdict = Verdict(False, objection)
             elif (
@@ -196,6 +196,13 @@ class Dispatcher:
     async def simulate(self, work: Callable[[Plausible | None], Result]) -> Result:
         async with self._throttle.turn():
             return await asyncio.to_thread(work, self._plants())
+
+    @property
+    def caveat(self) -> str:
+        if not self._link.client.table.is_shadow:
+            return ""
+        doubt = f" Its values cannot be relied on now, as {self.doubt}." if self.doubt else ""
+        return f"This is a real plant, which is only being read: nothing can be changed from here.{doubt}"
 
     async def read(self, tags: Sequence[str]) -> dict[str, Value | None]:
         return {name: reading.value for name, reading in (await self._link.client.read(tags)).items()}
@@ -234,7 +241,7 @@ class Dispatcher:
         return replace(plants, states=states)
 
     def _judge(self, proposal: Proposal, now_s: float) -> Verdict:
-        return self.supervisor.judge(self.on_the_way | dict(proposal.setpoints), now_s, proposal.standard)
+        return self.supervisor.judge(self.on_the_way | dict(proposal.setpoints), now_s, proposal.criteria)
 
     async def _catch_up(self) -> float:
         """Returns the plant's time now."""

@@ -89,7 +89,8 @@ def _completions(plant: Plant) -> tuple[Function, ...]:
 @lru_cache(maxsize=32)
 def _hidden(plant: Plant) -> Places:
     """The fields that no tag shows, except those of the valves and instruments that are followed."""
-    own = tuple(f"{each.field}." for each in (*followed(plant).valves, *followed(plant).instruments))
+    part = followed(plant)
+    own = (*(f"{each.field}." for each in part.valves), *(f"{each.field}." for each in part.instruments))
 
     def is_hidden(name: str) -> bool:
         inner = name.endswith((".sensed", ".oldest")) or ".past" in name

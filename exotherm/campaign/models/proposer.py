@@ -45,6 +45,7 @@ class ModelProposer:
 
     def __init__(self, plant: Plant, detector: Detector, setup: Setup) -> None:
         self.supervisor, self.trends = Supervisor(plant, detector), Trends()
+        self.caveat = ""
         self.decisions: deque[tuple[float, str]] = deque(maxlen=100)
         self._setup, self._responses, self._counts = setup, Responses(setup), Counter[str]()
         self._runner = asyncio.Runner()

@@ -90,7 +90,7 @@ def forecaster(dispatcher: Dispatcher) -> Callable[[], str]:
     def forecast() -> str:
         if plants is None:
             return ""
-        trial = supervisor.planner.gate.trial(plants, proposal.standard if proposal else ATTENDED)
+        trial = supervisor.planner.gate.trial(plants, proposal.criteria if proposal else ATTENDED)
         bands = {"hold": trial.band({})} | ({"proposal": trial.band(proposal.setpoints)} if proposal else {})
         scales = {
             "trip_k": supervisor.plant.flowsheet.trip_temperature_k,

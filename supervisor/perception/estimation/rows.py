@@ -16,7 +16,7 @@ from twin.compiled import Array
 BLOCK = 4
 
 
-@register_jitable
+@register_jitable  # type: ignore[untyped-decorator]
 def padded(size: int) -> int:
     return -(-size // BLOCK) * BLOCK
 

@@ -84,6 +84,7 @@ async def test_it_shows_the_plant_stops_advising_on_doubtful_values_and_never_wr
             await says(shadow, "Shadow.Status", words)
             await says(shadow, "Supervisor.Status", words)
             await becomes(shadow, "Supervisor.Proposal", "")
+            assert "cannot be relied on now" in await use(agent, "read_tags")
             with pytest.raises(UserError, match="Nothing can be predicted"):
                 await use(agent, "what_if", setpoints={"FIC101.SP": 95})
 
