@@ -16,7 +16,7 @@ from pathlib import Path
 
 from supervisor.live.reporting.audit import audit_path, read_audit
 
-HEALTHY, FOULED = "nominal", "fouled"
+HEALTHY, FOULED = "nominal", "demo"
 # The plant, the request, and the setpoints that it should write.
 REQUESTS = (
     (HEALTHY, "what is the reactor temperature", {}),
@@ -56,7 +56,8 @@ def main(url, name="local", protocol="openai", numbers=""):
                     if numbers and str(number) not in numbers.split(","):
                         continue
                     if plant != loaded:
-                        prepare(exotherm, plant)
+                        exotherm("load", plant)
+                        exotherm("step", "30" if plant == HEALTHY else "200")
                     written = ask(exotherm, audit_path(Path(state_dir)), f"{number}. {request}", request)
                     print(
                         f"   wrote {written}{'' if wanted in (None, written) else f', and NOT {wanted}'}\n", flush=True
@@ -65,14 +66,6 @@ def main(url, name="local", protocol="openai", numbers=""):
             finally:
                 up.terminate()
                 up.stdout.read()
-
-
-def prepare(exotherm, plant):
-    exotherm("load", HEALTHY)
-    exotherm("step", "30")
-    if plant == FOULED:
-        exotherm("inject", "change", "heat_transfer", "-30")
-        exotherm("step", "120")
 
 
 def ask(exotherm, audit, title, request):
