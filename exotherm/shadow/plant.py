@@ -93,7 +93,7 @@ class ShadowPlant:
             self._last_seen[:] = completion.values
         self._last_seen[self.table.place("Sim.Time")] = time_s
         self.announce(self.alarms.scan(self._last_seen))
-        fields = {"run": self._run, "time_s": time_s, "lacking": completion.lacking, "doubt": doubt}
+        fields = {"run": self._run, "time_s": time_s, "lacking": completion.lacking, "doubt": doubt, "is_shadow": True}
         self.supervisor.offer(fields, lambda: b"" if observation.blind else completion.measurements([row]).to_bytes())
 
     def _show_doubts(self, observation: Observation) -> str:

@@ -40,12 +40,14 @@ class Sent:
 class Dispatcher:
     """Serves one run of the plant. It handles measurements, approvals and proposals one at a time."""
 
-    def __init__(self, supervisor: Supervisor, link: SupervisorLink, audit: AuditLog, run: int) -> None:
+    def __init__(
+        self, supervisor: Supervisor, link: SupervisorLink, audit: AuditLog, run: int, is_shadow: bool
+    ) -> None:
         self.supervisor, self.run, self.trends = supervisor, run, Trends()
         self.pending: Pending | None = None
         self.logbook, self.shutdown_advice = Logbook(audit, run, lambda: self.measurements.time_s), ""
         self.mode, self.overrides = SupervisorMode.ADVISORY, -1.0
-        self.closed = False
+        self.closed, self._is_shadow = False, is_shadow
         self.doubt = ""  # why a shadow's measurements cannot be relied on, while that is so
         self.overruling = Overruling(supervisor.planner.gate.parked)
         self._stale_s = supervisor.planner.gate.stale_s
@@ -199,7 +201,7 @@ class Dispatcher:
 
     @property
     def caveat(self) -> str:
-        if not self._link.client.table.is_shadow:
+        if not self._is_shadow:
             return ""
         doubt = f" Its values cannot be relied on now, as {self.doubt}." if self.doubt else ""
         return f"This is a real plant, which is only being read: nothing can be changed from here.{doubt}"

@@ -98,7 +98,7 @@ class Session:
             await self._close_dispatcher()
             supervisor = Supervisor(self._plant, self._detector)
             supervisor.perception = self._memory.recall(frame.origin, frame.time_s)
-            dispatcher = Dispatcher(supervisor, self._link, self._audit, frame.run)
+            dispatcher = Dispatcher(supervisor, self._link, self._audit, frame.run, frame.is_shadow)
         if frame.skipped or (dispatcher.doubt and not frame.doubt):
             self._published = {}  # the twin has marked these as doubtful, until they are written again
         columns = measured_columns(self._link.client.table, frame.lacking)

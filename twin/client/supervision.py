@@ -27,6 +27,7 @@ class Frame:
     lacking: Sequence[str] = ()
     doubt: str = ""
     origin: int = 0
+    is_shadow: bool = False
 
 
 @dataclass(frozen=True)
