@@ -22,6 +22,7 @@ from twin.config.cache import cached
 from twin.description.expressions import Expr, Substitution, nodes
 
 LANES = 16
+_LONG = 1200  # operations
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _lock = threading.Lock()
@@ -104,8 +105,8 @@ def _module(name: str, steps: list[_Step], lanes: int) -> str:
     module.triple = llvm.get_process_triple()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.DoubleType().as_pointer()] * 2), name)
     function.attributes.add("nounwind")
-    # A loop takes the lanes two of the processor's vectors at a time. Wider code is no faster, and slow to compile.
-    width = min(lanes, 16 if "+avx512f" in _engine()[2] else 8)
+    # Long code on narrow vectors is slow to compile. A loop over half the lanes halves that, and runs a tenth slower.
+    width = min(lanes, 8) if len(steps) > _LONG and "+avx512f" not in _engine()[2] else lanes
     entry, body, end = (function.append_basic_block() for _ in range(3))
     whole, builder = ir.IntType(64), ir.IRBuilder(body)
     lane, operations = builder.phi(whole), arithmetic.Arithmetic(builder, width)
@@ -125,8 +126,11 @@ def _module(name: str, steps: list[_Step], lanes: int) -> str:
         else:
             values.append(operations.apply(op, [values[place] for place in operands]))
     lane.add_incoming(whole(0), entry)
-    lane.add_incoming(following := builder.add(lane, whole(width)), body)
-    builder.cbranch(builder.icmp_signed("<", following, whole(lanes)), body, end)
+    if width == lanes:
+        builder.branch(end)
+    else:
+        lane.add_incoming(following := builder.add(lane, whole(width)), body)
+        builder.cbranch(builder.icmp_signed("<", following, whole(lanes)), body, end)
     ir.IRBuilder(entry).branch(body)
     ir.IRBuilder(end).ret_void()
     return str(module)

@@ -36,7 +36,6 @@ from supervisor.perception.estimation.keys import (
     fault_count,
     slot_of,
 )
-from supervisor.perception.estimation.rows import padded
 from twin.compiled import Array, inlined, kernel
 from twin.simulation.solver import Places
 
@@ -52,7 +51,7 @@ _MOST_STRIDES = 30
 
 
 class Bank(NamedTuple):
-    """A weight of 0 marks a free row. The last row is scratch space. A covariance is 0 beyond its filter's states."""
+    """A weight of 0 marks a free row. The last row is scratch space."""
 
     weights: Array
     keys: Places
@@ -65,7 +64,7 @@ class Bank(NamedTuple):
         rows = kept + _PARENTS * (3 * len(events.columns) + len(events.wanders) + 4 * SLOTS + 5) + 2
         keys, ages = np.zeros((2, rows), dtype=np.int64)
         size = common + 2 * SLOTS
-        return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, padded(size), padded(size))))
+        return cls(np.zeros(rows), keys, ages, np.zeros((rows, size)), np.zeros((rows, size, size)))
 
     def packed(self) -> tuple[int, list[Any]]:
         """The number of rows, and the few that are worth storing."""
@@ -216,7 +215,7 @@ def update(
 
     `innovations` gets those of the hypothesis that led before it, and `point` the mean of `kalman.Work.point`.
     """
-    work, columns = kalman.workspace(equations, step, bank.covariances.shape[1]), np.zeros(SLOTS, np.int64)
+    work, columns = kalman.workspace(equations, step, bank.means.shape[1]), np.zeros(SLOTS, np.int64)
     _age(bank, equations.common, moment)
     leader = np.argmax(bank.weights)
     kalman.locate(equations, bank.means[leader], columns, _columns(bank.keys[leader], events, columns), work.point)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from supervisor.perception.estimation.rows import add_row, padded
 from twin.compiled import Array, call, inlined
 from twin.compiler.native import LANES
 from twin.simulation.solver import Places
@@ -138,13 +137,14 @@ def _linearise(equations: Equations, work: Work, count: int) -> None:
 
 
 @inlined
-def _multiply(product: Array, row: int, rows: Array, output: int, covariance: Array, size: int, width: int) -> None:
-    """One row of derivatives, most of which are 0, times the first columns of the covariance."""
-    for other in range(padded(width)):
+def _times_covariance(product: Array, row: int, rows: Array, output: int, covariance: Array, size: int) -> None:
+    for other in range(size):
         product[row, other] = 0.0
     for state in range(size):
-        if rows[output, state] != 0:
-            add_row(product, row, rows[output, state], covariance, state, padded(width))
+        derivative = rows[output, state]
+        if derivative != 0:
+            for other in range(size):
+                product[row, other] += derivative * covariance[state, other]
 
 
 @inlined
@@ -174,7 +174,7 @@ def _correct(equations: Equations, covariance: Array, size: int, step: Step, var
         if math.isnan(step.readings[sensor]):
             continue
         output = equations.moving + sensor
-        _multiply(product, 0, rows, output, covariance, size, size)
+        _times_covariance(product, 0, rows, output, covariance, size)
         variance, innovation = variances[sensor], step.readings[sensor] - work.derivatives[output, -1]
         for state in range(size):
             variance += rows[output, state] * product[0, state]
@@ -187,7 +187,8 @@ def _correct(equations: Equations, covariance: Array, size: int, step: Step, var
             gain = product[0, state] * inverse
             if gain != 0:
                 shift[state] += gain * innovation
-                add_row(covariance, state, -gain, product, 0, padded(size))
+                for other in range(size):
+                    covariance[state, other] -= gain * product[0, other]
     return log_likelihood
 
 
@@ -231,19 +232,17 @@ def advance(
         for cause in range(size):
             moved += rows[state, cause] * shift[cause]
         mean[state] = moved
-        _multiply(product, state, rows, state, covariance, size, size)
+        _times_covariance(product, state, rows, state, covariance, size)
     for state in range(moving, size):
         mean[state] += shift[state]
     for state in range(moving):
-        for other in range(size):
-            covariance[other, state] = product[state, other]
-        for other in range(moving, size):
-            covariance[state, other] = product[state, other]
-    for state in range(moving):
-        _multiply(product, state, rows, state, covariance, size, moving)
-    for state in range(moving):
         for other in range(state + 1):
-            covariance[state, other] = covariance[other, state] = product[other, state]
+            total = 0.0
+            for cause in range(size):
+                total += product[state, cause] * rows[other, cause]
+            covariance[state, other] = covariance[other, state] = total
+        for other in range(moving, size):
+            covariance[state, other] = covariance[other, state] = product[state, other]
     for state in range(equations.colours):
         mean[state] = min(max(mean[state], equations.low[state]), equations.high[state])
     for state in range(equations.colours, equations.variations):
