@@ -79,7 +79,7 @@ class Disturbance:
 
 @dataclass(frozen=True)
 class Valve:
-    """It passes `full_flow` times its field `.opening`, which is a fraction. `command` is in %.
+    """It passes its full flow times its field `.opening`, which is a fraction. `command` is in %.
 
     `loop` is the loop or hand station whose output is the command. On a trip, "close" shuts a shut-off of its own in
     the line, and "open" drives the valve open past its positioner. The flag `trip_field` says when.
@@ -90,7 +90,6 @@ class Valve:
     area: str
     command: Expr
     loop: str | None
-    full_flow: Expr
     rangeability: Expr
     lag_s: Expr
     stroke_s: Expr

@@ -98,7 +98,6 @@ class Wiring:
             self._areas[name],
             command,
             loop,
-            self._constants.quantity(entry["flow"]).expr,
             read(entry["rangeability"], "", _RANGEABILITY[entry["curve"].text], low=0.001, high=1000),
             read(entry["lag"], "s", lag, low=0, high=3600),
             read(entry["stroke_time"], "s", 0, low=0, high=3600),
