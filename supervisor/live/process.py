@@ -1,6 +1,7 @@
 """The supervisor's process: compile, attach, and serve until cancelled, reconnecting for ever."""
 
 import asyncio
+import gc
 import logging
 from importlib import import_module
 
@@ -39,6 +40,7 @@ async def serve(settings: Settings) -> None:
     assistant = Assistant(settings)
     audit.hide([assistant.model.access.key if assistant.model else None])
     _compile(settings.believed_plant)
+    gc.freeze()  # so that the collection at each new run is quick
     memory, reported = Memory(settings.state_dir, settings.believed_plant, detector), ""
     while True:
         try:

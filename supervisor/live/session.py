@@ -1,6 +1,7 @@
 """The supervisor while it is attached to a twin."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Awaitable
@@ -108,6 +109,7 @@ class Session:
         if dispatcher is not self.dispatcher:
             self.dispatcher = dispatcher  # only now has it measurements for the other tasks to read
             self._reviews.new_run()
+            gc.collect()  # the last one holds megabytes in cycles, which Python may not look at for hours
         self._announce(dispatcher)
         await self._publish_news(dispatcher)
         await self._link.answer(frame)

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import re
 
@@ -29,6 +30,12 @@ async def status_shows(room, words):
         return words in await room("Supervisor.Status")
 
     await eventually(shows)
+
+
+async def test_runs_that_have_ended_do_not_pile_up_in_memory(room):
+    for _ in range(12):
+        await room.new_run("auto")
+    assert 1 <= sum(type(each) is dispatcher.Dispatcher for each in gc.get_objects()) <= 5
 
 
 async def test_in_auto_the_planner_writes_and_each_write_is_on_disk_first(room, monkeypatch):
