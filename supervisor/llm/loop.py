@@ -44,6 +44,12 @@ class _Progress:
     problems: list[str] = field(default_factory=list)
     repeats: int = 0
 
+    @property
+    def too_many_problems(self) -> ModelFailed | None:
+        if len(self.problems) < _MOST_MALFORMED:
+            return None
+        return ModelFailed(Failure.MALFORMED, plain(self.problems[-1])[:200].rstrip("."))
+
 
 @dataclass
 class Cycle:
@@ -71,37 +77,41 @@ class Cycle:
 
         `briefly` is the message without its advice on tools, for the turn that has none.
         """
-        return plain(await self._run(message, history, None, challenge, briefly or message))
+        progress = _Progress(self.deadline_s)
+        answer = await self._with_tools(message, history, None, challenge, progress)
+        return plain(answer or await self._last_turn(briefly or message, history, None, progress))
 
     async def structured(self, message: str, shape: type[Given], history: Sequence[Said | Reply] = ()) -> Given:
         """The answer is a call of `submit`, which is asked for and not forced: thinking models refuse forcing."""
-        answer: Given = await self._run(message, history, shape, None, message)
-        return answer
+        progress = _Progress(self.deadline_s)
+        answer: Given | None = await self._with_tools(message, history, shape, None, progress)
+        return answer or await self._last_turn(message, history, shape, progress)
 
-    async def _run(
+    async def _with_tools(
         self,
         message: str,
         history: Sequence[Said | Reply],
         shape: type[Arguments] | None,
         challenge: Challenge | None,
-        briefly: str,
+        progress: _Progress,
     ) -> Any:
+        """The answer, or None if it is time for the last turn."""
         submit = [spec_of(SUBMIT, shape)] if shape else []
-        specs, turns, progress = [*self.toolbox.specs, *submit], [*history, Said(message)], _Progress(self.deadline_s)
+        specs, turns = [*self.toolbox.specs, *submit], [*history, Said(message)]
         self.witness("prompt", system=self.system, tools=[*map(asdict, specs)], earlier=len(history), text=message)
         may_give_up_tools = bool(specs) and not (shape or self.open_ended)
         for turns_left in range(self.max_turns, 0, -1):
             out_of_time = may_give_up_tools and progress.left_s < _LAST_TURN_SHARE * self.deadline_s
             is_last = turns_left == 1 or progress.repeats >= _MOST_REPEATS or out_of_time
             if progress.results and is_last and not self.open_ended:
-                return await self._last_turn(briefly, history, shape, progress)
+                return None
             try:
                 reply = await self._reply(Prompt(self.system, tuple(turns), specs), progress)
             except ModelFailed as error:
                 # A small model may copy the plant's data into a call until it is cut off.
                 if error.failure != Failure.TRUNCATION or not may_give_up_tools:
                     raise
-                return await self._last_turn(briefly, history, shape, progress)
+                return None
             results: tuple[ToolResult, ...] = ()
             nudge = ""
             try:
@@ -117,11 +127,10 @@ class Cycle:
                     nudge = str(error)
             if nudge:
                 self.witness("prompt", text=nudge)
-            if len(progress.problems) >= _MOST_MALFORMED:
+            if failure := progress.too_many_problems:
                 if may_give_up_tools:
-                    with suppress(ModelFailed):
-                        return await self._last_turn(briefly, history, shape, progress)
-                raise ModelFailed(Failure.MALFORMED, plain(progress.problems[-1])[:200].rstrip("."))
+                    return None
+                raise failure
             usable = (reply.calls or reply.text) and not reply.failure
             turns += [reply if usable else Reply(reply.text or "(nothing)"), Said(nudge, results)]
         raise ModelFailed(Failure.ENDLESS, f"it was still calling tools after {self.max_turns} turns")
@@ -144,7 +153,8 @@ class Cycle:
         with suppress(Malformed):
             if (answer := _answer_in(reply, shape)) is not None:
                 return answer
-        raise ModelFailed(Failure.ENDLESS, "it kept calling tools, even when it was told to answer")
+        endless = ModelFailed(Failure.ENDLESS, "it kept calling tools, even when it was told to answer")
+        raise progress.too_many_problems or endless
 
     async def _use_tools(
         self, calls: Sequence[ToolCall], shape: type[Arguments] | None, progress: _Progress

@@ -100,13 +100,14 @@ async def test_a_model_without_tool_calls_works_through_json_text(cycle, server,
         ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="max_tokens")] * 2, Failure.TRUNCATION),
         ([Turn(calls=[("add", {"a": 1, "b": 2})], stop="refusal")], Failure.REFUSAL),
         ([calls("subtract"), says(""), calls("add", a=1, b=2, c=3), says("")], Failure.MALFORMED),
+        ([calls("subtract"), says(""), calls("add", a=1), says("No such model", status=404)], Failure.REJECTED),
         ([says("Busy", status=500), says("Busy", status=429), says("Busy", status=529)], Failure.OUTAGE),
         ([says("Later", status=429, headers={"Retry-After": 3600})], Failure.OUTAGE),
         ([says("No such model", status=404)], Failure.REJECTED),
         ([Turn(raw=b"<html>Sign in</html>")], Failure.OUTAGE),
         ([Turn(raw=b'{"content": null, "choices": []}')], Failure.OUTAGE),
     ],
-    ids=["cut off", "refused", "malformed", "down", "long retry-after", "rejected", "no JSON", "wrong JSON"],
+    ids=["cut off", "refused", "malformed", "last turn", "down", "retry-after", "rejected", "no JSON", "wrong JSON"],
 )
 async def test_each_failure_is_named_and_runs_no_tool(cycle, server, added, protocol, script, failure):
     assert await failure_of(cycle(*script, protocol=protocol)) == failure
