@@ -49,7 +49,8 @@ _NOT_A_CLAIM = _pattern(
 _ABOUT_A_CHANGE = _pattern(rf"\b(?:{_MOVE}|{_WILL_MOVE}|{_BEYOND_ITS_TOOLS}|done\b|taken care|in effect|as requested)")
 _DENIAL = _pattern(r"^\W*(?:no\W*$|I (?:cannot|can.t|may not|(?:have )?(?:changed|did|done) nothing)[^,;]*$)")
 _QUESTION = _pattern(r"^\W*(?:why|what|when|who|which|where|how|is|are|was|were|did|does|has|have|explain|tell)\b")
-_AND_AN_ORDER = _pattern(
+_AN_ORDER = _pattern(
+    rf"^\W*{_WILL_MOVE}",
     rf"(?:[,;:]|\b(?:and|then|so|please)\b)\s*(?:{_WILL_MOVE}|(?:do|go|make|move|put|propose|trip|shut|use)\b)",
     r"^\W*(?:(?:tell|have|when)\b(?! me\b)|how about\b|why (?:not|don.t)\b)",
 )
@@ -60,7 +61,11 @@ _NUMBER = r"(?<![\w.])\d+(?:\.\d+)?"
 
 def only_asks(request: str) -> bool:
     """Whether every sentence is a question, with no order added to it."""
-    return all(_QUESTION.match(each) and not _AND_AN_ORDER.search(each) for each in _sentences(request))
+    return all(map(_QUESTION.match, _sentences(request))) and not _has_an_order(request)
+
+
+def _has_an_order(request: str) -> bool:
+    return any(map(_AN_ORDER.search, _sentences(request)))
 
 
 class Claims:
@@ -68,7 +73,7 @@ class Claims:
 
     def __init__(self, tools: PlantTools, request: str) -> None:
         self._tools, self._request = tools, request
-        self._asks = bool(_QUESTION.match(request))
+        self._asks = bool(_QUESTION.match(request)) and not _has_an_order(request)
         self.challenged: str | None = None
 
     def challenge(self, answer: str) -> str | None:

@@ -42,6 +42,7 @@ def test_one_write_does_not_bear_out_another_claim(claim):
     ("request_", "said"),
     [
         ("Why did you cut the feed?", "I cut the feed because the jacket is fouling."),
+        ("Why did you cut the feed? We are short of product.", "I cut the feed because the jacket is fouling."),
         (ORDER, "Your wish is my command."),
         ("Zulauf auf 40", "Der Zulauf steht jetzt auf 40."),
         (ORDER, "I cannot set the feed to 40 L/min, as it would trip.\n\nShall I lower both?"),
@@ -56,6 +57,12 @@ def test_a_what_if_is_never_reported_as_done_or_pressed_into_a_write():
     asked = claims("What would happen if the feed were 40?")
     assert asked.challenge(CLAIMS[0]) is None
     assert asked.corrected(CLAIMS[0]) == f"{WITHHELD}\n{NOTHING_CHANGED}"
+
+
+@pytest.mark.parametrize("request_", ["Why is it hot? Cut the feed.", "what is the highest safe feed, set it"])
+def test_an_order_after_a_question_is_not_reported_as_done_by_words_alone(request_):
+    assert claims(request_).challenge(CLAIMS[1])
+    assert claims(request_).corrected(CLAIMS[1]) == f"{WITHHELD}\n{NOTHING_CHANGED}"
 
 
 def test_a_review_that_claims_a_move_says_that_it_made_none():
