@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from twin.description import expressions
 from twin.description.expressions import Expr, apply, number
-from twin.description.quantities import NONE, Dimension, combined, describe, joined, measure, read_unit
+from twin.description.quantities import GAS_CONSTANT, NONE, Dimension, combined, describe, joined, measure, read_unit
 from twin.errors import UserError, suggest
 
 MAX_LENGTH = 2000
@@ -30,6 +30,10 @@ _SIGNS = str.maketrans({"×": "*", "≥": ">=", "≤": "<=", "–": "-"})
 # Each function's least and most arguments.
 _FUNCTIONS = {"exp": (1, 1), "ln": (1, 1), "log": (1, 1), "log10": (1, 1), "tanh": (1, 1), "sqrt": (1, 1)}
 _FUNCTIONS |= {"abs": (1, 1), "min": (2, 20), "max": (2, 20), "clamp": (3, 3), "if": (3, 3), "rate": (1, 1)}
+# A file's own names come before these.
+_CONSTANTS = {"R": (GAS_CONSTANT, "J/(mol*K)"), "pi": (math.pi, "")}
+# In `60 kJ/mol / R` the unit ends at the mole. Elsewhere in a unit, R is a degree Rankine.
+_PER_MOLE_OVER_R = re.compile(r"/\s*k?mol(?=\s*/\s*R\b)")
 
 
 @dataclass(frozen=True)
@@ -188,6 +192,9 @@ class _Parser:
             return self._with_unit(float(digits[0]))
         if not name:
             raise self.unexpected()
+        if name in _CONSTANTS and name not in self._names:
+            self._at += len(name)
+            return Quantity(number(_CONSTANTS[name][0]), measure(_CONSTANTS[name][1]).dimension)
         if self._at == self._unit_end + 1 and name not in self._names and name not in _FUNCTIONS:
             raise UserError(
                 f"{name[:60]!r} is neither a unit nor a known name. {suggest(name, self._names, 0)}".rstrip()
@@ -196,7 +203,8 @@ class _Parser:
         return self._call(name) if self._take("(") else self._look_up(name)
 
     def _with_unit(self, amount: float) -> Quantity:
-        found = read_unit(self._text, self._at, lambda word: word in self._names or word in ("and", "or"))
+        text = self._text[: end.end()] if (end := _PER_MOLE_OVER_R.search(self._text, self._at)) else self._text
+        found = read_unit(text, self._at, lambda word: word in self._names or word in ("and", "or"))
         # In `1/min(a, b)`, min is the function.
         if found is None or self._text[found[1] :].startswith("("):
             return Quantity(number(amount), bare=True)

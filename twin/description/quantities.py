@@ -13,6 +13,7 @@ from twin.errors import UserError
 # Powers of metre, kilogram, second, kelvin, mole and ampere.
 Dimension = tuple[float, ...]
 NONE: Dimension = (0, 0, 0, 0, 0, 0)
+GAS_CONSTANT = 8.314462618  # J/(mol·K)
 
 _BASES = {"length": "m", "mass": "kg", "time": "s", "temperature": "K", "substance": "mol", "current": "A"}
 _ATMOSPHERE_PA = 101_325.0

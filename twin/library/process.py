@@ -10,7 +10,6 @@ from twin.description.flowsheet import DesignValue, Disturbance, ProcessState
 from twin.description.grammar import Quantity
 from twin.description.quantities import measure
 
-GAS_CONSTANT = 8.314462618  # J/(mol·K)
 ATMOSPHERE = 101_325.0  # Pa
 WATER_HEAT_CAPACITY = 4.18e6  # J/(m³·K)
 ROOM_TEMPERATURE = 293.15  # K

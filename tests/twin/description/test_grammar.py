@@ -36,6 +36,9 @@ def read(text):
         (["60 1/min", "60/min", "60 min^-1", "60 min⁻¹", "3600 / (1 h)"], 1, "1/s"),
         (["T + 10 degC", "T + 18 degF", "10-TI-1.PV", "if(T > 20 degC and not T > 1e3 K, 310 K, 0)"], 310, "K"),
         (["exp(-600 K/T)", "exp(-2^2 / 2)", "exp(-min(2, 3))"], math.exp(-2), ""),
+        (["60 kJ/mol / (R * T)", "60 kJ/mol/(R*T)", "60 kJ/mol / R / T", "6e4 kJ/kmol/R/T"], 24.05447, ""),
+        (["R", "1.985875 Btu/(lbmol*R)", "1.985875 Btu/lbmol/R", "1.985875 Btu/lbmol R"], 8.314463, "J/(mol*K)"),
+        (["pi * (2 m)^2 / 4", "1 m2 * pi"], math.pi, "m2"),
     ],
 )
 def test_quantities_read_as_people_mean_them(texts, value, unit):

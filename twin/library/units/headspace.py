@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import Expr, clamp, exp, least, most, number, sqrt, where
 from twin.description.flowsheet import ProcessState
-from twin.library.process import ATMOSPHERE, GAS_CONSTANT, Process, state, state_field
+from twin.description.quantities import GAS_CONSTANT
+from twin.library.process import ATMOSPHERE, Process, state, state_field
 
 _WATER_MOLAR_VOLUME = 18e-6
 _AIR_MOLAR_MASS = 0.029
