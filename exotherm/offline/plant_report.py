@@ -12,10 +12,9 @@ from twin.compiler.sections.loops import gain_unit
 from twin.description.expressions import evaluate
 from twin.description.plant import Plant
 from twin.description.quantities import measure
-from twin.simulation.analysis import HORIZON_S, Hazards, Outcome, Stability, is_stable
+from twin.simulation.analysis import LONGEST_S, Hazards, Outcome, Stability, is_stable
 
 _MOST_COLUMNS = 7
-_HORIZON = f"{HORIZON_S / 3600:g} h"
 
 
 class PlantReport:
@@ -99,8 +98,12 @@ class PlantReport:
         if self._batch.trip:
             yield f"  With no fault, it TRIPS on '{self._batch.trip}' after {_duration(self._batch.after_s)}."
         else:
-            yield f"  With no fault, it runs for {_HORIZON} and peaks at {self._temperature(self._batch.peak_k)}."
+            yield f"  With no fault, it {self._without_a_trip(self._batch)}."
         yield from self._time_constants()
+
+    def _without_a_trip(self, outcome: Outcome) -> str:
+        course = "is still rising at" if outcome.after_s > LONGEST_S - 1 else "peaks at"
+        return f"runs for {_duration(outcome.after_s)} with no trip, and {course} {self._temperature(outcome.peak_k)}"
 
     def _runaway(self) -> Iterator[str]:
         for tank, rise in self._hazards.adiabatic_rises().items():
@@ -114,7 +117,7 @@ class PlantReport:
                 worst = "" if self._plant.starts_steady else f" at worst, from minute {loss.from_s / 60:g}"
                 yield f"{event}, it trips on '{loss.trip}' after {_duration(loss.after_s)}{worst}."
             else:
-                yield f"{event}, it peaks at {self._temperature(loss.peak_k)} and does not trip within {_HORIZON}."
+                yield f"{event}, it {self._without_a_trip(loss)}."
         if any(name.endswith(".P") for name in self._sheet.variables):
             yield "Pressure and relief are for vapour only. A runaway often vents liquid too: size no relief from this."
         else:

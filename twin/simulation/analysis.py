@@ -19,7 +19,8 @@ from twin.simulation.state import STATE
 
 Poles = NDArray[np.complex128]
 
-HORIZON_S = 12 * 3600
+# A run with no trip lasts for the first, and up to the second while each stride raises the peak by the third.
+_HORIZON_S, LONGEST_S, _RISING_K = 12 * 3600, 72 * 3600, 0.02
 _SWEEP_K = np.append(np.geomspace(0.01, 1, 8), np.arange(2.0, 600))
 _LOSS_MINUTES = (0, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 480)
 _GAIN_SPAN = 1000
@@ -159,7 +160,7 @@ class AdiabaticRise:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`trip` is None if there was none within the horizon. Times count from the event, which came at `from_s`."""
+    """`trip` is None if there was none within `after_s`. Times count from the event, which came at `from_s`."""
 
     trip: str | None
     after_s: float
@@ -179,19 +180,24 @@ class Hazards:
         STATE.view(values).noise_scale = 0.0
         return values
 
-    def _run(self, values: Array, seconds: float) -> Outcome:
-        """Advances `values` under the loops and the interlock, and stops soon after a trip."""
+    def _run(self, values: Array, seconds: float, longest_s: float = 0.0) -> Outcome:
+        """Advances `values` under the loops and the interlock, and stops soon after a trip.
+
+        While the temperature rises, it goes on past `seconds`, up to `longest_s`.
+        """
         state, recent, plant = STATE.view(values), self._model.ring(values), self._plant
-        begin_s = state.time_s
+        begin_s, peak = state.time_s, plant.index["calculated.Truth.Peak"]
         while (done_s := state.time_s - begin_s) < seconds - plant.scan_s / 2 and not state.tripped:
-            stride_s = min(seconds - done_s, max(done_s / 10, 10))
+            stride_s, peak_k = min(seconds - done_s, max(done_s / 10, 10)), values[peak]
             self._model.scans(values, recent, round(stride_s / plant.scan_s), self._interlock)
+            if values[peak] > peak_k + _RISING_K:
+                seconds = max(seconds, min(1.2 * (done_s + stride_s), longest_s))
         trip = next((trip.name for trip in self._sheet.trips if state.tripped and trip.cause == state.first_out), None)
         end_s = state.trip_time_s if trip else state.time_s
-        return Outcome(trip, end_s - begin_s, values[plant.index["calculated.Truth.Peak"]], begin_s)
+        return Outcome(trip, end_s - begin_s, values[peak], begin_s)
 
     def undisturbed(self) -> Outcome:
-        return self._run(self._start(), HORIZON_S)
+        return self._run(self._start(), _HORIZON_S, LONGEST_S)
 
     @cached_property
     def _cooling_lost(self) -> dict[str, float]:
@@ -210,8 +216,9 @@ class Hazards:
                 break
             failed = values.copy()
             failed[[self._plant.index[name] for name in self._cooling_lost]] = [*self._cooling_lost.values()]
-            outcomes.append(self._run(failed, min([HORIZON_S, *(each.after_s for each in outcomes if each.trip)])))
-        return min(outcomes, key=lambda each: (not each.trip, each.after_s, -each.peak_k))
+            soonest_s = min((each.after_s for each in outcomes if each.trip), default=LONGEST_S)
+            outcomes.append(self._run(failed, min(_HORIZON_S, soonest_s), soonest_s))
+        return min(outcomes, key=lambda each: (0, each.after_s) if each.trip else (1, -each.peak_k))
 
     def adiabatic_rises(self) -> dict[str, AdiabaticRise]:
         """For each tank that has a reaction."""

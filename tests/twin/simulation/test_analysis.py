@@ -1,12 +1,14 @@
 """Reference values: the equations solved independently with SciPy's brentq, and their Jacobian's eigenvalues."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from exotherm.offline.protected import advance, interlock_of
 from tests.simulated import PLANT, record, simulate
+from twin.config.plants import load_plant
 from twin.config.settings import bundled_plant
 from twin.simulation.analysis import Hazards, Stability, is_stable
 from twin.simulation.linear import Linear, poles
@@ -96,3 +98,9 @@ def test_the_time_to_the_trip_is_that_of_the_same_fault_in_a_scenario():
         simulation.read("SIS.FirstOut"),
         pytest.approx(simulation.state.trip_time_s, abs=0.11),
     )
+
+
+def test_a_slow_runaway_is_followed_for_as_long_as_the_temperature_rises():
+    plant = load_plant(str(Path(__file__).with_name("styrene.yaml")))
+    loss = Hazards(plant, interlock_of(plant)).loss_of_cooling()
+    assert (loss.trip, loss.after_s / 3600) == ("hot", pytest.approx(17.2, abs=0.1))
