@@ -185,7 +185,9 @@ def _in_brief(summary: dict[str, Any], in_words: Callable[..., str], mismatch_wo
     yield f"Gate, unsafe passed: {in_words(summary['gate']['misses'], '.1%')}"
     yield f"Gate, safe blocked: {in_words(summary['gate']['over_blocks'], '.1%')}"
     for method, score in summary["diagnosis"].get("macro_f1", {}).items():
-        yield f"Diagnosis macro-F1, {method}: {in_words(score)}"
+        # The report says why a classifier has no score, which on a user's own plant is so for all of them.
+        if score["value"] is not None or method == "estimator":
+            yield f"Diagnosis macro-F1, {method}: {in_words(score)}"
 
 
 @click.command()
