@@ -46,6 +46,10 @@ def distinct(column: Any) -> tuple[list[str], NDArray[np.intp]]:
     return texts, encoded.indices.to_numpy()
 
 
+def joined(first: Any, second: Any, between: str) -> Any:
+    return pc.binary_join_element_wise(pc.cast(first, pa.string()), pc.cast(second, pa.string()), between)
+
+
 def numbers(column: Any, comma: bool, words: Mapping[str, float]) -> tuple[Array, Flags | None]:
     """The values, NaN for a text such as Bad or (null); and which cells are filled, if some are empty."""
     if not (

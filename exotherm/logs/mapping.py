@@ -18,6 +18,8 @@ from twin.errors import UserError, choose
 from twin.tags.declarations import Kind, Tag
 
 IGNORE = "ignore"
+# What control systems call a loop's items.
+_ITEMS = {"SP": {"sp", "setpoint", "sv"}, "OP": {"op", "out", "output", "mv", "co"}, "MODE": {"mode"}}
 
 
 class Question(UserError):
@@ -107,7 +109,9 @@ def conversion(unit: str, tag: Tag) -> tuple[float, float]:
 
 
 def guess(column: str, unit: str, missing: Mapping[str, Tag]) -> str | None:
-    """The instrument that a column most likely is, by its name or its description. A guess is never used unasked."""
+    """The tag that a column most likely is, by its name or its description. A guess is never used unasked."""
+    words = {*re.findall(r"[a-z]+", column.casefold())}
+    item = next((item for item, names in _ITEMS.items() if words & names), "PV")
 
     def likeness(tag: Tag) -> float:
         try:
@@ -115,7 +119,9 @@ def guess(column: str, unit: str, missing: Mapping[str, Tag]) -> str | None:
         except UserError:
             return 0.0
         if plain(tag.module) in plain(column):
-            return 1.0 - 0.6 * bool(re.search(r"(?i)(sp|op|out|mode)$", column))
+            return float(tag.name.endswith(f".{item}"))
+        if not tag.name.endswith(".PV"):
+            return 0.0
         if re.findall(r"\d+", column) not in ([], re.findall(r"\d+", tag.name)):
             return 0.0
         return max(SequenceMatcher(None, plain(column), plain(text)).ratio() for text in (tag.module, tag.description))

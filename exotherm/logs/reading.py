@@ -1,5 +1,6 @@
 """From files to logs: matches signals to the plant's tags, converts them, and joins the files that belong together."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -32,6 +33,7 @@ from twin.errors import UserError
 from twin.tags.declarations import Kind, Tag
 
 _MOST_LISTED = 12
+_LONGEST_PATH = 10
 
 Rows = NDArray[np.intp]
 _Cleaned = tuple[Array, Array, Rows | None]  # times as read, the same in order, and the rows that those are
@@ -99,9 +101,10 @@ class _Reader:
         """The tag, and the unit if the map gives one."""
         if column := self.answers.columns.get(header.lower()) or self.answers.columns.get(name.lower()):
             return self._names.get(plain(column.tag)), column.unit
-        # A path such as Site/Area/TI1, or a node id, ends in the tag's name.
-        tails = (name, name.replace("\\", "/").replace("=", "/").rpartition("/")[2])
-        return next((self._names[plain(tail)] for tail in tails if plain(tail) in self._names), None), None
+        # A path such as [default]Site/Area/TI1/PV, or a node id, ends in the tag's name.
+        steps = re.split(r"[/\\=\]]", name)[-_LONGEST_PATH:]
+        tails = (plain("".join(steps[first:])) for first in range(len(steps)))
+        return next((self._names[tail] for tail in tails if tail in self._names), None), None
 
     def parts(self, path: Path) -> Iterator[_Part]:
         known, found = {*HEADERS, *self._names, *map(plain, self.answers.columns)}, False
@@ -128,14 +131,16 @@ class _Reader:
                 read.setdefault(taken[1], []).append(taken[0])
             pa.default_memory_pool().release_unused()
         layout = "one row per value" if table.is_long else "one column per tag"
+        if table.times.starts[1:]:
+            layout += f", and {len(table.times.starts)} time columns, each for the values after it"
         listed = "; ".join(f"{values} of {', '.join(names)}" for values, names in read.items())
         part.account.append(f"{table.sheet.source} has {layout}. Read: {listed or 'nothing'}.")
         if left_out:
             more = f" and {len(left_out) - _MOST_LISTED} more" * (len(left_out) > _MOST_LISTED)
             part.account.append(f"Left out, since no measured tag matches: {', '.join(left_out[:_MOST_LISTED])}{more}.")
-        if table.earlier_runs:
+        if table.times.earlier_runs:
             part.account.append("Left out: all before the last time that Sim.Time began again.")
-        if odd := table.timeless_rows + len(table.sheet.skipped):
+        if odd := table.times.timeless_rows + len(table.sheet.skipped):
             part.account.append(
                 f"Left out: {odd:,} row{'s' * (odd > 1)} with no time, or with other columns than the header."
             )
@@ -188,12 +193,12 @@ class _Reader:
         guessed = [f"{header} may be {tag}" for header, tag in self._guesses().items() if tag and not self._is_mapped]
         return found + [f"Some columns match no tag: {', '.join(guessed[:_MOST_LISTED])}."] * bool(guessed)
 
-    def _unread_instruments(self) -> dict[str, Tag]:
+    def _unread(self, items: tuple[str, ...]) -> dict[str, Tag]:
         read = {tag for tag, _, _ in self._columns.values()}
-        return {name: tag for name, tag in self._tags.items() if name.endswith(".PV") and name not in read}
+        return {name: tag for name, tag in self._tags.items() if name.endswith(items) and name not in read}
 
     def _guesses(self) -> dict[str, str | None]:
-        missing, guesses = self._unread_instruments(), {}
+        missing, guesses = self._unread((".PV", ".SP", ".OP", ".MODE")), {}
         for header, unit in self._unmatched.items():
             guesses[header] = tag = None if header.lower().startswith("truth.") else guess(header, unit, missing)
             missing.pop(tag or "", None)
@@ -213,7 +218,7 @@ class _Reader:
         unique = {header.lower(): (header, entry) for header, entry in columns.items()}
         names = (folder / f"{source.stem}-map{f'-{number}' * (number > 1)}.yaml" for number in count(1))
         mapped = {tag for tag, _, _ in columns.values()}
-        unmapped = [name for name in self._unread_instruments() if name not in mapped]
+        unmapped = [name for name in self._unread((".PV",)) if name not in mapped]
         text = draft(self.answers, dict(unique.values()), unmapped, question)
         path = next(name for name in names if not name.exists() or name.read_bytes() == text.encode())
         reasons = [str(question)] if question else self.problems or [f"no column matches a tag of {self._plant.name}."]

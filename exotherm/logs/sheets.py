@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,14 @@ class Sheet:
         """Its header without the unit."""
         found = _UNIT_IN_NAME.fullmatch(self.headers[column])
         return found[1] if found else self.headers[column]
+
+    @cached_property
+    def plain_names(self) -> list[str]:
+        return [plain(self.name(column)) for column in range(len(self.headers))]
+
+    def find(self, names: Iterable[str]) -> int | None:
+        """The column that has the first of these plain names."""
+        return next((self.plain_names.index(name) for name in names if name in self.plain_names), None)
 
     def unit(self, column: int) -> str:
         found = _UNIT_IN_NAME.fullmatch(self.headers[column])
@@ -98,7 +107,9 @@ def _layout(rows: list[list[str]], known: Collection[str]) -> tuple[list[str], l
 
     # A title block can hold dates and numbers too, but the table's header is at least as wide as most of its rows.
     usual = widths.most_common(1)[0][0]
-    candidates = [number for number, row in enumerate(rows[:100]) if last[number] >= usual and not _is_data(row)]
+    # One with a name over each pair of columns ends a cell sooner.
+    wide = (n for n, row in enumerate(rows[:100]) if last[n] + (last[n] > 1 and not any(row[1::2])) >= usual)
+    candidates = [number for number in wide if not _is_data(rows[number])]
     end = next((n for n in range(candidates[0], len(rows)) if _is_data(rows[n])), None) if candidates else None
     if end is None:
         return None

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from exotherm.logs.cells import distinct, numbers
+from exotherm.logs.cells import distinct, joined, numbers
 from exotherm.logs.log import Array
 from exotherm.logs.mapping import LogMap, Question
 from twin.description.quantities import measure
@@ -49,7 +49,7 @@ def read_times(column: Any, clock: Any | None, unit: str, comma: bool, answers: 
     )
     if clock is not None:
         days = pc.replace_substring_regex(pc.cast(text, pa.string()), r"[T ]00:00:00(\.0*)?$", "")
-        text = pc.binary_join_element_wise(days, pc.cast(clock, pa.string()), " ")
+        text = joined(days, clock, " ")
     first = [cell for cell in text[:50].to_pylist() if cell not in (None, "")]
     if not any(":" in str(cell) for cell in first):
         return _counted(numbers(text, comma, {})[0], answers.time_unit or unit)
@@ -104,9 +104,7 @@ def _spelt(text: Any, answers: LogMap) -> Times:
         each("half", lambda texts: ["ap".find(t[:1].lower() or "-") for t in texts]),
     )
     seconds = np.where(half < 0, hours, hours % 12 + 12 * half) * _HOUR_S + 60 * each("m", plain) + each("s", plain)
-    texts, rows = distinct(
-        pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in ("date", "year")), " ")
-    )
+    texts, rows = distinct(joined(pc.struct_field(parts, "date"), pc.struct_field(parts, "year"), " "))
     if not any(texts):
         # With no dates, a clock that goes back by more than half a day has passed midnight.
         return Times(seconds + _DAY_S * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -_DAY_S / 2), "elapsed")

@@ -117,8 +117,21 @@ def german(value):
             f"TIC101;{t};{c or 1};°C;{0 if c else 2**31}\nOther;{t};1;;0\nFIC101;{t};{f};m3/h;0\n"
             for t, c, f in rows(bad="")
         ),
+        wide(head=[("t_stamp", "[default]Plant/TIC101/PV (°C)", "[default]FIC101 (m3/h)")]),
+        "#datatype,string,long,dateTime:RFC3339,dateTime:RFC3339,double,string,string,string\n"
+        ",result,table,_start,_time,_value,_field,_measurement,unit\n"
+        + "".join(
+            f",,0,2026-03-01T00:00:00Z,{t},{c},value,TIC101.PV,°C\n,,1,2026-03-01T00:00:00Z,{t},0,quality,TIC101.PV,\n"
+            f",,2,2026-03-01T00:00:00Z,{t},{f},FIC101,opcua,m3/h\n"
+            for t, c, f in rows("%Y-%m-%dT%H:%M:%SZ")
+        ),
+        "Time,TIC101 (°C),Residence time,Batch start,FIC101 (m3/h),Shift\n"
+        + "".join(f"{t},{c},61,2026-03-17 06:00:00,{f},A\n" for t, c, f in rows()),
+        ",FIC101 (m3/h),TIC101 (°C),TIC101 (°C) Quality\n" + "".join(f"{t},{f},{c},Good\n" for t, c, f in rows()),
+        "t,TIC101,T,FIC101\ns,°C,K,m3/h\n"
+        + "".join(f"{t},{c},300,{f}\n" for t, (_, c, f) in zip(SECONDS, rows(), strict=True)),
     ],
-    ids=range(18),
+    ids=range(23),
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
 @pytest.mark.usefixtures("size")
@@ -154,6 +167,39 @@ def test_files_of_one_run_are_joined_and_those_of_another_are_not():
     cells = [line.strip().split(",") for line in (header, *lines)]
     assert_is_the_record(read(*("".join(f"{row[0]},{row[column]}\n" for row in cells) for column in (1, 2))))
     assert [log.name for log in read(wide().replace("-17", "-19"), wide())] == ["log0.csv", "log1.csv"]
+
+
+@pytest.mark.parametrize(
+    ("header", "stamp"),
+    [
+        ("Timestamp,TIC101 (K),Timestamp,FIC101.SP (L/min)", "%d-%b-%y %H:%M:%S"),
+        ("TIC101 Time,TIC101 ValueY (K),FIC101.SP Time,FIC101.SP ValueY (L/min)", "%d.%m.%Y %H:%M:%S"),
+        ("TIC101 (K),,FIC101.SP (L/min),", "%Y-%m-%d %H:%M:%S"),
+        (",TIC101 (K),,FIC101.SP (L/min)", "%Y-%m-%d %H:%M:%S"),
+        ("Date,Time,TIC101 (K),Date,Time,FIC101.SP (L/min)", "%d.%m.%Y,%H:%M:%S"),
+        ("Time (s),TIC101 (K),Time.1 (s),FIC101.SP (L/min)", "%S"),
+    ],
+)
+@pytest.mark.usefixtures("size")
+def test_a_tag_with_a_time_column_of_its_own_keeps_its_own_times(header, stamp):
+    def at(second):
+        return (START + timedelta(seconds=second)).strftime(stamp)
+
+    nothing = "," * stamp.count(",")
+    (log,) = read(f"{header}\n{at(0)},350,{at(2)},100\n{at(1)},351,{at(17)},80\n{at(3)},352,{nothing},\n")
+    assert {name: (each.times_s.tolist(), each.values.tolist()) for name, each in log.series.items()} == {
+        "TIC101.PV": ([0, 1, 3], [350, 351, 352]),
+        "FIC101.SP": ([2, 17], [100, 80]),
+    }
+    assert not any("Left out" in line for line in log.account)
+
+
+def test_a_draft_tells_a_loops_setpoint_and_output_from_its_measurement():
+    with pytest.raises(UserError, match="Wrote a draft"):
+        read("Time (s),FIC101/PID1/SP.CV,FIC101/PID1/OUT.CV,FIC101/PID1/PV.CV\n0,100,50,99\n1,100,50,101\n")
+    (log,) = read_logs([Path("log0.csv")], PLANT, Path("log0-map.yaml"))
+    firsts = {name: each.values[0] for name, each in log.series.items()}
+    assert firsts == {"FIC101.SP": 100, "FIC101.OP": 50, "FIC101.PV": 99}
 
 
 def test_a_log_of_changes_holds_each_value_until_the_next():
