@@ -10,8 +10,6 @@ from supervisor.planning.timescales import timescales
 from supervisor.plausible import Plausible
 from twin.compiled import Array
 from twin.compiler.native import LANES
-from twin.description.expressions import fields_in
-from twin.description.flowsheet import Flowsheet
 from twin.description.plant import Plant
 from twin.simulation.lanes import Banks
 from twin.simulation.model import model_of
@@ -39,7 +37,7 @@ class Prospects:
         # In a batch nothing washes the feed out, so it must have the time to react away.
         self.parking_s = _PARKING_RESPONSES * self.times.response_s if plant.starts_steady else self.times.horizon_s / 2
         sheet = plant.flowsheet
-        self._heat_transfer = [f"{name}.value" for name in _heat_transfer(sheet)]
+        self._heat_transfer = sheet.heat_transfer_fields
         self._coolant = [f"{valve.field}.capacity" for valve in sheet.valves.values() if valve.on_trip == "open"]
         # A batch whose design leaves it safe to park with no cooling at all is kept so.
         self.needs_no_cooling = not plant.starts_steady and self._design_needs_no_cooling()
@@ -123,13 +121,3 @@ class Prospects:
             if not self.run_out(self._ahead, parked, give_up=True):
                 return False
         return True
-
-
-def _heat_transfer(sheet: Flowsheet) -> list[str]:
-    """The disturbances that scale a tank's cooling, and nothing else."""
-
-    def behind(variable: str) -> list[str]:
-        return fields_in(*(value for name, (value, _) in sheet.variables.items() if name.endswith(variable)))
-
-    found = set(behind(".cooling")) - set(behind(".agitator"))
-    return [each.field for each in sheet.disturbances.values() if each.unit == "%" and f"{each.field}.value" in found]

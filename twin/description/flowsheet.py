@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from twin.description.expressions import Expr
+from twin.description.expressions import Expr, fields_in
 from twin.description.logic import Logic
 from twin.description.quantities import Measure
 
@@ -300,6 +300,17 @@ class Flowsheet:
     def thermometer(self) -> Instrument | None:
         """The first instrument on what Truth.T shows."""
         return next((each for each in self.instruments.values() if each.measures is self.temperature), None)
+
+    @property
+    def heat_transfer_fields(self) -> list[str]:
+        """Of the disturbances that scale a tank's cooling and nothing else: those that can fail, if any can."""
+
+        def behind(variable: str) -> list[str]:
+            return fields_in(*(value for name, (value, _) in self.variables.items() if name.endswith(variable)))
+
+        fields = set(behind(".cooling")) - set(behind(".agitator"))
+        found = [each for each in self.disturbances.values() if each.unit == "%" and f"{each.field}.value" in fields]
+        return [f"{each.field}.value" for each in [each for each in found if each.can_fail] or found]
 
     def with_masters(self, names: tuple[str, ...]) -> list[Loop]:
         """These loops and all above them in their cascades, masters first."""

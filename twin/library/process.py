@@ -1,7 +1,7 @@
 """Where the units of one plant meet: their named variables, the streams between them, and their disturbances."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from twin.description.entries import Entry, Scope
@@ -167,12 +167,18 @@ class Process:
             stated,
         )
 
-    def disturbed(self, value: Expr, plain: Disturbance, origin: float = 0.0) -> Expr:
+    def disturbed(self, value: Expr, plain: Disturbance, origin: float = 0.0, kin: Iterable[Expr] = ()) -> Expr:
         """`value` moved by a disturbance: by so many kelvin, or by so many percent of its distance from `origin`.
 
-        One that has a disturbance already, through a parameter, gets no second one that could not be told from it.
+        A parameter that can fail, in `value` or in the `kin` that the disturbance would move too, takes its place,
+        since the two could not be told apart. One that is only uncertain does not, unless it has the same name.
         """
-        if any(name.startswith("change.") for name in fields_in(value)) and not self._configured[plain.name]:
+        if f"{plain.field}.value" in fields_in(value):
+            own = self.disturbances[plain.name]
+            self.disturbances[plain.name] = replace(own, can_fail=True, when_down=own.when_down or plain.when_down)
+            return value
+        failing = {f"{each.field}.value" for each in self.disturbances.values() if each.can_fail}
+        if failing.intersection(fields_in(value, *kin)) and not self._configured[plain.name]:
             return value
         disturbance = self.disturbances.setdefault(plain.name, self._configure(plain))
         size = field(f"{disturbance.field}.value") + (field(f"{disturbance.field}.wander") if disturbance.wander else 0)

@@ -202,9 +202,8 @@ class Hazards:
     @cached_property
     def _cooling_lost(self) -> dict[str, float]:
         """The valves that a trip opens pass nothing. A plant with none loses its heat transfer instead."""
-        fouling = [each for name, each in self._sheet.disturbances.items() if name.endswith("heat_transfer")]
         lost = {f"{valve.field}.capacity": 0.0 for valve in self.coolant_valves}
-        return lost or {f"{each.field}.value": -100.0 for each in fouling}
+        return lost or dict.fromkeys(self._sheet.heat_transfer_fields, -100.0)
 
     def loss_of_cooling(self) -> Outcome | None:
         """None if there is no cooling to lose. For a batch, this is the moment that leaves the least time."""

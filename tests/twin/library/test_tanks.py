@@ -5,7 +5,9 @@ import math
 import pytest
 
 from tests.simulated import simulate
+from tests.twin.description.example import GLYCOL, plant_from
 from tests.twin.library.plant_files import free_plant, run, true
+from twin.description.expressions import evaluate
 from twin.errors import UserError
 
 STILL = {"initial": "300 K", "rate": "0 K/s"}
@@ -123,3 +125,23 @@ def test_a_species_range_follows_from_its_own_supply(tmp_path):
     units = {"R1": tank(feeds={"main": FRESH | {"water": "50 mol/L"}}, reactions=[reaction])}
     tags = free_plant(tmp_path, units).table.tags
     assert [tags[f"Truth.C{name}"].high for name in ("A", "water", "B")] == [1.5, 75, 3]
+
+
+@pytest.mark.parametrize(
+    ("edits", "faults"),
+    [
+        ({}, {"UA", "catalyst_activity"}),
+        ({", can_fail: true": ""}, {"heat_transfer", "catalyst_activity"}),
+        ({", can_fail: true": "", "UA": "heat_transfer"}, {"heat_transfer", "catalyst_activity"}),
+        ({"10 %": "10 %, can_fail: true"}, {"UA", "k0"}),
+    ],
+)
+def test_an_uncertain_parameter_takes_no_fault_away_and_one_that_can_fail_stands_for_it(tmp_path, edits, faults):
+    text = GLYCOL
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    plant = plant_from(tmp_path, text)
+    assert plant.table.fault_targets.keys() & {"UA", "k0", "heat_transfer", "catalyst_activity"} == faults
+    (fouling,) = plant.flowsheet.heat_transfer_fields
+    cooling = plant.flowsheet.variables["R101.cooling"][0]
+    assert evaluate(cooling, plant.design | {fouling: -50}) == pytest.approx(evaluate(cooling, plant.design) / 2)

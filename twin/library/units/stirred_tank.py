@@ -184,8 +184,9 @@ class StirredTank:
         scope, rates = Scope(self._scope), []
         for species, concentration in present.items():
             scope.define(species, partial(Quantity, concentration, measure("mol/L").dimension))
-        for reaction, coefficients in self._reactions:
-            rate = self._process.disturbed(scope.read(reaction["rate"], "mol/(L*min)"), activity)
+        laws = [scope.read(reaction["rate"], "mol/(L*min)") for reaction, _ in self._reactions]
+        for law, (_, coefficients) in zip(laws, self._reactions, strict=True):
+            rate = self._process.disturbed(law, activity, kin=laws)
             for species, coefficient in coefficients.items():
                 if coefficient < 0 and species in self._species:
                     rate = least(rate, present[species] * (MIXING_LIMIT_PER_S / -coefficient))
