@@ -92,8 +92,14 @@ def _names(table: TagTable) -> dict[str, list[Tag]]:
     return names
 
 
+def _signal_types(entry: Entry) -> list[str]:
+    """Without the electrical details that may follow, as in "DO 24VDC" or "AI (4-20 mA)"."""
+    texts = (entry.text(key) for key in ("direction", "either"))
+    return [found[1] if (found := re.match(r"(?i)([fs]?-?[ad][ioq])\b", text)) else text for text in texts]
+
+
 def _direction(entry: Entry) -> str | None:
-    return _word(entry.text("direction"), _DIRECTIONS) or _word(entry.text("either"), _DIRECTIONS)
+    return next(filter(None, (_word(text, _DIRECTIONS) for text in _signal_types(entry))), None)
 
 
 def _tag(entry: Entry, table: TagTable, names: dict[str, list[Tag]]) -> Tag | None:
@@ -117,7 +123,7 @@ def _tag(entry: Entry, table: TagTable, names: dict[str, list[Tag]]) -> Tag | No
 
 
 def _is_discrete(entry: Entry) -> bool:
-    words = (letters(entry.text(key)) for key in ("direction", "either", "type"))
+    words = map(letters, (*_signal_types(entry), entry.text("type")))
     return any(re.fullmatch(f"[fs]?d[ioq]|digital.*|{_TYPES['bool']}", word) for word in words)
 
 

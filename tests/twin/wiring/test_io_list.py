@@ -55,6 +55,13 @@ def test_as_a_german_spreadsheet_saves_it(tmp_path):
     assert meaning(load(tmp_path, saved, encoding="cp1252")) == meaning(load(tmp_path, LIST))
 
 
+def test_a_signal_type_with_its_electrical_details_is_still_checked(tmp_path):
+    detailed = LIST.replace(",AI,", ",AI (4-20 mA),").replace(",DI,", ",F-DI 24VDC,").replace(",AO,", ",AO 0-10 V,")
+    assert meaning(load(tmp_path, detailed)) == meaning(load(tmp_path, LIST))
+    with pytest.raises(UserError, match="the row is an output of the PLC"):
+        load(tmp_path, detailed.replace("F-DI", "F-DO"))
+
+
 def test_a_workbook_with_a_cover_and_a_sheet_for_each_card(tmp_path):
     book, (heading, *rows) = Workbook(), [line.split(",") for line in LIST.splitlines()]
     book.active.append(["Project 12", "I/O list"])

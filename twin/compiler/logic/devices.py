@@ -68,7 +68,8 @@ def read_logic(
     taken = {name.lower() for name in (*RESERVED, *areas, *groups, *(x.key for key in sections for x in file[key]))}
     for row in trips.rows if trips.has_matrix else ():
         if row.module.lower() in taken:
-            raise file["trips"][row.name]["tag"].error(f"its tags cannot begin with {row.module}, which is taken.")
+            problem = f"its tags cannot begin with {row.module}, which is taken. Rename it, or give it another `tag`."
+            raise file["trips"][row.name]["tag"].error(problem)
         taken.add(row.module.lower())
     return Logic(
         trips.has_matrix,
