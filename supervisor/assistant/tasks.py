@@ -8,6 +8,7 @@ from pydantic import Field
 
 from supervisor.llm.messages import Reply, Said
 from supervisor.llm.tools import Arguments
+from twin.description.flowsheet import in_a_sentence
 from twin.tags.table import TagTable
 
 REVIEW = (
@@ -35,7 +36,7 @@ def tool_guide(table: TagTable, tools: Container[str]) -> str:
         ("why did you", "recent_decisions", "{}"),
     ]
     for tag in table.movables:
-        what, setpoints = table.tags[tag].description.partition(":")[0].lower(), f'"setpoints": {{"{tag}": N}}'
+        what, setpoints = in_a_sentence(table.tags[tag].description.partition(":")[0]), f'"setpoints": {{"{tag}": N}}'
         if (reading := f"{table.tags[tag].module}.PV") in table.tags:
             examples += [
                 (f"what is the {what}", "read_tags", f'{{"tags": ["{reading}"]}}'),

@@ -10,7 +10,7 @@ from supervisor.perception.estimation.estimator import Estimator
 from supervisor.perception.estimation.keys import FAULTS, NOISY, RAMPING, UNKNOWN, WANDER_SHIFT
 from supervisor.perception.residuals import residual_words
 from supervisor.perception.signals.screening import rated_noise
-from twin.description.flowsheet import Disturbance, Instrument, Valve
+from twin.description.flowsheet import Disturbance, Instrument, Valve, in_a_sentence
 
 NO_FAULT = "no fault"
 UNKNOWN_FAULT = "unknown"
@@ -87,7 +87,7 @@ def _unknown(probability: float, evidence: str) -> Finding:
 
 
 def _valve_words(valve: Valve) -> str:
-    return f"The {valve.description[0].lower()}{valve.description[1:]}" if " " in valve.description else valve.name
+    return f"The {in_a_sentence(valve.description)}" if " " in valve.description else valve.name
 
 
 class Diagnoser:

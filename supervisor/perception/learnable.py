@@ -9,7 +9,7 @@ from supervisor.perception.followed import followed, is_temperature
 from twin.config.documents import Document
 from twin.config.plants import true_plant
 from twin.description.expressions import Expr, Substitution, exp, field, fields_in, nodes, number
-from twin.description.flowsheet import PARAMETER, Flowsheet
+from twin.description.flowsheet import PARAMETER, Flowsheet, in_a_sentence
 from twin.description.plant import Plant
 from twin.description.quantities import Measure, measure
 from twin.errors import UserError
@@ -86,7 +86,7 @@ def _parameters(plant: Plant) -> Iterator[Unknown]:
         each, words = plant.parameters[name], plant.parameters[name].description or name
         if not each.uncertainty or name.replace(".", "_") in drawn:
             continue
-        unit, words = measure(each.unit), words[0].lower() + words[1:] if each.description else words
+        unit, words = measure(each.unit), in_a_sentence(words) if each.description else words
         if each.value and not is_temperature(each.unit):
             deviation = UNCERTAINTY_SHARE * math.log1p(each.uncertainty / abs(each.value))
             yield _scaled(name, words, each.value * unit.scale + unit.offset, deviation)

@@ -14,7 +14,7 @@ from supervisor.perception.signals.mirror import Mirror
 from twin.compiled import Array, call, kernel
 from twin.compiler.native import Function
 from twin.description.expressions import Expr, Substitution, clamp, evaluate, field, fields_in, least, most, where
-from twin.description.flowsheet import Instrument, Valve
+from twin.description.flowsheet import Instrument, Valve, in_a_sentence
 from twin.description.plant import Plant
 from twin.library.blocks.registers import Registers, lag_gain
 from twin.library.blocks.valve import characteristic
@@ -83,7 +83,7 @@ class _Equations:
             meter = self._part.instruments[self._part.meters[valve.name]]
             full = evaluate(meter.true_value, self._plant.design | {f"{valve.field}.opening": 1})
             error = field(meter.tag) - Substitution(self._given | {f"{valve.field}.opening": opening})(meter.true_value)
-            subject = meter.description.lower()
+            subject = in_a_sentence(meter.description)
             self._filter(valve.name, f"{subject} against its command", error, _VALVE_FILTER_S)
             if valve.on_trip == "open":
                 words = f"scatter of {subject} about its command"
@@ -96,7 +96,7 @@ class _Equations:
     def _instrument(self, instrument: Instrument, direct: str | None, given: Substitution) -> None:
         reading, last, sheet = field(instrument.tag), field(f"last.{instrument.name}"), self._plant.flowsheet
         self.scan[last.name] = self.first[last.name] = reading
-        subject, scan_s = instrument.description.lower(), self._plant.scan_s
+        subject, scan_s = in_a_sentence(instrument.description), self._plant.scan_s
 
         def named(usual: str) -> str:
             return usual if usual and usual not in self.words else instrument.name

@@ -15,6 +15,13 @@ from twin.description.quantities import Measure
 PARAMETER = "parameter."  # before a parameter's name, in an expression's leaf
 
 
+def in_a_sentence(description: str) -> str:
+    """With a small first letter, unless it begins with a name, as "B in the bottoms" and "pH" do."""
+    first = description.partition(" ")[0].replace("-", "")
+    is_a_word = first.isalpha() and first[1:].islower() and first[0].isupper()
+    return description[0].lower() + description[1:] if is_a_word else description
+
+
 def trip_field(element: str) -> str:
     """In a plant with a matrix, the flag that is set while the safety system holds this valve or motor."""
     return f"element.{element}.tripped"

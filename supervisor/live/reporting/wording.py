@@ -3,11 +3,13 @@
 The first line of each text says that plainly. The lines after it are the evidence.
 """
 
+import re
 from collections.abc import Mapping
 
 from supervisor.core import Supervisor
 from supervisor.perception.diagnosis import NO_FAULT
 from supervisor.planning.planner import Plan
+from twin.description.flowsheet import in_a_sentence
 from twin.description.plant import Plant
 from twin.measurements import Measurements
 from twin.tags.declarations import Mode
@@ -32,10 +34,8 @@ def amounts(setpoints: Mapping[str, float], plant: Plant) -> str:
 def _subject(tag: str, plant: Plant) -> str:
     """As the plant file describes the instrument, or else by its name."""
     instrument = plant.flowsheet.instruments.get(name := tag.partition(".")[0])
-    words = instrument.description if instrument and " " in instrument.description else name
-    if words[1:2].isupper() or words == name:
-        return words
-    return f"the {words}" if words[1] == " " else f"the {words[0].lower()}{words[1:]}"  # as in "the B in the bottoms"
+    is_in_words = instrument and re.fullmatch(r"[^*/+^]+ [^*/+^]+", instrument.description)
+    return f"the {in_a_sentence(instrument.description)}" if instrument and is_in_words else name
 
 
 def outlook(supervisor: Supervisor) -> str:

@@ -90,7 +90,7 @@ class LogicTags:
         if not members[1:]:
             return
         self._area, span, tag = first.area, first.high - first.low, f"{group}.Spread"
-        self.modules[group] = subject = entry["description"].text or entry["measures"].text[:100]
+        self.modules[group] = subject = first.description.removesuffix(f", 1 of {len(members)}")
         text = f"{subject}: the highest Good reading less the lowest"
         self._add(tag, text, f"group.{group}.spread", Kind.ANALOG, first.unit, high=span)
         limit = constants.shown(entry["deviation"], first.unit, _DEVIATION_SHARE * span, difference=True)

@@ -32,6 +32,13 @@ _TYPES: dict[str, Callable[[Entry, Process], ProcessUnit]] = {
     "equations": Equations,
 }
 _SPECIES = {"stirred_tank": stirred_tank.species_of, "column": column.species_of}
+_VARIABLES_IN_WORDS = {"T": "Temperature of", "Tj": "Jacket temperature of", "Tw": "Wall temperature of"}
+_VARIABLES_IN_WORDS |= {
+    "P": "Pressure in",
+    "level": "Level in",
+    "outflow": "Flow out of",
+    "supply": "Coolant supply to",
+}
 _THERMOMETER_NOISE_K, _THERMOMETER_LAG_S, _NOISE_SHARE = 0.05, 1.0, 0.002
 
 
@@ -135,6 +142,22 @@ def tag_range(
     return low, high
 
 
+def _in_words(text: str, measured: Quantity, process: Process) -> str:
+    """What an operator reads for an instrument that has no description."""
+    unit, _, item = text.partition(".")
+    if unit in process.areas and item in _VARIABLES_IN_WORDS:
+        return f"{_VARIABLES_IN_WORDS[item]} {unit}"
+    if unit in process.areas and item in process.species:
+        return f"Concentration of {item} in {unit}"
+    # On-off valves and pumps in the same line are further factors.
+    first = text.partition("*")[0].strip()
+    if process.units.get(f"{first}.flow") in ("L/min", "mol/min", "kg/h") and process.scope[first].fits(
+        measured.dimension
+    ):
+        return f"Flow through {first}"
+    return text[:100]
+
+
 def read_instrument(
     entry: Entry, process: Process, areas: dict[str, str], trips: Trips, defaults: Defaults
 ) -> Instrument:
@@ -159,7 +182,7 @@ def read_instrument(
     resolution = constants.read(entry["resolution"], unit, 0, difference=True, bare=True, low=0).constant
     return Instrument(
         entry.key,
-        entry["description"].text or entry["measures"].text[:100],
+        entry["description"].text or _in_words(entry["measures"].text, measured, process),
         area_of(entry, entry["measures"].text, areas),
         measured.expr,
         unit,

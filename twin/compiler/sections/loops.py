@@ -9,7 +9,7 @@ from twin.compiler.sections.calculations import in_si
 from twin.compiler.sections.trips import Trips
 from twin.description.entries import Entry, Scope
 from twin.description.expressions import clamp, field, number
-from twin.description.flowsheet import Instrument, Loop, Valve
+from twin.description.flowsheet import Instrument, Loop, Valve, in_a_sentence
 from twin.description.quantities import measure
 from twin.errors import suggest
 
@@ -180,7 +180,7 @@ class Wiring:
             return measure(unit).from_si(value.constant, difference=True)
 
         words = (
-            f"{self._instruments[slave].description.lower()} setpoint"
+            f"{in_a_sentence(self._instruments[slave].description)} setpoint"
             if slave
             else f"{(valve or 'output').replace('_', ' ')} command"
         )
