@@ -91,7 +91,7 @@ async def _facts(plant: PlantClient, title: str, runs: list[Run], events: list[E
     minutes, by_tag = await totals(plant, [tag.name for tag in tags], runs)
     ranges = [_range(tag, by_tag[tag.name]) for tag in tags]
     unknown = [f"{name} for {_duration(total.unknown_min)}" for name, total in by_tag.items() if total.unknown_min]
-    timeline = [*_from_events(events), *await _supervisors_words(plant, start, end)]
+    timeline = [*_from_events(events), *await _supervisors_words(plant, start, end, events)]
     timeline.sort(key=lambda entry: entry.time)
     alarms = [event.alarm for event, new in _alarm_changes(events) if new == "came"]
     since = max((place for place, event in enumerate(events) if _starts_anew(event)), default=0)
@@ -167,10 +167,12 @@ async def _events(plant: PlantClient, start: datetime, end: datetime) -> list[Ev
     return events
 
 
-async def _supervisors_words(plant: PlantClient, start: datetime, end: datetime) -> list[Entry]:
-    entries, before = [], None
+async def _supervisors_words(plant: PlantClient, start: datetime, end: datetime, events: list[Event]) -> list[Entry]:
+    """Its actions that no event tells of, as in a history from Exotherm 0.1."""
+    entries, before, told = [], None, {event.message.partition("\n")[0] for event in events}
     for reading in await plant.history("Supervisor.Action", start, end, bounds=True):
-        if reading.value and reading.value != before and start <= reading.timestamp <= end:
+        is_new = reading.value and reading.value != before and str(reading.value).partition("\n")[0] not in told
+        if is_new and start <= reading.timestamp <= end:
             at_s = await _in_force(plant, "Sim.Time", reading.timestamp)
             entries.append(Entry(reading.timestamp, at_s, "supervisor", str(reading.value)))
         before = reading.value
@@ -216,7 +218,10 @@ def _from_events(events: list[Event]) -> Iterator[Entry]:
         yield Entry(event.time, event.plant_time_s, "alarm", text)
     for event in events:
         if event.kind == "message" and _is_reported(event):
-            yield Entry(event.time, event.plant_time_s, "trip" if event.source == "SIS" else "system", event.message)
+            kind = (
+                "trip" if event.source == "SIS" else "supervisor" if event.source.startswith("Supervisor") else "system"
+            )
+            yield Entry(event.time, event.plant_time_s, kind, event.message)
         elif event.kind in ("write", "call") and _is_reported(event) and not event.source.endswith(".Acknowledge"):
             kind = "supervisor" if event.user == "supervisor" else "operator"
             yield Entry(event.time, event.plant_time_s, kind, event.message)

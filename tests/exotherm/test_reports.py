@@ -10,6 +10,7 @@ from tests.live import running_plant
 from twin.config.sections.history import HistorySettings
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, to_us
+from twin.tags.declarations import User
 
 
 def row(facts, tag):
@@ -102,3 +103,17 @@ async def test_an_incident_is_the_real_trip_with_its_peak_through_restarts(tmp_p
         assert "Trips: 2" in facts.headline
         assert "SIS.TRIP (2)" in facts.headline[3]
         assert facts.headline[4].endswith("unacknowledged: SIS.TRIP")
+
+
+async def test_the_timeline_tells_each_action_of_the_supervisor_once(tmp_path):
+    start = datetime.now(UTC)
+    async with running_plant(tmp_path) as plant:
+        client, supervisor = await plant.client(), await plant.client(User.SUPERVISOR)
+        await supervisor.write("Supervisor.Action", "Wrote FIC101.SP = 80.")  # release 0.1.0 sent no notes
+        await client.step(1)
+        await supervisor.write("Supervisor.Action", "Wrote FIC101.SP = 90.\nIt is safe.")
+        await supervisor.call("Supervisor.Note", "Wrote", "Wrote FIC101.SP = 90.\nIt is safe.")
+        await client.step(1)
+        facts = await shift(client, start, await client.now())
+    told = [(entry.kind, entry.text[:20]) for entry in facts.timeline if "Wrote" in entry.text]
+    assert told == [("supervisor", "Wrote FIC101.SP = 80"), ("supervisor", "Wrote FIC101.SP = 90")]
