@@ -43,7 +43,9 @@ class Origin:
             first, key = next(iter(changed.values())), ".".join(map(str, location))
             blamed = f"{first}: with this" if len(changed) == 1 else f"{first.partition(': ')[0]}: with these values"
             return f"{blamed}, {key}"
-        return document.where(location)
+        # In a user's own file the mistake may be the file's or the setting's, so both are named.
+        also = [f" (with the values from {where.partition(': ')[0]})" for where in self.overridden.values()]
+        return document.where(location) + "".join(also[:1])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from exotherm.launcher.roles import INTERLOCK, SUPERVISOR
 from exotherm.offline.protected import advance
 from tests.live import make_settings, running_plant
 from tests.simulated import PLANT, TABLE, record, simulate
+from tests.twin.description.example import GLYCOL, plant_from
 from twin.client import PlantClient
 from twin.client.supervision import SupervisorLink
 from twin.config.plants import bundled_plants
@@ -50,6 +51,13 @@ def test_a_wrong_truth_names_its_line(tmp_path, truth, words):
     (path := tmp_path / "case.yaml").write_text(f"noise: false\ntruth:\n  {truth}\n")
     with pytest.raises(UserError, match=rf"case\.yaml, {words}"):
         Simulation(PLANT, load_scenario(str(path), TABLE))
+
+
+def test_a_truth_that_a_users_plant_cannot_run_with_is_named_beside_the_file(tmp_path):
+    plant = plant_from(tmp_path, GLYCOL)
+    (path := tmp_path / "case.yaml").write_text("truth: {UA: 1}")
+    with pytest.raises(UserError, match=r"mine\.yaml, line \d+: .* \(with the values from .*case\.yaml, line 1\): "):
+        Simulation(plant, load_scenario(str(path), plant.table))
 
 
 def received(**link):
