@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 
 from exotherm.reports.facts import incident, shift
+from tests.exotherm.console.browsing import stand_in_supervisor
 from tests.live import running_plant
 from twin.config.sections.history import HistorySettings
 from twin.history.historian import Historian
 from twin.history.records import Event, EventKind, to_us
-from twin.tags.declarations import User
 
 
 def row(facts, tag):
@@ -58,7 +58,8 @@ async def test_what_a_crash_made_the_plant_run_twice_counts_once(tmp_path):
             table = client.table
         history = Historian(tmp_path / "twin", table, HistorySettings())
         await history.start()
-        history.save_state(saved := saved or history.saved_state)  # the journal is ahead of the state, as after a kill
+        saved = saved or history.saved_state  # the journal is then ahead of the state, as after a kill
+        history.save_state(saved | {"run": history.saved_state["run"]})
         await history.stop()
 
     async with running_plant(tmp_path) as plant:
@@ -107,8 +108,8 @@ async def test_an_incident_is_the_real_trip_with_its_peak_through_restarts(tmp_p
 
 async def test_the_timeline_tells_each_action_of_the_supervisor_once(tmp_path):
     start = datetime.now(UTC)
-    async with running_plant(tmp_path) as plant:
-        client, supervisor = await plant.client(), await plant.client(User.SUPERVISOR)
+    async with running_plant(tmp_path) as plant, stand_in_supervisor(plant, []) as supervisor:
+        client = await plant.client()
         await supervisor.write("Supervisor.Action", "Wrote FIC101.SP = 80.")  # release 0.1.0 sent no notes
         await client.step(1)
         await supervisor.write("Supervisor.Action", "Wrote FIC101.SP = 90.\nIt is safe.")
