@@ -151,7 +151,7 @@ def read_unit(text: str, start: int = 0, is_name: Any = lambda word: False) -> t
 
     def factor(at: int, depth: int) -> tuple[Measure, int] | None:
         word, end = token(at)
-        if word == "(" and at > start and depth < 5:
+        if word == "(" and depth < 5:
             inner = product(end, depth + 1)
             found = (inner[0], token(inner[1])[1]) if inner and token(inner[1])[0] == ")" else None
         elif word == "1" and at == start:

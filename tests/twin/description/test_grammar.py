@@ -38,6 +38,8 @@ def read(text):
         (["exp(-600 K/T)", "exp(-2^2 / 2)", "exp(-min(2, 3))"], math.exp(-2), ""),
         (["60 kJ/mol / (R * T)", "60 kJ/mol/(R*T)", "60 kJ/mol / R / T", "6e4 kJ/kmol/R/T"], 24.05447, ""),
         (["R", "1.985875 Btu/(lbmol*R)", "1.985875 Btu/lbmol/R", "1.985875 Btu/lbmol R"], 8.314463, "J/(mol*K)"),
+        (["1e6 (L/mol)^2/s", "1 (m3/mol)^2 s^-1", "1e6 L^2/(mol^2*s)"], 1, "m^6/(mol^2*s)"),
+        (["1 (mol/L)^0.5/s", "1 M^0.5/s"], 1000**0.5, "mol^0.5/(m^1.5*s)"),
         (["pi * (2 m)^2 / 4", "1 m2 * pi"], math.pi, "m2"),
     ],
 )
