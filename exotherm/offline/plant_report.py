@@ -118,7 +118,7 @@ class PlantReport:
                 yield f"{event}, it trips on '{loss.trip}' after {_duration(loss.after_s)}{worst}."
             else:
                 yield f"{event}, it {self._without_a_trip(loss)}."
-        if any(name.endswith(".P") for name in self._sheet.variables):
+        if any(name.endswith(".vented") for name in self._sheet.variables):
             yield "Pressure and relief are for vapour only. A runaway often vents liquid too: size no relief from this."
         else:
             yield "Boiling and pressure are not modelled. A `headspace` adds them, for vapour only."

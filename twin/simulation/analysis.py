@@ -252,7 +252,7 @@ class Hazards:
         def at(value: Expr) -> float:
             return evaluate(value, dict(zip(plant.fields, running.tolist(), strict=True)))
 
-        if not (inflow := at(self._variable(tank, "inflow"))) > 0:
+        if not (inflow := at(self._variable(tank, "fresh_inflow"))) > 0:
             return AdiabaticRise(rise(start), None, False)
         # In a tank that holds no species, each one's rate is what the feeds bring.
         layers = [[states[x] for x in (f"{tank}.{name}", f"{tank}.unmixed.{name}") if x in states] for name in species]

@@ -104,3 +104,10 @@ def test_a_slow_runaway_is_followed_for_as_long_as_the_temperature_rises():
     plant = load_plant(str(Path(__file__).with_name("styrene.yaml")))
     loss = Hazards(plant, interlock_of(plant)).loss_of_cooling()
     assert (loss.trip, loss.after_s / 3600) == ("hot", pytest.approx(17.2, abs=0.1))
+
+
+def test_a_pump_around_does_not_dilute_the_feeds_adiabatic_rise():
+    plant = load_plant(str(Path(__file__).with_name("pump-around.yaml")))
+    rise = Hazards(plant, interlock_of(plant)).adiabatic_rises()["R1"]
+    assert rise.feed_k == pytest.approx(6 * 2 / 4.1 * 120e3 / (950 * 2.5), rel=1e-3)
+    assert ("Truth.CP" in plant.table.tags, "Truth.P" in plant.table.tags) == (True, False)

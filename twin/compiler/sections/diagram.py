@@ -217,7 +217,8 @@ class _Drawing:
             if unit := self._units.get(owner):
                 if valves := _named(unit[item].text if isinstance(unit[item].value, str) else "", self._taps):
                     return self._taps[valves[0]]
-                return End(owner, {"cold": "out", "hot": "hot out"}.get(item) or _TAPS.get(item, "inside"))
+                tap = {"cold": "out", "hot": "hot out"}.get(item) or _TAPS.get(item, "inside")
+                return End(owner, "inside" if tap == "headspace" and not unit["headspace"] else tap)
             if taken := [name for name, symbol in self._symbols.items() if symbol.label == f"To {owner}"]:
                 return next(line.source for line in self._lines if line.target.symbol == taken[0])
         return None

@@ -145,10 +145,9 @@ def tag_range(
 def _in_words(text: str, measured: Quantity, process: Process) -> str:
     """What an operator reads for an instrument that has no description."""
     unit, _, item = text.partition(".")
-    if unit in process.areas and item in _VARIABLES_IN_WORDS:
-        return f"{_VARIABLES_IN_WORDS[item]} {unit}"
-    if unit in process.areas and item in process.species:
-        return f"Concentration of {item} in {unit}"
+    words = _VARIABLES_IN_WORDS | {species: f"Concentration of {species} in" for species in process.species}
+    if unit in process.areas and item in words:
+        return f"{words[item]} {unit}"
     # On-off valves and pumps in the same line are further factors.
     first = text.partition("*")[0].strip()
     if process.units.get(f"{first}.flow") in ("L/min", "mol/min", "kg/h") and process.scope[first].fits(

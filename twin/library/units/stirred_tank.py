@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from twin.description.entries import Entry, Scope, nominal
-from twin.description.expressions import Expr, clamp, evaluate, least, most, number, total
+from twin.description.expressions import Expr, clamp, evaluate, fields_in, least, most, number, total
 from twin.description.flowsheet import Disturbance, ProcessState
 from twin.description.grammar import Quantity
 from twin.description.quantities import measure
@@ -28,7 +28,7 @@ MIXING_LIMIT_PER_S = 1e5 / 60
 # The last hundredth of the volume is where an outlet runs dry and an overflow begins.
 _EDGE = 0.01
 _TERM = re.compile(r"(\d+\.?\d*|\.\d+)?\s*\*?\s*([^\W\d]\w{0,39})")
-_RESERVED = ("T", "Tj", "Tw", "P", "volume", "level", "inflow", "outflow", "heat_capacity", "temperature", "flow")
+_RESERVED = ("T", "Tj", "Tw", "volume", "level", "inflow", "outflow", "heat_capacity", "temperature", "flow")
 
 
 def stoichiometry(equation: Entry) -> dict[str, float]:
@@ -71,6 +71,8 @@ class StirredTank:
         ]
         self._temperature = state_field(f"{name}.T")
         self._heat = HeatTransfer(spec, process, self._disturbance)
+        if spec["headspace"] and "P" in process.species:
+            raise spec["headspace"].error("its pressure is named P, so the species P needs another name.")
         self._headspace = Headspace(spec, process) if spec["headspace"] else None
         if self._has_level:
             process.wetted[name] = clamp(self._fill / _EDGE, 0, 1)
@@ -84,6 +86,7 @@ class StirredTank:
         declare("volume", "L", lambda: self._volume, lambda: (0, self._capacity.constant))
         declare("level", "%", lambda: self._fill, lambda: (0, 1))
         declare("inflow", "L/min", lambda: self._inflow)
+        declare("fresh_inflow", "L/min", lambda: total(feed.flow for feed in self._feeds if not self._returns(feed)))
         declare("outflow", "L/min", lambda: self._process.outflow(self.name, self._outflow))
         declare("spilled", "L/min", lambda: self._spilled)
         declare("heat_capacity", "kJ/(L*K)", lambda: self._heat_capacity)
@@ -152,6 +155,11 @@ class StirredTank:
                 feed = replace(feed, temperature=disturbed(feed.temperature, warmer), concentrations=concentrations)
             feeds.append(feed)
         return feeds
+
+    def _returns(self, feed: Stream) -> bool:
+        """Whether it brings the tank's own contents straight back, as a pump-around through a cooler does."""
+        own = state_field(f"{self.name}.").name
+        return any(name.startswith(own) for name in fields_in(*feed.concentrations.values()))
 
     @cached_property
     def _inflow(self) -> Expr:
