@@ -111,7 +111,7 @@ class PlantReport:
             fed = "" if rise.feed_k is None else f", and {rise.feed_k:.1f} K for {feed}"
             yield f"The adiabatic rise of {tank} is {rise.contents_k:.1f} K for its contents{fed}."
         if loss := self._hazards.loss_of_cooling():
-            valves = " and ".join(valve.name for valve in self._hazards.coolant_valves)
+            valves = " and ".join(valve.name for valve in self._sheet.coolant_valves)
             event = f"On loss of cooling ({f'nothing passes {valves}' if valves else 'no heat transfer'})"
             if loss.trip:
                 worst = "" if self._plant.starts_steady else f" at worst, from minute {loss.from_s / 60:g}"

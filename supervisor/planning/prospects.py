@@ -38,7 +38,7 @@ class Prospects:
         self.parking_s = _PARKING_RESPONSES * self.times.response_s if plant.starts_steady else self.times.horizon_s / 2
         sheet = plant.flowsheet
         self._heat_transfer = sheet.heat_transfer_fields
-        self._coolant = [f"{valve.field}.capacity" for valve in sheet.valves.values() if valve.on_trip == "open"]
+        self._coolant = [f"{valve.field}.capacity" for valve in sheet.coolant_valves]
         # A batch whose design leaves it safe to park with no cooling at all is kept so.
         self.needs_no_cooling = not plant.starts_steady and self._design_needs_no_cooling()
 

@@ -79,8 +79,7 @@ class Symptoms:
             and fields_in(sensor.measures) == fields_in(sheet.watched[limit.signal].value)
             and sensor.measure.dimension == sheet.watched[limit.signal].measure.dimension
         ]
-        # The valves that a trip opens are those that cool.
-        self._cooling = {valve.loop: 0.0 for valve in sheet.valves.values() if valve.on_trip == "open" and valve.loop}
+        self._cooling = {valve.loop: 0.0 for valve in sheet.coolant_valves if valve.loop}
         self._mean_cooling = dict(self._cooling)
         self._setpoints = [tag.replace(".SP", ".WSP") for tag in plant.table.movables]
         self._time_s, self._standing = math.nan, list[float]()

@@ -34,6 +34,8 @@ class Defaults:
         shown = measure(unit)
         low, high = map(shown.from_si, self._span(value, unit, limits))
         step = 10 ** math.floor(math.log10(high - low) - 1)
+        if shown.offset and low == shown.from_si(0):  # rounded down, a gauge's range would begin below a vacuum
+            low = math.ceil(low / step) * step
         return (
             self(f"{key}.low", unit, lambda: rounded(math.floor(low / step + 1e-6) * step, 10)),
             self(f"{key}.high", unit, lambda: rounded(math.ceil(high / step - 1e-6) * step, 10)),

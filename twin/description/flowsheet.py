@@ -6,6 +6,7 @@ unit. A plant's state is one vector of named fields, and each class here says wh
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from twin.description.expressions import Expr, fields_in
@@ -308,14 +309,19 @@ class Flowsheet:
         """The first instrument on what Truth.T shows."""
         return next((each for each in self.instruments.values() if each.measures is self.temperature), None)
 
-    @property
+    def _behind(self, variable: str) -> set[str]:
+        return set(fields_in(*(value for name, (value, _) in self.variables.items() if name.endswith(variable))))
+
+    @cached_property
+    def coolant_valves(self) -> list[Valve]:
+        """Those that a trip opens and that act on a temperature. A vent or a drain is none."""
+        thermal = set(fields_in(*(state.rate for state in self.states if state.unit == "K"))) - self._behind(".vented")
+        return [each for each in self.valves.values() if each.on_trip == "open" and f"{each.field}.opening" in thermal]
+
+    @cached_property
     def heat_transfer_fields(self) -> list[str]:
         """Of the disturbances that scale a tank's cooling and nothing else: those that can fail, if any can."""
-
-        def behind(variable: str) -> list[str]:
-            return fields_in(*(value for name, (value, _) in self.variables.items() if name.endswith(variable)))
-
-        fields = set(behind(".cooling")) - set(behind(".agitator"))
+        fields = self._behind(".cooling") - self._behind(".agitator")
         found = [each for each in self.disturbances.values() if each.unit == "%" and f"{each.field}.value" in fields]
         return [f"{each.field}.value" for each in [each for each in found if each.can_fail] or found]
 

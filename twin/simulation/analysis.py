@@ -173,7 +173,6 @@ class Hazards:
 
     def __init__(self, plant: Plant, interlock: Function) -> None:
         self._plant, self._sheet, self._model, self._interlock = plant, plant.flowsheet, model_of(plant), interlock
-        self.coolant_valves = [valve for valve in self._sheet.valves.values() if valve.on_trip == "open"]
 
     def _start(self) -> Array:
         values = self._model.start()
@@ -201,8 +200,8 @@ class Hazards:
 
     @cached_property
     def _cooling_lost(self) -> dict[str, float]:
-        """The valves that a trip opens pass nothing. A plant with none loses its heat transfer instead."""
-        lost = {f"{valve.field}.capacity": 0.0 for valve in self.coolant_valves}
+        """The coolant valves pass nothing. A plant with none loses its heat transfer instead."""
+        lost = {f"{valve.field}.capacity": 0.0 for valve in self._sheet.coolant_valves}
         return lost or dict.fromkeys(self._sheet.heat_transfer_fields, -100.0)
 
     def loss_of_cooling(self) -> Outcome | None:

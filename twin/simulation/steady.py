@@ -149,12 +149,16 @@ class Steady:
 
 
 def _solution(matrix: Array, right: Array) -> Array | None:
-    """By least squares where the matrix is singular, as it is for a state that nothing moves."""
+    """An unknown whose equation nothing moves, such as a whole bursting disk, stays as it is.
+
+    A matrix that is singular for another reason is solved by least squares.
+    """
     if not (np.isfinite(matrix).all() and np.isfinite(right).all()):
         return None
     sizes = np.abs(matrix).max(axis=1)
     solve: Callable[..., Array] = np.linalg.solve
-    scaled = matrix / np.where(sizes > 0, sizes, 1.0)[:, None], right / np.where(sizes > 0, sizes, 1.0)
+    divisors = np.where(sizes > 0, sizes, np.inf)
+    scaled = matrix / divisors[:, None] + np.diag(sizes == 0), right / divisors
     try:
         if np.abs(step := solve(*scaled)).max() < 1e7:
             return step

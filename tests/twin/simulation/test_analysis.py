@@ -1,5 +1,6 @@
 """Reference values: the equations solved independently with SciPy's brentq, and their Jacobian's eigenvalues."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,3 +112,12 @@ def test_a_pump_around_does_not_dilute_the_feeds_adiabatic_rise():
     rise = Hazards(plant, interlock_of(plant)).adiabatic_rises()["R1"]
     assert rise.feed_k == pytest.approx(6 * 2 / 4.1 * 120e3 / (950 * 2.5), rel=1e-3)
     assert ("Truth.CP" in plant.table.tags, "Truth.P" in plant.table.tags) == (True, False)
+
+
+def test_a_plant_with_a_bursting_disk_has_a_design_point_and_its_vent_is_no_coolant_valve():
+    plant = load_plant(str(Path(__file__).with_name("vented.yaml")))
+    k, residence_s = 2e13 * math.exp(-105e3 / 8.314462618 / 343.15), 0.6 * 8 / 4 * 3600
+    gas_nm3_h = 4 * 2500 * k * residence_s / (1 + k * residence_s) / 44.615
+    assert plant.design["PIC4.OP"] == pytest.approx(100 * gas_nm3_h / (600 * 0.5**0.5), rel=1e-4)
+    assert plant.table.tags["PIC4.PV"].low == -1
+    assert Hazards(plant, interlock_of(plant)).loss_of_cooling().after_s > 1800
