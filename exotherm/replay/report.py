@@ -60,7 +60,7 @@ def _count(number: int, one: str, many: str) -> str:
 def summary(replay: Replay) -> str:
     return (
         f"{_count(len(replay.findings), 'finding', 'findings')}, "
-        f"{_count(len(replay.advice), 'piece of advice', 'pieces of advice')}, "
+        f"{_count(len(replay.advice), 'piece of advice', 'pieces of advice' if replay.advice else 'advice')}, "
         f"{_count(len(replay.alarms), 'alarm', 'alarms')}"
     )
 

@@ -122,6 +122,7 @@ def _pace(plant: Plant, states: tuple[ProcessState, ...]) -> float:
             both = np.tile(model.start(), (2, 1))
             both[1, model.places[row]] += 1e-6 * state.typical
             speeds.append(abs(np.diff(model.rates(both)[:, row])[0]) / (1e-6 * state.typical))
-    times = [1 / speed for speed in speeds if speed > 1 / _SLOWEST_S] or [600.0]
-    pace = float(f"{np.median(times) / _USUAL_TIME_CONSTANT_S:.1g}")
+    # Between two middle ones the quicker counts most: a temperature's is very long where its reaction just offsets it.
+    middle = np.median([speed for speed in speeds if speed > 1 / _SLOWEST_S] or [1 / 600])
+    pace = float(f"{1 / middle / _USUAL_TIME_CONSTANT_S:.1g}")
     return pace if plant.starts_steady else min(pace, _SLOWEST_BATCH)

@@ -321,8 +321,11 @@ class ValveObserver:
         return track
 
     def stiction_at(self, quantiles: Array) -> Array:
-        """Sizes spread over what is still possible, in % of travel. Above 100 the valve is stuck."""
-        if not self.sticks:
+        """Sizes spread over what is still possible, in % of travel. Above 100 the valve is stuck.
+
+        A valve that has held only within the doubt about its command has shown nothing to plan for.
+        """
+        if not self.sticks or self.best.least_stiction < self.margin:
             return np.zeros(len(quantiles))
         return 1 / ((1 - quantiles) / self.best.least_stiction + quantiles / self.best.most_stiction)
 
