@@ -6,9 +6,11 @@ from supervisor.perception.confidence import Confidence, confidence
 from supervisor.perception.detector import Detection, Detector, Monitor
 from supervisor.perception.diagnosis import Diagnoser, Diagnosis
 from supervisor.perception.estimation.estimator import Estimator
+from supervisor.perception.followed import followed
 from supervisor.perception.learnable import learnable
 from supervisor.perception.residuals import Balances
 from supervisor.perception.sampling import Sampler
+from supervisor.perception.signals.snapshots import Snapshots
 from supervisor.plausible import Plausible, Trust
 from twin.description.plant import Plant
 from twin.measurements import Measurements
@@ -24,22 +26,29 @@ class Perception:
     """Follows one run from `first` on, through any gaps. With no `detector`, the estimator alone raises alarms."""
 
     def __init__(self, plant: Plant, detector: Detector | None, first: Measurements) -> None:
-        self.estimator = Estimator(plant, first)
-        self._part = self.estimator.model.part
+        self._part = followed(plant)
         slowest_s = max((each.period_s for each in self._part.instruments), default=0.0)
         self._acquainted_s = min(slowest_s, 4 * _ACQUAINTED_S * self._part.pace) + _ACQUAINTED_S * self._part.pace
-        self._diagnoser, self._sampler = Diagnoser(self.estimator), Sampler(self.estimator)
-        self._balances, self._monitor = Balances(plant, first), detector and Monitor(detector, self._part.pace)
+        self._snapshots = Snapshots(plant, first)
+        self._monitor = detector and Monitor(detector, self._part.pace)
         self.measurements, self.diagnosis = first, Diagnosis((), 0.0)
+        self._begin(plant, first)
         self.update(first)
 
+    def _begin(self, plant: Plant, first: Measurements) -> None:
+        self.estimator, self._balances = Estimator(plant, first), Balances(plant, first)
+        self._diagnoser, self._sampler = Diagnoser(self.estimator), Sampler(self.estimator)
+
     def update(self, measurements: Measurements) -> None:
-        estimator, seconds = self.estimator, measurements.time_s - self.measurements.time_s
-        self.measurements = measurements
-        for scans in estimator.follow(measurements):
-            self.residuals = self._balances.update(scans)
+        seconds, self.measurements = measurements.time_s - self.measurements.time_s, measurements
+        news = self._snapshots.news(measurements)
+        if first := self._snapshots.first:
+            self._begin(self.estimator.plant, first)  # what it has made of the repeats so far is wrong
+        for part in filter(None, (first, news)):
+            for scans in self.estimator.follow(part):
+                self.residuals = self._balances.update(scans)
         self.detection: Detection | None = None
-        if self._monitor and not estimator.intake.tripped:
+        if self._monitor and not self.estimator.intake.tripped:
             healthy = self.diagnosis.fault_probability < 0.5
             self.detection = self._monitor(self.residuals, seconds, self.joining, healthy)
         self.diagnosis = self._diagnoser(self.detection)

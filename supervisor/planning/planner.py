@@ -163,6 +163,7 @@ class Planner:
         if trust == Trust.JOINING:
             pressing = risk and trial.outcome({}, hold_s=self._wait_s).trip_risk >= _JOINING_RISK
             if not (pressing or (risk >= _CERTAIN_RISK and trial.closes_way_out({}))):
+                self._schedule.look_again(now_s)
                 return None
         self.holding, lingers = holding, self._schedule.review(now_s, risk, holding.first_trip_s)
         certain = risk >= _CERTAIN_RISK and not plants.growth_is_a_guess

@@ -177,6 +177,20 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
 
 
 @inlined
+def _even_out(pool: Array, count: int, command: float, margin: float, innovations: Array) -> None:
+    """A valve that holds is free of the doubt about its command, so it predicts a calm flow more sharply.
+
+    That is no evidence of sticking while the command stays within that doubt, and the reward for it is taken back.
+    """
+    healthy = math.inf
+    for row in range(count):
+        healthy = healthy if pool[row, _MOST] else min(healthy, innovations[row, 1])
+    for row in range(count):
+        if innovations[row, 1] < healthy < math.inf and abs(command - pool[row, _DEMAND]) < margin:
+            pool[row, _COST] += 0.5 * math.log(healthy / innovations[row, 1])
+
+
+@inlined
 def _cheapest(pool: Array, count: int, place: int) -> int:
     """For a place in the beam, of which some are reserved.
 
@@ -209,6 +223,8 @@ def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: C
             innovations[row, 0] = innovations[row, 1] = math.nan
             if not math.isnan(flows[scan]):
                 innovations[row, 0], innovations[row, 1] = _score(pool, row, flows[scan], moved, given, work)
+        if given.doubt and not math.isnan(flows[scan]):
+            _even_out(pool, count, commands[scan], given.margin, innovations)
         first = max(_cheapest(pool, count, 0), 0)
         lowest = pool[first, _COST]
         for rank in range(len(beam)):

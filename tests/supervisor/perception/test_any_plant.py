@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +194,28 @@ def test_a_plant_with_no_stored_fit_gets_one_that_sees_a_fault(tmp_path, monkeyp
         if follow(plant, 1, perception)[0].detection.alarm:
             first_alarm_s = plant.time_s
     assert 150 < first_alarm_s <= 153
+
+
+@pytest.mark.parametrize(
+    ("name", "period_s", "seed"), [("reactor", 10, 2), ("semi-batch", 5, 1), ("semi-batch", 10, 2)]
+)
+def test_tags_that_are_repeated_between_slow_snapshots_show_no_fault(name, period_s, seed):
+    plant = simulation(f"link: {{period_s: {period_s}}}", seed, load_plant(name))
+    perception, named = follow(plant, 240)
+    assert named < 0.03
+    assert perception.trust != Trust.LOST
+    assert not any(valve.sticks for valve in perception.estimator.valves)
+
+
+def test_a_calm_flow_after_a_sparsely_logged_start_is_no_sticking_valve():
+    perception, _ = follow(plant := simulation("link: {period_s: 2}", plant=load_plant("semi-batch")), 20)
+    for _ in range(20):
+        follow(plant, 5, perception)
+        assert not any(valve.sticks for valve in perception.estimator.valves)
+
+
+def test_a_temperature_whose_reaction_offsets_its_cooling_does_not_make_the_plant_seem_slow():
+    plant = load_plant(str(Path(__file__).with_name("two-equations.yaml")))
+    perception, _ = follow(simulation(with_faults("at_min: 3, kind: drift, target: TIC, size: -1"), plant=plant), 300)
+    (finding,) = perception.diagnosis.likely
+    assert (finding.label, finding.size) == ("TIC drift", pytest.approx(-1, rel=0.2))
