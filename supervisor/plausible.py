@@ -46,7 +46,7 @@ class Trust(Enum):
     MEETING = auto()  # its first seconds on a running plant, in which it has little but its prior
     JOINING = auto()  # it has only just met the plant, so a doubt is mostly its own ignorance
     LEARNING = auto()  # it has just started, or started again: good enough to retreat on, not to advance
-    LOST = auto()  # nothing fits the measurements
+    LOST = auto()  # nothing fits the measurements, or they come too seldom
 
 
 class Belief(Protocol):

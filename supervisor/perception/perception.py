@@ -85,7 +85,7 @@ class Perception:
     @property
     def trust(self) -> Trust:
         estimator, pace = self.estimator, self._part.pace
-        if estimator.lost_s >= _LOST_S * pace:
+        if estimator.lost_s >= _LOST_S * pace or estimator.too_sparse:
             return Trust.LOST
         if estimator.met_s < _ACQUAINTED_S * pace:
             return Trust.MEETING if estimator.met_s < _MEETING_S * estimator.model.step_s else Trust.JOINING

@@ -21,7 +21,7 @@ _ONSET_COST = 16.0
 _RECOVERY_COST = 10.0
 _STANDING_COST = 4.0
 _HOPELESS_COST = 45.0
-_FAR_FROM_COMMAND = 25.0  # % of travel
+_FAR_FROM_COMMAND, _CLEAR_MOVE = 25.0, 1.0  # % of travel
 # Each sample counts a little against sticking, so that a suspicion which nothing confirms fades.
 _STICKING_RENT = 0.01
 # And against a larger valve with a steeper curve, which a loop's own noise favours slightly for as long as it is calm.
@@ -33,11 +33,11 @@ _EQUAL_PERCENTAGE = 3.7
 # How long coloured noise persists.
 COLOUR_S = 5.0
 
-# An explanation is a row: the filter's means, these five numbers, and the filter's covariance. The gain is the flow
+# An explanation is a row: the filter's means, these six numbers, and the filter's covariance. The gain is the flow
 # against design: the capacity, or a meter's error not yet recognised. The lag and the curve are logarithms.
 _POSITION, _DEMAND, _GAIN, _LAG, _CURVE, _COLOUR = range(_STATES := 6)
 # The most stiction is 0 for a healthy valve, and infinite for one that has not been seen to slip.
-_COST, _LEAST, _MOST, _PLAY, _GUESS = range(_STATES, _COVARIANCE := _STATES + 5)
+_COST, _LEAST, _MOST, _PLAY, _GUESS, _HELD_AT = range(_STATES, _COVARIANCE := _STATES + 6)
 _WIDTH = _COVARIANCE + _STATES * _STATES
 
 
@@ -68,7 +68,7 @@ def _copy(source: Array, row: int, pool: Array, into: int) -> None:
 def _slip(pool: Array, row: int, command: float, doubt: float) -> None:
     for other in range(_STATES):
         pool[row, _at(_DEMAND, other)] = pool[row, _at(other, _DEMAND)] = 0.0
-    pool[row, _DEMAND], pool[row, _at(_DEMAND, _DEMAND)] = command, doubt
+    pool[row, _DEMAND], pool[row, _at(_DEMAND, _DEMAND)], pool[row, _HELD_AT] = command, doubt, command
 
 
 @inlined
@@ -177,17 +177,19 @@ def _score(pool: Array, row: int, flow: float, moved: float, given: Conditions, 
 
 
 @inlined
-def _even_out(pool: Array, count: int, command: float, margin: float, innovations: Array) -> None:
-    """A valve that holds is free of the doubt about its command, so it predicts a calm flow more sharply.
+def _even_out(pool: Array, count: int, command: float, given: Conditions, costs: Array) -> None:
+    """Where the command is known only roughly, a valve that holds predicts a calm flow better than a healthy one.
 
-    That is no evidence of sticking while the command stays within that doubt, and the reward for it is taken back.
+    That is no evidence of sticking until the command has moved clearly. `costs` are those of this scan's flow.
     """
-    healthy = math.inf
+    healthy = -1
     for row in range(count):
-        healthy = healthy if pool[row, _MOST] else min(healthy, innovations[row, 1])
-    for row in range(count):
-        if innovations[row, 1] < healthy < math.inf and abs(command - pool[row, _DEMAND]) < margin:
-            pool[row, _COST] += 0.5 * math.log(healthy / innovations[row, 1])
+        if not pool[row, _MOST] and (healthy < 0 or pool[row, _COST] < pool[healthy, _COST]):
+            healthy = row
+    for row in range(count if healthy >= 0 else 0):
+        moved = min(abs(command - pool[row, _HELD_AT]), abs(command - pool[row, _DEMAND]))
+        if pool[row, _MOST] and moved < max(given.margin, _CLEAR_MOVE):
+            pool[row, _COST] += max(costs[healthy] + _STICKING_RENT * given.period - costs[row], 0.0)
 
 
 @inlined
@@ -215,16 +217,18 @@ def _cheapest(pool: Array, count: int, place: int) -> int:
 def _observe(beam: Array, commands: Array, flows: Array, forced: Array, given: Conditions, track: Array) -> None:
     """Fills the rows of `track` as `ValveObserver.update` describes."""
     pool, work = np.empty((2 * (len(beam) + 3), _WIDTH)), np.empty(_STATES)
-    innovations = np.full((len(pool), 2), math.nan)
+    innovations, costs = np.full((len(pool), 2), math.nan), np.zeros(len(pool))
     for scan in range(len(commands)):
         count = _branch(beam, pool, commands[scan], forced[scan] > 0, not math.isnan(flows[scan]), given)
         for row in range(count):
             moved = _move(pool, row, given, work)
             innovations[row, 0] = innovations[row, 1] = math.nan
             if not math.isnan(flows[scan]):
+                before = pool[row, _COST]
                 innovations[row, 0], innovations[row, 1] = _score(pool, row, flows[scan], moved, given, work)
+                costs[row] = pool[row, _COST] - before
         if given.doubt and not math.isnan(flows[scan]):
-            _even_out(pool, count, commands[scan], given.margin, innovations)
+            _even_out(pool, count, commands[scan], given, costs)
         first = max(_cheapest(pool, count, 0), 0)
         lowest = pool[first, _COST]
         for rank in range(len(beam)):
@@ -270,7 +274,7 @@ class ValveObserver:
         After a gap, what was learned of it stays.
         """
         beam, described = self._beam, self._beam[0, _CURVE]
-        beam[:, [_POSITION, _DEMAND, _PLAY]] = command
+        beam[:, [_POSITION, _DEMAND, _PLAY, _HELD_AT]] = command
         if self._met or math.isnan(flow):
             beam[:, _COVARIANCE] += 0 if math.isnan(flow) else 10.0**2
             self._met, self.best = True, self._likeliest()

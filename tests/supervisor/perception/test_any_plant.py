@@ -219,3 +219,9 @@ def test_a_temperature_whose_reaction_offsets_its_cooling_does_not_make_the_plan
     perception, _ = follow(simulation(with_faults("at_min: 3, kind: drift, target: TIC, size: -1"), plant=plant), 300)
     (finding,) = perception.diagnosis.likely
     assert (finding.label, finding.size) == ("TIC drift", pytest.approx(-1, rel=0.2))
+
+
+def test_data_that_is_too_sparse_for_the_plant_is_not_forecast_from():
+    perception, _ = follow(simulation("link: {period_s: 20}"), 150)
+    assert perception.trust == Trust.LOST
+    assert "data every 20 s is too sparse" in str(perception.confidence)
