@@ -29,7 +29,7 @@ from twin.simulation.solver import Places
 _LONGEST_GAP_S = 15
 # After such a new start faults may be present already, so for a while their onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
-_SPARSEST_S = 12  # between samples, beyond which the plant does too much unseen for a forecast to hold
+_SPARSEST_S = 8  # between samples, beyond which the plant does too much unseen for a forecast to hold
 _MIDDLE_AGE_S = 48
 # If nothing has fitted for this long, or only many faults together, the hypotheses are dropped and started anew.
 _PATIENCE_S = 60

@@ -203,7 +203,7 @@ def test_tags_that_are_repeated_between_slow_snapshots_show_no_fault(name, perio
     plant = simulation(f"link: {{period_s: {period_s}}}", seed, load_plant(name))
     perception, named = follow(plant, 240)
     assert named < 0.03
-    assert perception.trust != Trust.LOST
+    assert perception.estimator.lost_s == 0
     assert not any(valve.sticks for valve in perception.estimator.valves)
 
 
