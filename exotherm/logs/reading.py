@@ -25,6 +25,7 @@ from exotherm.logs.mapping import (
     names_of,
     plain,
 )
+from exotherm.logs.resampling import real_rows
 from exotherm.logs.sheets import open_sheets
 from exotherm.logs.times import in_order
 from twin.config.tables import TABLES
@@ -96,6 +97,7 @@ class _Reader:
         self._columns: dict[str, tuple[str | None, str, str]] = {}  # for a draft
         self._unmatched: dict[str, str] = {}
         self._unitless: list[str] = []
+        self._filled_in: dict[int, list[str]] = {}  # in the table being read, by the rows to each real sample
 
     def _mapped(self, name: str, header: str) -> tuple[str | None, str | None]:
         """The tag, and the unit if the map gives one."""
@@ -138,6 +140,11 @@ class _Reader:
         if left_out:
             more = f" and {len(left_out) - _MOST_LISTED} more" * (len(left_out) > _MOST_LISTED)
             part.account.append(f"Left out, since no measured tag matches: {', '.join(left_out[:_MOST_LISTED])}{more}.")
+        while self._filled_in:
+            stride, names = self._filled_in.popitem()
+            part.account.append(
+                f"Left out: all but one in {stride} rows of {', '.join(names)}, as the others are filled in."
+            )
         if table.times.earlier_runs:
             part.account.append("Left out: all before the last time that Sim.Time began again.")
         if odd := table.times.timeless_rows + len(table.sheet.skipped):
@@ -170,6 +177,13 @@ class _Reader:
         values = values if rows is None else values[rows]
         if not len(times):
             return None
+        # The plant file knows already that an instrument with a period repeats its reading.
+        instrument = self._plant.flowsheet.instruments.get(tag.module)
+        if name.endswith((".PV", ".OP")) and not (instrument and instrument.period_s):
+            real = real_rows(values)
+            if real.step:
+                times, values = times[real], values[real]
+                self._filled_in.setdefault(real.step, []).append(signal.name)
         part.kind = signal.kind
         part.samples.setdefault(name, []).append(
             (times, values if (factor, offset) == (1, 0) else values * factor + offset)

@@ -29,7 +29,8 @@ class Snapshots:
         # Any other setting that changes is news, but a slave's setpoint moves by itself.
         self._restless = columns(["Sim.Time", *(f"{x.name}.SP" for x in plant.flowsheet.loops.values() if x.master)])
         self._last = self._snapshot = start.scans[0]
-        self._changed_s, self._period_s, self._snapshots = float(self._last[self._time]), 0.0, 0
+        self._changed_s, self._period_s = float(self._last[self._time]), 0.0
+        self._changes = 0  # the rows so far in which an instrument moved
         self.first: Measurements | None = None
 
     def news(self, measurements: Measurements) -> Measurements | None:
@@ -46,12 +47,12 @@ class Snapshots:
                 still_s, self._changed_s = time_s - self._changed_s, time_s
                 together = still_s >= _LEAST_PERIOD_S and 2 * moved[row] >= len(self._instruments)
                 self._period_s, self._snapshot = still_s * together, rows[row]
-                self._snapshots += 1
+                self._changes += 1
                 # After repeats, the first one would pass for an upset, and only the next row will show what it is.
                 follows_repeats = time_s - earlier[row, self._time] < still_s / 1.5
-                kept[row] = not (together and follows_repeats and self._snapshots == 1 and row == len(rows) - 1)
+                kept[row] = not (together and follows_repeats and self._changes == 1 and row == len(rows) - 1)
             elif not kept[row] and time_s - self._changed_s >= _OVERDUE * self._period_s:
                 kept[row] = True
-            elif not kept[row] and self._snapshots == 1:
-                self.first, self._snapshots = replace(measurements, scans=self._snapshot[None]), 2
+            elif not kept[row] and self._changes == 1:
+                self.first, self._changes = replace(measurements, scans=self._snapshot[None]), 2
         return measurements if kept.all() else replace(measurements, scans=rows[kept]) if kept.any() else None

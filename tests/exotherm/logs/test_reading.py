@@ -194,6 +194,29 @@ def test_a_tag_with_a_time_column_of_its_own_keeps_its_own_times(header, stamp):
     assert not any("Left out" in line for line in log.account)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_that_an_export_filled_in_are_left_out_and_no_others(seed):
+    draw, seconds = np.random.default_rng(seed), np.arange(900)
+    stride = int(draw.integers(2, 30))
+    real = seconds[draw.integers(stride) :: stride]
+    samples = 350 + draw.normal(0, 0.05, len(real))
+    columns = {
+        "TIC101 (K)": samples[np.maximum(np.searchsorted(real, seconds, "right") - 1, 0)],
+        "TIC102 (K)": np.interp(seconds, real, samples).round(5),
+        "TI103 (K)": (290 + seconds / 50 + draw.normal(0, 0.05, 900)).round(),
+        "FIC101 (L/min)": 100 - 10 * np.exp(-np.maximum(seconds - 300, 0) / 20),
+        "FI102 (L/min)": 60 + draw.normal(0, 0.3, 900),
+        "FIC101.OP (%)": 50.0 + seconds // 300,
+    }
+    lines = (",".join(map(str, row)) for row in zip(seconds, *columns.values(), strict=True))
+    (log,) = read("\n".join([",".join(["Time (s)", *columns]), *lines]))
+    for name in ("TIC101.PV", "TIC102.PV"):
+        series = log.series.pop(name)
+        assert (series.times_s, series.values) == (pytest.approx(real), pytest.approx(samples, abs=1e-5))
+    assert [len(series.values) for series in log.series.values()] == [900] * 4
+    assert f"Left out: all but one in {stride} rows of TIC101, TIC102" in "".join(log.account)
+
+
 def test_a_draft_tells_a_loops_setpoint_and_output_from_its_measurement():
     with pytest.raises(UserError, match="Wrote a draft"):
         read("Time (s),FIC101/PID1/SP.CV,FIC101/PID1/OUT.CV,FIC101/PID1/PV.CV\n0,100,50,99\n1,100,50,101\n")
