@@ -24,6 +24,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest collects five times as it ends, which takes so long that xdist interrupts the worker
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
