@@ -179,11 +179,11 @@ class _Reader:
             return None
         # The plant file knows already that an instrument with a period repeats its reading.
         instrument = self._plant.flowsheet.instruments.get(tag.module)
-        if name.endswith((".PV", ".OP")) and not (instrument and instrument.period_s):
-            real = real_rows(values)
-            if real.step:
-                times, values = times[real], values[real]
-                self._filled_in.setdefault(real.step, []).append(signal.name)
+        may_be_filled = name.endswith((".PV", ".OP")) and not (instrument and instrument.period_s)
+        if may_be_filled and (found := real_rows(values)):
+            stride, real = found
+            times, values = times[real], values[real]
+            self._filled_in.setdefault(stride, []).append(signal.name)
         part.kind = signal.kind
         part.samples.setdefault(name, []).append(
             (times, values if (factor, offset) == (1, 0) else values * factor + offset)

@@ -53,9 +53,12 @@ MAPS += ["{time_column: Value, date_order: month-day, good_quality: x}"]
 
 def table(draw):
     stamps = [*map(draw.choice(STAMPS).format, range(0, 60, 10))]
-    if draw.random() < 0.5:
+    if (layout := draw.random()) < 0.35:
         rows = [["Time", "TIC101.PV [°C]", "FIC101.PV [m3/h]", "Quality"]]
         rows += [[stamp, "76.85", "6.0", "Good"] for stamp in stamps]
+    elif layout < 0.6:
+        rows = [["Time", "TIC101.PV [°C]", "Time", "FIC101.PV [m3/h]"]]
+        rows += [[stamp, "76.85", stamp, "6.0"] for stamp in stamps]
     else:
         rows = [["TagName", "DateTime", "Value", "Unit", "Quality"]]
         rows += [[tag, x, "76.5", unit, "192"] for x in stamps for tag, unit in (("TIC101", "°C"), ("FIC101", "L/min"))]

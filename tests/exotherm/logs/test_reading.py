@@ -217,6 +217,15 @@ def test_rows_that_an_export_filled_in_are_left_out_and_no_others(seed):
     assert f"Left out: all but one in {stride} rows of TIC101, TIC102" in "".join(log.account)
 
 
+def test_a_peak_and_a_bad_value_among_filled_in_rows_stay():
+    values = np.repeat(350 + np.random.default_rng(0).normal(0, 0.5, 300), 10)
+    values[1234], values[2345] = 353, np.nan
+    (log,) = read("Time (s),TIC101 (K)\n" + "".join(f"{second},{value}\n" for second, value in enumerate(values)))
+    series = log.series["TIC101.PV"]
+    assert len(series.values) == 304
+    assert series.at(np.arange(3000.0)) == pytest.approx(values, nan_ok=True)
+
+
 def test_a_draft_tells_a_loops_setpoint_and_output_from_its_measurement():
     with pytest.raises(UserError, match="Wrote a draft"):
         read("Time (s),FIC101/PID1/SP.CV,FIC101/PID1/OUT.CV,FIC101/PID1/PV.CV\n0,100,50,99\n1,100,50,101\n")
