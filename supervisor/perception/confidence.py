@@ -50,8 +50,8 @@ def _doubts(estimator: Estimator, acquaintance: float) -> Iterator[tuple[float, 
     screening, bank, scan_s = estimator.screening, estimator.bank, estimator.plant.scan_s
     if acquaintance < 1:
         yield 0.25 + 0.5 * round(acquaintance, 1), "it is still getting to know the plant"
-    if estimator.too_sparse:
-        yield 0.15, f"data every {estimator.sampled_every_s:.3g} s is too sparse for a forecast of this plant"
+    if estimator.sparseness > 1:
+        yield 0.15, f"data every {estimator.sampled_every_s:.3g} s is too sparse for this plant"
     if estimator.tangled:
         yield 0.15, "no known fault, nor a few together, explains the measurements"
     elif (excess := (estimator.misfit - _USUAL_MISFIT) / (MISFIT_LIMIT - _USUAL_MISFIT)) > 0:

@@ -16,6 +16,7 @@ from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 _ALARM_PROBABILITY = 0.99
+_SPARSEST = 3
 # In seconds at the usual pace.
 _LOST_S = 10
 _MEETING_S = 2
@@ -85,7 +86,9 @@ class Perception:
     @property
     def trust(self) -> Trust:
         estimator, pace = self.estimator, self._part.pace
-        if estimator.lost_s >= _LOST_S * pace or estimator.too_sparse:
+        # From sparse data, a forecast of danger with no fault to explain it is mostly the estimate's own error.
+        sparsest = _SPARSEST if self.diagnosis.fault_probability > _ALARM_PROBABILITY else 1
+        if estimator.lost_s >= _LOST_S * pace or estimator.sparseness > sparsest:
             return Trust.LOST
         if estimator.met_s < _ACQUAINTED_S * pace:
             return Trust.MEETING if estimator.met_s < _MEETING_S * estimator.model.step_s else Trust.JOINING

@@ -29,7 +29,7 @@ from twin.simulation.solver import Places
 _LONGEST_GAP_S = 15
 # After such a new start faults may be present already, so for a while their onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
-_SPARSEST_S = 8  # between samples, beyond which the plant does too much unseen for a forecast to hold
+_SPARSE_S = 8
 _MIDDLE_AGE_S = 48
 # If nothing has fitted for this long, or only many faults together, the hypotheses are dropped and started anew.
 _PATIENCE_S = 60
@@ -177,8 +177,9 @@ class Estimator:
         return float(min((x for n, x in enumerate(periods) if self.screening.live(n)), default=1) * self.plant.scan_s)
 
     @property
-    def too_sparse(self) -> bool:
-        return self.sampled_every_s > _SPARSEST_S * max(self._pace, 1)
+    def sparseness(self) -> float:
+        """Above 1, the plant does too much between samples for a forecast to be relied on."""
+        return self.sampled_every_s / (_SPARSE_S * max(self._pace, 1))
 
     @property
     def met_s(self) -> float:

@@ -140,9 +140,9 @@ class Calculations:
         self.temperature = scope.temperature(file["temperature"]) if file["temperature"] else scope[f"{unit}.T"].expr
         temperature = Quantity(self.temperature, measure("K").dimension)
         add("T", temperature, "True reactor temperature")
-        others = {"Tj": ("Tj", "jacket temperature")} | (
-            {} if "P" in self._process.species else {"P": ("P", "pressure")}
-        )
+        others = {"Tj": ("Tj", "jacket temperature")}
+        if "P" not in self._process.species:
+            others["P"] = ("P", "pressure")
         others |= {f"C{name}": (name, f"concentration of {name}") for name in self._process.species if name.isascii()}
         if f"{unit}.level" in scope.names and scope[f"{unit}.level"].expr.value is None:
             others["Level"] = ("level", "level")

@@ -32,8 +32,10 @@ _TYPES: dict[str, Callable[[Entry, Process], ProcessUnit]] = {
     "equations": Equations,
 }
 _SPECIES = {"stirred_tank": stirred_tank.species_of, "column": column.species_of}
-_VARIABLES_IN_WORDS = {"T": "Temperature of", "Tj": "Jacket temperature of", "Tw": "Wall temperature of"}
-_VARIABLES_IN_WORDS |= {
+_VARIABLES_IN_WORDS = {
+    "T": "Temperature of",
+    "Tj": "Jacket temperature of",
+    "Tw": "Wall temperature of",
     "P": "Pressure in",
     "level": "Level in",
     "outflow": "Flow out of",
@@ -150,11 +152,8 @@ def _in_words(text: str, measured: Quantity, process: Process) -> str:
         return f"{words[item]} {unit}"
     # On-off valves and pumps in the same line are further factors.
     first = text.partition("*")[0].strip()
-    if process.units.get(f"{first}.flow") in ("L/min", "mol/min", "kg/h") and process.scope[first].fits(
-        measured.dimension
-    ):
-        return f"Flow through {first}"
-    return text[:100]
+    is_valve = process.units.get(f"{first}.flow") in ("L/min", "mol/min", "kg/h")
+    return f"Flow through {first}" if is_valve and process.scope[first].fits(measured.dimension) else text[:100]
 
 
 def read_instrument(
