@@ -199,6 +199,9 @@ def _large(path: Path, start: bytes, known: Collection[str]) -> Sheet:
 def _parquet(path: Path) -> Sheet:
     try:
         file = pq.ParquetFile(path)
+        # Arrow ends the whole process over such a count.
+        if any(file.metadata.row_group(group).num_rows < 0 for group in range(file.num_row_groups)):
+            raise UserError(f"cannot read {path} as Parquet: it is damaged.")
         first = next(file.iter_batches(_HEAD_ROWS), None)
     except (pa.ArrowInvalid, OSError) as error:
         raise UserError(f"cannot read {path} as Parquet: {error}") from None

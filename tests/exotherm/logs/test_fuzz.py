@@ -125,3 +125,8 @@ def test_a_damaged_log_is_read_or_refused(tmp_path, monkeypatch):
             failures.setdefault(repr(error)[:70], seed)
     assert not failures
     assert read > len(SEEDS) / 5
+
+
+def test_a_parquet_file_with_a_negative_count_of_rows_is_refused():
+    with pytest.raises(UserError, match="it is damaged"):
+        reading.read_logs([Path(__file__).with_name("negative-rows.parquet")], PLANT)
