@@ -54,3 +54,13 @@ def choose(word: str, allowed: Iterable[str], what: str) -> str:
         if name.lower() == word.strip().lower():
             return name
     raise UserError(f"unknown {what} {word[:100]!r}. {suggest(word, names)}".rstrip())
+
+
+def sole(error: Exception, *expected: type[Exception]) -> Exception:
+    """The first error in a task group's, if all are `expected`, and otherwise the group.
+
+    `except*` cannot do this: before Python 3.11.4 it wraps whatever is raised in it again, even a cancellation.
+    """
+    if isinstance(error, ExceptionGroup) and error.split(expected)[1] is None:
+        return sole(error.exceptions[0], *expected)
+    return error

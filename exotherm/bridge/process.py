@@ -14,7 +14,7 @@ from twin.client import ConnectionLost, LoginRefused, PlantClient
 from twin.client.controller import next_frame
 from twin.config.secrets import known_password
 from twin.config.settings import Settings
-from twin.errors import Refused, UserError
+from twin.errors import Refused, UserError, sole
 from twin.tags.declarations import User, Value
 from twin.tags.hil import FRAME, LAST_FRAME
 
@@ -83,8 +83,8 @@ class Bridge:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._feed(device, plant))
                 tasks.create_task(self._poll(device, plant))
-        except* (DeviceLost, UserError) as errors:
-            raise errors.exceptions[0] from None
+        except ExceptionGroup as errors:
+            raise sole(errors, DeviceLost, UserError) from None
 
     async def _feed(self, device: Device, plant: PlantClient) -> None:
         plan = self._plan

@@ -15,7 +15,7 @@ from exotherm.shadow.source import WrongMap, connect
 from twin.config.endpoint import Endpoint, announce, announced, is_loopback, listen, withdraw
 from twin.config.secrets import ensure_passwords, private_folder
 from twin.config.settings import Settings
-from twin.errors import UserError
+from twin.errors import UserError, sole
 from twin.history.historian import Historian
 from twin.live.plant import TICK_S
 from twin.live.process import claim_folder
@@ -127,11 +127,8 @@ async def serve(
                 while True:
                     plant.tick()
                     await asyncio.sleep(TICK_S)
-        except* UserError as errors:
-            error: BaseException = errors
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            raise error from None
+        except ExceptionGroup as errors:
+            raise sole(errors, UserError) from None
 
 
 def _refuse_own_address(settings: Settings, plan: ShadowMap) -> None:

@@ -19,7 +19,7 @@ from twin.client.supervision import SupervisorLink
 from twin.config.secrets import known_password
 from twin.config.settings import Settings
 from twin.description.plant import Plant
-from twin.errors import Refusal, Refused
+from twin.errors import Refusal, Refused, sole
 from twin.measurements import Measurements, measured_columns
 from twin.tags.declarations import User
 
@@ -52,9 +52,10 @@ async def serve(settings: Settings) -> None:
                 log.info("Supervisor attached to %s", client.endpoint.url)
                 reported = ""
                 await session.run()
-        except* (ConnectionLost, LoginRefused, Refused) as errors:
-            first = errors.exceptions[0]
-            if isinstance(first, Refused) and first.refusal != Refusal.WRONG_MODE:
+        except (ConnectionLost, LoginRefused, Refused, ExceptionGroup) as error:
+            first = sole(error, ConnectionLost, LoginRefused, Refused)
+            is_final = isinstance(first, Refused) and first.refusal != Refusal.WRONG_MODE
+            if is_final or isinstance(first, ExceptionGroup):
                 raise first from None
             if str(first) != reported:
                 reported = str(first)
