@@ -218,10 +218,8 @@ def _from_events(events: list[Event]) -> Iterator[Entry]:
         yield Entry(event.time, event.plant_time_s, "alarm", text)
     for event in events:
         if event.kind == "message" and _is_reported(event):
-            kind = (
-                "trip" if event.source == "SIS" else "supervisor" if event.source.startswith("Supervisor") else "system"
-            )
-            yield Entry(event.time, event.plant_time_s, kind, event.message)
+            kind = "supervisor" if event.source.startswith("Supervisor") else "system"
+            yield Entry(event.time, event.plant_time_s, "trip" if event.source == "SIS" else kind, event.message)
         elif event.kind in ("write", "call") and _is_reported(event) and not event.source.endswith(".Acknowledge"):
             kind = "supervisor" if event.user == "supervisor" else "operator"
             yield Entry(event.time, event.plant_time_s, kind, event.message)

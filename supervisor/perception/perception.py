@@ -16,7 +16,7 @@ from twin.description.plant import Plant
 from twin.measurements import Measurements
 
 _ALARM_PROBABILITY = 0.99
-_SPARSEST = 3
+_SPARSEST = 3  # the sparseness up to which a fault that is sure is still forecast
 # In seconds at the usual pace.
 _LOST_S = 10
 _MEETING_S = 2

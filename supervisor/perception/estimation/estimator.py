@@ -29,7 +29,7 @@ from twin.simulation.solver import Places
 _LONGEST_GAP_S = 15
 # After such a new start faults may be present already, so for a while their onsets are taken as far likelier.
 _BOOSTED_S, _BOOST = 15, 100.0
-_SPARSE_S = 8
+_SPARSE_S = 8  # between samples, which is about half of the time in which such a plant responds
 _MIDDLE_AGE_S = 48
 # If nothing has fitted for this long, or only many faults together, the hypotheses are dropped and started anew.
 _PATIENCE_S = 60
